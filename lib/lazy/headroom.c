@@ -1,0 +1,133 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Keeps what we hold from making the program fail. Our own calls can release and retry, but libc's
+ * cannot, so near a limit nothing is held at all.
+ */
+#include "lazy/state.h"
+#include "os/proc.h"
+
+/* Mappings that must be left under vm.max_map_count, for us to hold any. */
+#define SPARE_MAPPINGS (2 * MAX_HELD)
+
+/* The share of a cgroup's memory limit that we may hold. */
+#define CGROUP_SHARE 64
+
+/* Counting the mappings may take one part in this many of the time. */
+#define CENSUS_SHARE 100
+
+/* Any libc allocation might have needed the very bytes that we hold. */
+static _Atomic bool address_limit;
+static _Atomic bool all_locked;
+
+static uint64_t memory_limit;
+
+void headroom_init(struct lazy *lazy)
+{
+	long mappings = os_count_mappings();
+
+	lazy->max_mappings = os_max_mappings();
+	lazy->other_mappings = mappings > 0 ? (uint64_t)mappings : 0;
+	memory_limit = os_cgroup_memory_limit();
+}
+
+uint64_t headroom_cap(uint64_t hold)
+{
+	return min_u64(hold, memory_limit / CGROUP_SHARE);
+}
+
+static bool is_crowded(struct lazy *lazy)
+{
+	return lazy->ranges + lazy->other_mappings + SPARE_MAPPINGS > lazy->max_mappings;
+}
+
+enum lazy_counter headroom_objection(struct lazy *lazy)
+{
+	if (unlikely(address_limit || is_crowded(lazy)))
+		return PASS_LIMIT;
+	if (unlikely(!lazy->running))
+		return PASS_STOPPED;
+	if (unlikely(all_locked))
+		return PASS_LOCKED;
+	return unlikely(lazy->forks) ? PASS_BUSY : 0;
+}
+
+enum lazy_counter headroom_idle_reason(void)
+{
+	return address_limit ? PASS_LIMIT : PASS_STOPPED;
+}
+
+bool headroom_read_limits(void)
+{
+	bool limited = os_address_space_limited();
+
+	if (limited != address_limit)
+		address_limit = limited;
+	return limited;
+}
+
+/* The estimate only ever grows, so check it against the kernel when it stands in our way. */
+void headroom_recount(struct lazy *lazy)
+{
+	uint64_t due = lazy->next_census, began = os_now_ns(), before, ended;
+	long mappings;
+
+	if (address_limit || began < due ||
+	    !atomic_compare_exchange_strong(&lazy->next_census, &due, OS_NO_DEADLINE))
+		return;
+	before = lazy->other_mappings;
+	mappings = os_count_mappings();
+	if (mappings > 0 && lazy_lock(lazy, PATIENCE_SHORT)) {
+		/* Keep what other threads have added meanwhile. */
+		lazy->other_mappings +=
+			max_u64((uint64_t)mappings, lazy->ranges) - lazy->ranges - before;
+		lazy_unlock(lazy);
+	}
+	ended = os_now_ns();
+	lazy->next_census = ended + (ended - began) * CENSUS_SHARE;
+}
+
+void lazy_expect_mappings(unsigned count)
+{
+	struct lazy *lazy = lazy_get();
+
+	if (lazy)
+		lazy->other_mappings += count;
+}
+
+bool lazy_relieve(void)
+{
+	struct lazy *lazy = lazy_get();
+
+	if (!lazy)
+		return false;
+	/* The estimate may have been too low: hold nothing until the next count. */
+	lazy->other_mappings += lazy->max_mappings;
+	lazy_flush();
+	/* Even if we found nothing: another thread may have released it since the failure. */
+	return true;
+}
+
+long lazy_syscall(long number, const long args[6])
+{
+	long result = os_syscall6(number, args[0], args[1], args[2], args[3], args[4], args[5]);
+
+	/* madvise says EAGAIN when it is out of mappings. */
+	if (unlikely(result == -ENOMEM || result == -EAGAIN) && lazy_relieve())
+		result = os_syscall6(number, args[0], args[1], args[2], args[3], args[4], args[5]);
+	return result;
+}
+
+bool lazy_check_limits(void)
+{
+	bool limited = headroom_read_limits();
+
+	if (limited)
+		lazy_flush();
+	return limited;
+}
+
+void lazy_saw_lock_all(void)
+{
+	all_locked = true;
+	lazy_flush();
+}

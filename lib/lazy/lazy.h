@@ -1,0 +1,81 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The lazy layer as its two front ends see it: api.c for linked programs, and the preload library.
+ * Results follow os/sys.h. Apart from lazy_init(), lazy_start() and lazy_stop(), everything here
+ * may run before constructors, inside an allocator's lock or in a signal handler.
+ */
+#ifndef ECOTLB_LAZY_LAZY_H
+#define ECOTLB_LAZY_LAZY_H
+
+#include "lazy/counters.h"
+#include "os/sys.h"
+
+#define LAZY_DEFAULT_HOLD (64 * MIB)
+#define LAZY_MIN_HOLD (64 * KIB)
+#define LAZY_MAX_HOLD (1024 * GIB)
+#define LAZY_DEFAULT_EPOCH (30 * NS_PER_MS)
+#define LAZY_MIN_EPOCH NS_PER_MS
+#define LAZY_MAX_EPOCH (60 * NS_PER_S)
+
+struct lazy_config {
+	uint64_t hold;
+	uint64_t epoch;
+	bool reuse;
+};
+
+/* What may become of a range once it is freed. A range only ever moves down this list. */
+enum lazy_fate {
+	FATE_REUSE,
+	FATE_BATCH,   /* it carries something that a new mapping must not have */
+	FATE_PROMPT,  /* others could tell if it lingered */
+	FATE_UNKNOWN, /* it is gone, or no longer ours */
+};
+
+/* Call once, before the first start. */
+void lazy_init(void);
+
+/* The caller keeps these two from overlapping. */
+int lazy_start(const struct lazy_config *config);
+int lazy_stop(void);
+bool lazy_running(void);
+
+long lazy_mmap(uintptr_t address, size_t length, int prot, int flags, int fd, long offset,
+	       enum lazy_fate best);
+long lazy_munmap(uintptr_t address, size_t length, bool sync);
+long lazy_mremap(uintptr_t address, size_t old_length, size_t new_length, int flags,
+		 uintptr_t new_address);
+
+/*
+ * Call before a system call that acts on a range. Releases what is held there, so that the kernel
+ * answers as it would have, and lowers the fate of what is live.
+ */
+int lazy_settle(uintptr_t address, size_t length, enum lazy_fate fate);
+
+/* A system call that what we hold could make fail: if it does, releases all and tries again. */
+long lazy_syscall(long number, const long args[6]);
+
+/* After a failure for lack of memory or mappings. True if it is worth another try. */
+bool lazy_relieve(void);
+
+int lazy_flush(void);
+
+/* For good: the kernel or a device may go on using pages that the program has freed. */
+void lazy_bar_anon_reuse(void);
+
+/* Things that the program has done, and that hold for the rest of the process. */
+void lazy_saw_lock_all(void);
+void lazy_saw_file_lock(int fd);
+
+/* Reads the limits on address space again. True if one is set, and so nothing can be held. */
+bool lazy_check_limits(void);
+
+/* A hash of the thread's set_mempolicy(), or 0. Pages are reused only under the same one. */
+extern THREAD_LOCAL uint64_t lazy_numa_policy;
+
+/* libc is about to make mappings that we will not see. */
+void lazy_expect_mappings(unsigned count);
+
+/* Set while the calling thread may be cancelled at any instruction. */
+void lazy_shield_thread(bool shield);
+
+#endif

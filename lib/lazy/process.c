@@ -1,0 +1,119 @@
+/* SPDX-License-Identifier: MIT */
+/* Starting, stopping and forking. */
+#include "lazy/state.h"
+#include "os/features.h"
+
+static struct lazy_counters own_counters;
+struct lazy_counters *_Atomic lazy_counters = &own_counters;
+struct lazy *_Atomic lazy_state;
+
+static THREAD_LOCAL struct lazy *forking;
+
+/*
+ * The lock is not held across the fork: an allocator's handler may be waiting for a thread that is
+ * waiting for us. Instead the pool is emptied and kept empty, and the child starts from nothing.
+ */
+static void before_fork(void)
+{
+	forking = lazy_get();
+	if (forking) {
+		forking->forks++;
+		lazy_flush();
+	}
+}
+
+static void in_parent(void)
+{
+	if (forking)
+		forking->forks--;
+}
+
+static void in_child(void)
+{
+	os_wipe_in_child(lazy_state, sizeof(struct lazy));
+	for (int i = 0; i < LAZY_COUNTERS; i++)
+		own_counters.count[i] = 0;
+}
+
+void lazy_init(void)
+{
+	os_features_init();
+	pthread_atfork(before_fork, in_parent, in_child);
+}
+
+/* All our memory is mapped here and never later, when it could land where the program plans to. */
+static struct lazy *prepare(void)
+{
+	struct lazy *lazy = lazy_state ?: os_map_unforked(sizeof(*lazy));
+
+	if (!lazy || lazy->ready)
+		return lazy;
+	lazy_state = lazy;
+	lazy->page_size = os_page_size();
+	headroom_init(lazy);
+	files_init();
+	lazy->ready = true; /* pairs with lazy_get() */
+	return lazy;
+}
+
+static bool set_running(struct lazy *lazy, const struct lazy_config *config)
+{
+	if (!lazy_lock(lazy, PATIENCE_LONG))
+		return false;
+	lazy->hold = headroom_cap(config->hold);
+	lazy->tick_ns = config->epoch / TICKS_PER_EPOCH;
+	lazy->reuse = config->reuse;
+	lazy->first_bell = lazy->bell;
+	lazy->asleep = true;
+	lazy->running = true;
+	lazy_unlock(lazy);
+	return true;
+}
+
+int lazy_start(const struct lazy_config *config)
+{
+	struct lazy *lazy = prepare();
+	int error;
+
+	if (!lazy)
+		return -ENOMEM;
+	if (lazy->running)
+		return -EALREADY;
+	headroom_read_limits();
+	if (!set_running(lazy, config))
+		return -EDEADLK;
+	error = reclaimer_start(lazy);
+	if (error) {
+		lazy->running = false;
+		lazy_flush();
+	}
+	return error;
+}
+
+int lazy_stop(void)
+{
+	struct lazy *lazy = lazy_get();
+	bool have_lock;
+
+	if (!lazy_running())
+		return 0;
+	/* The thread must end even if the lock is lost, or the process never would. */
+	have_lock = lazy_lock(lazy, PATIENCE_LONG);
+	if (!lazy->joined)
+		lazy->running = false;
+	if (have_lock) {
+		release_excess(lazy);
+		lazy_unlock(lazy);
+	}
+	if (lazy->running)
+		return -EBUSY;
+	reclaimer_join(lazy);
+	return 0;
+}
+
+bool lazy_running(void)
+{
+	struct lazy *lazy = lazy_get();
+
+	return lazy && lazy->running;
+}

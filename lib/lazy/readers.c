@@ -1,0 +1,286 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Joined threads, as cores of the ring. Core 0 never runs and posts for whoever holds the lock, so
+ * a free also waits for the thread that made it.
+ *
+ * Each free draws a ticket, and a state carries the newest one. A reader that sweeps a state has
+ * let go of everything freed before it, so one state stands for all earlier tickets. That is also
+ * the overflow list: while the ring is full, frees queue up for the next state to cover.
+ */
+#include "lazy/state.h"
+
+#include <ecotlb/ring.h>
+
+#define POSTER 0
+
+/* A reader that was merely descheduled is counted as stalled, but not worth a warning. */
+#define WARN_AFTER_NS NS_PER_S
+
+#define WAIT_SPINS 1000
+#define MAX_WAIT_NS NS_PER_MS
+
+struct reader {
+	alignas(CACHE_LINE) _Atomic uint64_t seen; /* the newest ticket that it has swept */
+	int tid;				   /* 0 if the core is free */
+};
+
+struct readers {
+	struct ecotlb_ring *ring;
+	alignas(CACHE_LINE) _Atomic uint64_t swept; /* by every reader */
+	alignas(CACHE_LINE) uint64_t issued;
+	uint64_t posted;
+	uint64_t watched; /* the ticket that readers_watch() is timing */
+	uint64_t watched_since;
+	bool warned;
+	struct reader cores[ECOTLB_RING_MAX_CORES];
+};
+
+/* Where `readers` is not the process's, it is what a forked child inherited. */
+static THREAD_LOCAL struct member {
+	struct readers *readers;
+	uint32_t core;
+	bool completed;
+} self;
+
+static pthread_key_t exit_key;
+
+static void on_invalidate(void *ctx, const struct ecotlb_state *state)
+{
+	struct readers *readers = ctx;
+
+	/* Only for reports, so it orders nothing. */
+	atomic_store_explicit(&readers->cores[self.core].seen, state->cookie, memory_order_relaxed);
+}
+
+static void on_complete(void *ctx, const struct ecotlb_state *state)
+{
+	struct readers *readers = ctx;
+	uint64_t swept = readers->swept;
+
+	/* Passes the readers' last accesses on to readers_advance() and readers_wait(). */
+	while (swept < state->cookie &&
+	       !atomic_compare_exchange_weak(&readers->swept, &swept, state->cookie))
+		;
+	self.completed = true;
+}
+
+static struct ecotlb_core_ops ops_for(struct readers *readers)
+{
+	return (struct ecotlb_core_ops){ on_invalidate, NULL, on_complete, readers };
+}
+
+void readers_retire(struct lazy *lazy, struct range *range)
+{
+	pool_move(lazy, range, RANGE_PENDING);
+	range->ticket = ++lazy->readers->issued;
+	reclaimer_wake(lazy);
+}
+
+void readers_advance(struct lazy *lazy)
+{
+	struct readers *readers = lazy->readers;
+	struct ecotlb_core_ops ops = ops_for(readers);
+	struct ecotlb_state state = { .cookie = readers->issued };
+	int saved = errno;
+	uint64_t swept;
+
+	if (readers->posted < readers->issued &&
+	    !ecotlb_ring_post(readers->ring, POSTER, &state, &ops))
+		readers->posted = readers->issued;
+	errno = saved;
+
+	swept = readers->swept; /* pairs with on_complete() */
+	while (lazy->pending.oldest && lazy->pending.oldest->ticket <= swept)
+		pool_hold(lazy, lazy->pending.oldest);
+	release_excess(lazy);
+}
+
+/* Counts the readers that have kept the watched ticket waiting for `ns`, and names one. */
+static uint64_t count_behind(struct readers *readers, uint64_t ns, int *tid)
+{
+	uint64_t ticket = min_u64(readers->watched, readers->posted), count = 0;
+
+	if (readers->swept >= readers->watched || os_now_ns() - readers->watched_since < ns)
+		return 0;
+	for (uint32_t core = POSTER + 1; core < ECOTLB_RING_MAX_CORES; core++) {
+		if (readers->cores[core].tid && readers->cores[core].seen < ticket) {
+			*tid = readers->cores[core].tid;
+			count++;
+		}
+	}
+	return count;
+}
+
+bool readers_watch(struct lazy *lazy, int *stalled)
+{
+	struct readers *readers = lazy->readers;
+
+	if (!readers)
+		return false;
+	readers_advance(lazy);
+	if (readers->swept >= readers->watched) {
+		readers->watched = readers->issued;
+		readers->watched_since = os_now_ns();
+		readers->warned = false;
+	} else if (!readers->warned) {
+		readers->warned = count_behind(readers, WARN_AFTER_NS, stalled);
+	}
+	return lazy->pending.count || readers->swept < readers->issued;
+}
+
+uint64_t readers_stalled(struct lazy *lazy)
+{
+	int tid;
+
+	return lazy->readers ? count_behind(lazy->readers, lazy->tick_ns * RELEASE_AGE, &tid) : 0;
+}
+
+static struct lazy *joined_state(void)
+{
+	struct lazy *lazy = lazy_get();
+
+	return self.readers && lazy && lazy->readers == self.readers ? lazy : NULL;
+}
+
+static int advance(struct lazy *lazy)
+{
+	if (!lazy_lock(lazy, PATIENCE_ENDLESS))
+		return -EDEADLK;
+	readers_advance(lazy);
+	lazy_unlock(lazy);
+	return 0;
+}
+
+int readers_sweep(void)
+{
+	struct ecotlb_core_ops ops = ops_for(self.readers);
+	struct lazy *lazy = joined_state();
+
+	if (!lazy)
+		return -ENOENT;
+	self.completed = false;
+	ecotlb_ring_sweep(self.readers->ring, self.core, &ops);
+	return self.completed ? advance(lazy) : 0;
+}
+
+int readers_wait(struct lazy *lazy)
+{
+	struct readers *readers;
+	uint64_t ticket = 0, pause = 16 * NS_PER_US;
+
+	if (!lazy_lock(lazy, PATIENCE_ENDLESS))
+		return -EDEADLK;
+	readers = lazy->readers;
+	if (readers) {
+		ticket = ++readers->issued;
+		reclaimer_wake(lazy);
+		readers_advance(lazy);
+	}
+	lazy_unlock(lazy);
+	if (!readers)
+		return 0;
+
+	/* Polls, since another thread that waits here may be waiting for this one to sweep. */
+	for (unsigned round = 0; readers->swept < ticket; round++) { /* pairs with on_complete() */
+		readers_sweep();
+		if (round < WAIT_SPINS) {
+			cpu_relax();
+		} else {
+			os_sleep_ns(pause);
+			pause = min_u64(2 * pause, MAX_WAIT_NS);
+		}
+	}
+	return advance(lazy);
+}
+
+static struct readers *create(struct lazy *lazy)
+{
+	const struct ecotlb_ring_opts opts = {
+		.size = sizeof(opts),
+		.cores = ECOTLB_RING_MAX_CORES,
+		.page_size = (uint32_t)lazy->page_size,
+	};
+	size_t ring_at = round_up(sizeof(struct readers), lazy->page_size);
+	size_t ring_size = (size_t)ecotlb_ring_size(&opts);
+	/* A forked child keeps this mapped, so its own is never at the same address. */
+	struct readers *readers = os_map_unforked(ring_at + ring_size);
+
+	if (readers)
+		readers->ring = ecotlb_ring_init((char *)readers + ring_at, ring_size, &opts);
+	return readers;
+}
+
+static int take_core(struct lazy *lazy)
+{
+	struct ecotlb_core_ops ops;
+	uint32_t core = POSTER + 1;
+
+	if (!lazy->running)
+		return -ESRCH;
+	if (!lazy->readers && !(lazy->readers = create(lazy)))
+		return -ENOMEM;
+	while (core < ECOTLB_RING_MAX_CORES && lazy->readers->cores[core].tid)
+		core++;
+	if (core == ECOTLB_RING_MAX_CORES)
+		return -EUSERS;
+
+	self.readers = lazy->readers;
+	self.core = core;
+	self.readers->cores[core].tid = (int)os_syscall(SYS_gettid);
+	self.readers->cores[core].seen = self.readers->posted;
+	lazy->joined++;
+	ops = ops_for(self.readers);
+	return ecotlb_ring_enter(self.readers->ring, core, 0, &ops);
+}
+
+static void leave_at_exit(void *unused)
+{
+	(void)unused;
+	readers_leave();
+}
+
+static int key_error;
+
+static void create_key(void)
+{
+	key_error = -pthread_key_create(&exit_key, leave_at_exit);
+}
+
+int readers_join(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+	struct lazy *lazy = lazy_get();
+	int error;
+
+	if (!lazy)
+		return -ESRCH;
+	if (joined_state())
+		return -EALREADY;
+	pthread_once(&once, create_key);
+	error = key_error ?: -pthread_setspecific(exit_key, &self);
+	if (error)
+		return error;
+	if (!lazy_lock(lazy, PATIENCE_ENDLESS))
+		return -EDEADLK;
+	error = take_core(lazy);
+	lazy_unlock(lazy);
+	return error;
+}
+
+int readers_leave(void)
+{
+	struct ecotlb_core_ops ops = ops_for(self.readers);
+	struct lazy *lazy = joined_state();
+
+	if (!lazy)
+		return -ENOENT;
+	if (!lazy_lock(lazy, PATIENCE_ENDLESS))
+		return -EDEADLK;
+	ecotlb_ring_leave(self.readers->ring, self.core, &ops);
+	self.readers->cores[self.core].tid = 0;
+	self.readers = NULL;
+	lazy->joined--;
+	readers_advance(lazy);
+	lazy_unlock(lazy);
+	return 0;
+}

@@ -1,0 +1,127 @@
+/* SPDX-License-Identifier: MIT */
+/* The thread that releases by age. Its tick is the pool's clock, so a free need not read one. */
+#include "lazy/state.h"
+#include "os/log.h"
+
+#include <sched.h>
+#include <signal.h>
+#include <sys/prctl.h>
+
+/* Room for the log callback. */
+#define STACK_SIZE (256 * KIB)
+
+static void ring_bell(struct lazy *lazy)
+{
+	lazy->bell++;
+	os_futex_wake(&lazy->bell);
+}
+
+void reclaimer_wake(struct lazy *lazy)
+{
+	lazy->busy = true;
+	if (unlikely(lazy->asleep)) {
+		lazy->asleep = false;
+		ring_bell(lazy);
+	}
+}
+
+/* Returns true if there is nothing more to do until the bell rings. */
+static bool tick(struct lazy *lazy, uint32_t ticks)
+{
+	static const struct filter old = { .min_age = RELEASE_AGE };
+	int stalled = 0;
+	bool waiting, asleep;
+
+	/* Another process may have set one with prlimit(). */
+	headroom_read_limits();
+	if (!lazy_lock(lazy, PATIENCE_LONG))
+		return false;
+	lazy->tick += ticks;
+	waiting = readers_watch(lazy, &stalled);
+	release_excess(lazy);
+	while (release_batch(lazy, &old)) {
+		lazy_unlock(lazy);
+		if (!lazy_lock(lazy, PATIENCE_LONG))
+			return false;
+	}
+	asleep = lazy->asleep = !lazy->held.count && !waiting && !lazy->busy;
+	lazy->busy = false;
+	lazy_unlock(lazy);
+
+	if (stalled)
+		os_log("thread %d has joined but does not sweep; freed memory waits for it",
+		       stalled);
+	return asleep;
+}
+
+static void *reclaim(void *argument)
+{
+	struct lazy *lazy = argument;
+	uint64_t last = os_now_ns();
+	bool asleep = true;
+
+	os_syscall(SYS_prctl, PR_SET_NAME, "ecotlb-reclaim");
+	/* The bell is read before the reasons to wait, so that no ring of it is lost. */
+	for (uint32_t bell = lazy->first_bell; lazy->running;) {
+		uint64_t now, ticks;
+
+		os_futex_wait(&lazy->bell, bell, asleep ? OS_NO_DEADLINE : last + lazy->tick_ns);
+		now = os_now_ns();
+		if (bell != lazy->bell) {
+			bell = lazy->bell;
+			asleep = false;
+			last = now;
+		}
+		ticks = (now - last) / lazy->tick_ns;
+		if (ticks && !asleep) {
+			last += ticks * lazy->tick_ns;
+			asleep = tick(lazy, (uint32_t)min_u64(ticks, TICKS_PER_EPOCH));
+		}
+	}
+	return NULL;
+}
+
+static int create(struct lazy *lazy, size_t stack_size)
+{
+	long policy = os_syscall(SYS_sched_getscheduler, 0) & ~SCHED_RESET_ON_FORK;
+	pthread_attr_t attr;
+	int error;
+
+	pthread_attr_init(&attr);
+	if (stack_size)
+		pthread_attr_setstacksize(&attr, stack_size);
+	if (policy == SCHED_FIFO || policy == SCHED_RR) {
+		pthread_attr_setinheritsched(&attr, PTHREAD_EXPLICIT_SCHED);
+		pthread_attr_setschedpolicy(&attr, SCHED_OTHER);
+		pthread_attr_setschedparam(&attr, &(struct sched_param){ 0 });
+	}
+	error = os_thread_create(&lazy->reclaimer, &attr, reclaim, lazy);
+	pthread_attr_destroy(&attr);
+	return -error;
+}
+
+int reclaimer_start(struct lazy *lazy)
+{
+	sigset_t all, before;
+	int error;
+
+	/* libc's mask, not the kernel's: setuid() must still reach the thread. */
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	error = create(lazy, STACK_SIZE);
+	/* The program's thread-local data comes out of the stack, and may not fit. */
+	if (error == -EINVAL)
+		error = create(lazy, 0);
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	return error;
+}
+
+void reclaimer_join(struct lazy *lazy)
+{
+	int cancel;
+
+	ring_bell(lazy);
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
+	pthread_join(lazy->reclaimer, NULL);
+	pthread_setcancelstate(cancel, NULL);
+}

@@ -1,0 +1,262 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The lazy layer's own data, and what its files offer each other.
+ *
+ *            munmap            last reader sweeps           release
+ *   LIVE  ---------->  PENDING  ---------------->  HELD  ----------->  (no record)
+ *     ^                (skipped with no reader)     |
+ *     +---------------------- mmap -----------------+
+ *
+ * One lock guards it all, and is held across a release: the kernel's own address-space lock would
+ * stop the other threads' calls for that time anyway, and no range is ever half released.
+ * Lock order: lock, then gate. Functions that take a `struct lazy *` need the lock unless they say
+ * otherwise.
+ */
+#ifndef ECOTLB_LAZY_STATE_H
+#define ECOTLB_LAZY_STATE_H
+
+#include "lazy/lazy.h"
+
+#include <pthread.h>
+
+#define MAX_RANGES 65536 /* a mapping past this many is not tracked, and passes through */
+#define MAX_HELD 1024
+#define BATCH_RANGES 256
+#define MAX_NOTES 1024
+#define POOL_BUCKETS 1024
+#define TABLE_HINTS 4096
+
+/* The reclaimer ticks three times an epoch and releases at the second tick, to have one spare. */
+#define TICKS_PER_EPOCH 3
+#define RELEASE_AGE 2
+
+enum range_state {
+	RANGE_UNUSED,
+	RANGE_LIVE,
+	RANGE_PENDING,
+	RANGE_HELD
+};
+
+/* With the length, what an mmap must match to be given a range. Compared as bytes. */
+struct likeness {
+	uint64_t device;
+	uint64_t inode; /* 0 for anonymous memory */
+	uint64_t offset;
+	uint64_t detail; /* a hash: of a file's size and change time, or of the NUMA policy */
+	uint32_t flags;
+	uint32_t node;
+};
+
+struct range {
+	uintptr_t start;
+	uintptr_t end;
+	struct range *child[2];
+	struct range *older; /* in the held or pending queue; `older` also links unused records */
+	struct range *newer;
+	struct range *peer; /* in a bucket of the pool */
+	struct range **peer_from;
+	struct likeness likeness;
+	uint64_t lent;	 /* bytes that may be resident only because the range was reused */
+	uint64_t ticket; /* while pending */
+	uint32_t tick;	 /* when it was freed; for a file, when it was first freed */
+	uint8_t state;
+	uint8_t fate;
+	bool revived;
+};
+
+struct queue {
+	struct range *oldest;
+	struct range *newest;
+	uint64_t count;
+	uint64_t bytes;
+};
+
+/* A change that was made without the lock. */
+struct note {
+	uintptr_t start;
+	uintptr_t end;
+	enum lazy_fate fate;
+};
+
+/* Zero is its initial state, and a forked child finds it zero again. */
+struct lazy {
+	/* Read without the lock, and seldom written. */
+	_Atomic bool ready;
+	_Atomic bool running;
+	_Atomic bool reuse;
+	_Atomic uint32_t forks; /* in progress */
+	_Atomic uint32_t joined;
+	_Atomic uint32_t note_count;
+	size_t page_size;
+
+	alignas(CACHE_LINE) _Atomic uint32_t lock;
+	uint32_t tick;
+	bool asleep; /* the reclaimer waits for its bell */
+	bool busy;   /* something was freed since its last tick */
+	bool owes_release;
+	struct queue held;
+	uint64_t lent;
+
+	struct queue pending;
+	uint64_t hold;
+	uint64_t peak;
+
+	struct range *root;
+	struct range *unused;
+	uint32_t ranges;
+	uint32_t ranges_touched;
+
+	uint64_t max_mappings;
+	_Atomic uint64_t other_mappings; /* an estimate of those with no record */
+	_Atomic uint64_t next_census;
+
+	_Atomic uint32_t bell;
+	uint32_t first_bell; /* as it stood before the reclaimer could read it */
+	uint64_t tick_ns;
+	pthread_t reclaimer;
+
+	struct readers *readers;
+
+	_Atomic uint32_t gate; /* guards notes[] and the system calls of a release */
+	struct note notes[MAX_NOTES];
+
+	struct range *batch[BATCH_RANGES];
+	struct iovec runs[BATCH_RANGES];
+
+	struct range *buckets[POOL_BUCKETS];
+	struct range *hints[TABLE_HINTS];
+	alignas(CACHE_LINE) struct range records[MAX_RANGES];
+};
+
+static inline size_t range_length(const struct range *range)
+{
+	return range->end - range->start;
+}
+
+static inline bool is_file(const struct likeness *likeness)
+{
+	return likeness->inode != 0;
+}
+
+static inline enum lazy_fate worse_fate(enum lazy_fate a, enum lazy_fate b)
+{
+	return a > b ? a : b;
+}
+
+/* process.c */
+
+extern struct lazy *_Atomic lazy_state;
+
+/* NULL until the first start in this process. From then on mappings are tracked. */
+static inline struct lazy *lazy_get(void)
+{
+	struct lazy *lazy = atomic_load(&lazy_state);
+
+	return lazy && atomic_load(&lazy->ready) ? lazy : NULL;
+}
+
+/* lock.c */
+
+/* How long to wait for a holder that may be stopped in a signal handler. */
+enum patience {
+	PATIENCE_SHORT, /* the call is exact without the lock */
+	PATIENCE_LONG,	/* without it, a held range may show */
+	PATIENCE_ENDLESS,
+};
+
+/* Fails when patience ends, and at once in a signal handler that interrupted a locked section. */
+bool lazy_lock(struct lazy *lazy, enum patience patience);
+void lazy_unlock(struct lazy *lazy);
+
+/* Without the lock: has table_lower() done before the table is next used. */
+void lazy_leave_note(struct lazy *lazy, uintptr_t start, uintptr_t end, enum lazy_fate fate);
+
+/* Blocks signals, keeps notes out and reads those left, so records found earlier may be gone. */
+uint64_t gate_enter(struct lazy *lazy);
+void gate_exit(struct lazy *lazy, uint64_t signals);
+
+/* table.c: records by address. They never overlap. */
+
+/* The first record that overlaps [start, end), or NULL. */
+struct range *table_first(struct lazy *lazy, uintptr_t start, uintptr_t end);
+/* These two fail when the records have run out. */
+struct range *table_add(struct lazy *lazy, uintptr_t start, uintptr_t end);
+bool table_split(struct lazy *lazy, uintptr_t address);
+void table_remove(struct lazy *lazy, struct range *range);
+/* Lowers the fate of what overlaps. FATE_UNKNOWN cuts it out of the table. */
+void table_lower(struct lazy *lazy, uintptr_t start, uintptr_t end, enum lazy_fate fate);
+
+/* pool.c: freed ranges. */
+
+/* Moves a record to any state, keeping the queues, buckets and byte counts in step. */
+void pool_move(struct lazy *lazy, struct range *range, enum range_state state);
+/* Takes a live range or a pending one. Follow with release_excess(). */
+void pool_hold(struct lazy *lazy, struct range *range);
+struct range *pool_revive(struct lazy *lazy, size_t length, const struct likeness *likeness);
+void pool_bar_reuse(struct range *range);
+/* `second` has just been cut from the end of `first`. */
+void pool_split(struct lazy *lazy, struct range *first, struct range *second);
+
+/* release.c */
+
+/* Selects held ranges. The zero filter selects all. */
+struct filter {
+	uintptr_t start; /* with `end`: overlapping this */
+	uintptr_t end;
+	uint32_t min_age;
+	enum lazy_fate min_fate;
+	bool files_only;
+};
+
+/* Releases one batch, oldest first. Returns the number of ranges that went. */
+unsigned release_batch(struct lazy *lazy, const struct filter *filter);
+void release_all(struct lazy *lazy, const struct filter *filter);
+/* Releases what is over a limit or may not linger. */
+void release_excess(struct lazy *lazy);
+
+/* headroom.c: when holding anything could make the program fail. */
+
+void headroom_init(struct lazy *lazy);
+uint64_t headroom_cap(uint64_t hold);
+/* Returns 0, or the reason why nothing may be held now. */
+enum lazy_counter headroom_objection(struct lazy *lazy);
+/* These run without the lock. The first is the reason while there is no state. */
+enum lazy_counter headroom_idle_reason(void);
+bool headroom_read_limits(void);
+void headroom_recount(struct lazy *lazy);
+
+/* anon.c and files.c: none needs the lock. */
+
+enum lazy_fate anon_classify(int prot, int flags, struct likeness *likeness);
+bool anon_may_reuse(void);
+void anon_zero(char *start, size_t length, size_t page_size);
+
+void files_init(void);
+/* FATE_UNKNOWN if the mapping may be longer than asked for, as on hugetlbfs. */
+enum lazy_fate file_classify(int prot, int flags, int fd, long offset, struct likeness *likeness);
+bool file_is_still(int fd, const struct likeness *likeness);
+bool file_may_be_locked(const struct likeness *likeness);
+
+/* reclaimer.c */
+
+/* These two run without the lock. */
+int reclaimer_start(struct lazy *lazy);
+void reclaimer_join(struct lazy *lazy);
+void reclaimer_wake(struct lazy *lazy);
+
+/* readers.c */
+
+/* Takes a live range. Follow with readers_advance(). */
+void readers_retire(struct lazy *lazy, struct range *range);
+/* Posts what has not been posted, and holds what every reader has swept. */
+void readers_advance(struct lazy *lazy);
+/* Once a tick. Returns whether a free is waiting, and sets `stalled` to a thread to warn of. */
+bool readers_watch(struct lazy *lazy, int *stalled);
+uint64_t readers_stalled(struct lazy *lazy);
+/* These run without the lock. */
+int readers_wait(struct lazy *lazy);
+int readers_join(void);
+int readers_sweep(void);
+int readers_leave(void);
+
+#endif

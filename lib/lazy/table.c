@@ -1,0 +1,125 @@
+/* SPDX-License-Identifier: MIT */
+/* A treap of records by address, with a cache in front for the usual free of a whole mapping. */
+#include "lazy/state.h"
+
+/* By the record's place in memory, so that it does not change when the range is trimmed. */
+static uint64_t priority(const struct range *range)
+{
+	return hash_mix(hash_mix(0, (uintptr_t)range), 0);
+}
+
+static struct range **hint_for(struct lazy *lazy, uintptr_t start)
+{
+	return &lazy->hints[(hash_mix(0, start) >> 32) % TABLE_HINTS];
+}
+
+struct range *table_first(struct lazy *lazy, uintptr_t start, uintptr_t end)
+{
+	struct range *first = *hint_for(lazy, start);
+
+	if (start >= end)
+		return NULL;
+	/* A hint is never cleared, but records stay where they are and can be checked. */
+	if (first && first->start == start && first->state != RANGE_UNUSED)
+		return first;
+
+	first = NULL;
+	for (struct range *node = lazy->root; node; node = node->child[node->end <= start]) {
+		if (node->end > start)
+			first = node;
+	}
+	return first && first->start < end ? first : NULL;
+}
+
+struct range *table_add(struct lazy *lazy, uintptr_t start, uintptr_t end)
+{
+	struct range *range = lazy->unused, **link = &lazy->root, *below;
+	struct range **sides[2];
+
+	if (range)
+		lazy->unused = range->older;
+	else if (lazy->ranges_touched < MAX_RANGES)
+		range = &lazy->records[lazy->ranges_touched++];
+	else
+		return NULL;
+	*range = (struct range){ .start = start, .end = end, .state = RANGE_LIVE };
+	*hint_for(lazy, start) = range;
+	lazy->ranges++;
+
+	while (*link && priority(*link) > priority(range))
+		link = &(*link)->child[(*link)->start < start];
+	below = *link;
+	*link = range;
+
+	/* Deal the subtree that it displaced to its two sides. */
+	sides[0] = &range->child[0];
+	sides[1] = &range->child[1];
+	while (below) {
+		int side = below->start > start;
+
+		*sides[side] = below;
+		sides[side] = &below->child[!side];
+		below = below->child[!side];
+	}
+	*sides[0] = *sides[1] = NULL;
+	return range;
+}
+
+void table_remove(struct lazy *lazy, struct range *range)
+{
+	struct range *sides[2] = { range->child[0], range->child[1] };
+	struct range **link = &lazy->root;
+
+	while (*link != range)
+		link = &(*link)->child[(*link)->start < range->start];
+
+	/* Zip its two subtrees into one. */
+	while (sides[0] && sides[1]) {
+		int side = priority(sides[1]) > priority(sides[0]);
+
+		*link = sides[side];
+		link = &sides[side]->child[!side];
+		sides[side] = *link;
+	}
+	*link = sides[0] ?: sides[1];
+
+	pool_move(lazy, range, RANGE_UNUSED);
+	range->older = lazy->unused;
+	lazy->unused = range;
+	lazy->ranges--;
+}
+
+bool table_split(struct lazy *lazy, uintptr_t address)
+{
+	struct range *first = table_first(lazy, address, address + 1), *second;
+
+	if (!first || first->start == address)
+		return true;
+	second = table_add(lazy, address, first->end);
+	if (!second)
+		return false;
+	first->end = address;
+	pool_split(lazy, first, second);
+	return true;
+}
+
+void table_lower(struct lazy *lazy, uintptr_t start, uintptr_t end, enum lazy_fate fate)
+{
+	struct range *range = table_first(lazy, start, end);
+
+	if (range && fate == FATE_UNKNOWN && (range->start != start || range->end != end)) {
+		/* If a split fails, the whole record goes, which is safe. */
+		table_split(lazy, start);
+		table_split(lazy, end);
+		range = table_first(lazy, start, end);
+	}
+	for (; range; range = table_first(lazy, start, end)) {
+		start = range->end;
+		if (fate == FATE_UNKNOWN) {
+			table_remove(lazy, range);
+		} else if (fate > range->fate) {
+			range->fate = fate;
+			pool_bar_reuse(range);
+		}
+	}
+}

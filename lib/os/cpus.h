@@ -1,0 +1,29 @@
+/* SPDX-License-Identifier: MIT */
+/* The CPUs that this process may use, and what the kernel counts on them. */
+#ifndef ECOTLB_OS_CPUS_H
+#define ECOTLB_OS_CPUS_H
+
+#include "base.h"
+
+#include <sched.h>
+
+struct os_cpus {
+	unsigned count;
+	int id[CPU_SETSIZE]; /* in rising order; there may be gaps */
+};
+
+/* These return 0 or a negative errno. */
+int os_allowed_cpus(struct os_cpus *cpus);
+int os_pin_thread(int cpu);
+int os_unpin_thread(const struct os_cpus *cpus);
+
+unsigned os_count_nodes(void);
+
+/* Asks for untouched memory to come from the CPU's node. Best effort. */
+void os_place_near(void *memory, size_t length, int cpu);
+
+/* Shootdown interrupts that the machine's CPUs have handled, or a negative errno. */
+int64_t os_tlb_interrupts(void);
+#define OS_NO_TLB_ROW "/proc/interrupts has no TLB row"
+
+#endif

@@ -1,0 +1,27 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Kernel features that have a fallback. Each is tried where it is first needed. ECOTLB_DISABLE, a
+ * list of their names, forces the fallbacks.
+ */
+#ifndef ECOTLB_OS_FEATURES_H
+#define ECOTLB_OS_FEATURES_H
+
+#include <stdbool.h>
+
+enum os_feature {
+	OS_PROCESS_MADVISE,
+	OS_MINCORE,
+	OS_WIPE_ON_FORK,
+	OS_BPF,
+	OS_CSD_EVENTS,
+	OS_FEATURES
+};
+
+/* Reads ECOTLB_DISABLE, and warns of a name that it does not know. */
+void os_features_init(void);
+
+/* False if the feature is disabled, or was tried and found missing. */
+bool os_feature_allowed(enum os_feature feature);
+void os_feature_missing(enum os_feature feature);
+
+#endif

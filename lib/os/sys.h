@@ -1,0 +1,62 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * System calls for code that runs inside other people's locks and signal handlers. Each returns a
+ * negative errno on failure and leaves errno alone. None is a cancellation point.
+ */
+#ifndef ECOTLB_OS_SYS_H
+#define ECOTLB_OS_SYS_H
+
+#include "base.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+
+#define OS_NO_DEADLINE UINT64_MAX
+
+/* From os/gate.c, or from the preload library, which has to go round its own hooks. */
+long os_syscall6(long number, long a, long b, long c, long d, long e, long f);
+int os_thread_create(pthread_t *thread, const pthread_attr_t *attr, void *(*fn)(void *), void *arg);
+
+#define os_syscall(...) os_syscall_pad(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
+#define os_syscall_pad(number, a, b, c, d, e, f, ...) \
+	os_syscall6(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+
+static inline bool os_failed(long result)
+{
+	return (unsigned long)result >= -4095UL;
+}
+
+/* Turns a result into libc's convention. */
+static inline long os_to_libc(long result)
+{
+	if (likely(!os_failed(result)))
+		return result;
+	errno = (int)-result;
+	return -1;
+}
+
+size_t os_page_size(void);
+uint64_t os_now_ns(void);
+void os_sleep_ns(uint64_t ns);
+
+/* Zeroed memory that takes no room until it is touched, or NULL. */
+void *os_map(size_t size);
+/* The same, but a forked child finds it zero, if its fork handler calls os_wipe_in_child(). */
+void *os_map_unforked(size_t size);
+void os_wipe_in_child(void *memory, size_t size);
+
+/* Empties many ranges, with one flush on kernels that batch. Best effort: may do nothing. */
+void os_discard_ranges(const struct iovec *ranges, size_t count);
+
+/* Returns -ETIMEDOUT at the deadline, which is on the clock of os_now_ns(). */
+int os_futex_wait(_Atomic uint32_t *word, uint32_t expected, uint64_t deadline);
+void os_futex_wake(_Atomic uint32_t *word);
+
+/* Blocks even the signals that libc keeps for itself, so cancellation waits too. */
+uint64_t os_block_signals(void);
+void os_restore_signals(uint64_t mask);
+
+#endif

@@ -1,0 +1,239 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Hooks on the calls that change the address space, and on syscall(). They go to the kernel and not
+ * to the next library, which could only be found with dlsym().
+ */
+#include "preload/preload.h"
+
+#include <stdarg.h>
+#include <sys/prctl.h>
+#include <sys/shm.h>
+#include <unistd.h>
+
+/* Newer than some headers, and the same on every architecture. */
+#define NR_SET_MEMPOLICY_HOME_NODE 450
+#define NR_MSEAL 462
+#define ADVICE_POPULATE_READ 22
+#define ADVICE_POPULATE_WRITE 23
+#define SET_VMA 0x53564d41
+
+static enum lazy_fate fate_after_advice(int advice)
+{
+	switch (advice) {
+	case MADV_COLD:
+	case MADV_DONTNEED:
+	case MADV_FREE:
+	case MADV_PAGEOUT:
+	case MADV_WILLNEED:
+	case ADVICE_POPULATE_READ:
+	case ADVICE_POPULATE_WRITE:
+		/* These act on pages, and leave no mark on the mapping. */
+		return FATE_REUSE;
+	default:
+		return FATE_BATCH;
+	}
+}
+
+static long call_on_range(long number, const long args[6], int first, enum lazy_fate fate)
+{
+	return lazy_settle(args[first], args[first + 1], fate) ?: lazy_syscall(number, args);
+}
+
+static long attach_segment(const long args[6])
+{
+	/* Its size is not among the arguments, so make way for any. */
+	if (args[1])
+		lazy_flush();
+	if (args[2] & SHM_REMAP)
+		lazy_settle(args[1], SIZE_MAX, FATE_UNKNOWN);
+	lazy_expect_mappings(1);
+	return lazy_syscall(SYS_shmat, args);
+}
+
+static long call_kernel(long number, const long args[6])
+{
+	long result;
+
+	watch_before(number, args);
+	result = os_syscall6(number, args[0], args[1], args[2], args[3], args[4], args[5]);
+	watch_after(number, args, result);
+	return result;
+}
+
+static long advise_vector(const long args[6])
+{
+	const struct iovec *ranges = (void *)args[1];
+	enum lazy_fate fate = fate_after_advice((int)args[3]);
+	long result = call_kernel(SYS_process_madvise, args);
+
+	if (fate == FATE_REUSE)
+		return result;
+	/* Only success shows that the vector can be read, and a failure may have done a part. */
+	if (result < 0)
+		lazy_settle(0, SIZE_MAX, fate);
+	for (long i = 0; result >= 0 && i < args[2]; i++)
+		lazy_settle((uintptr_t)ranges[i].iov_base, ranges[i].iov_len, fate);
+	return result;
+}
+
+static long dispatch(long number, const long args[6])
+{
+	switch (number) {
+	/* A program that goes round libc's wrappers wants the kernel, and gets it. */
+	case SYS_mmap:
+		return lazy_mmap(args[0], args[1], (int)args[2], (int)args[3], (int)args[4],
+				 args[5], FATE_PROMPT);
+	case SYS_munmap:
+		return lazy_munmap(args[0], args[1], true);
+	case SYS_mremap:
+		return lazy_mremap(args[0], args[1], args[2], (int)args[3], args[4]);
+	case SYS_mprotect:
+	case SYS_pkey_mprotect:
+	case SYS_mbind:
+	case NR_SET_MEMPOLICY_HOME_NODE:
+		return call_on_range(number, args, 0, FATE_BATCH);
+	case SYS_madvise:
+		return call_on_range(number, args, 0, fate_after_advice((int)args[2]));
+	case SYS_munlock:
+		return call_on_range(number, args, 0, FATE_REUSE);
+	case SYS_mlock:
+	case SYS_mlock2:
+	case SYS_remap_file_pages:
+	case NR_MSEAL:
+		return call_on_range(number, args, 0, FATE_PROMPT);
+	case SYS_mlockall:
+		lazy_saw_lock_all();
+		break;
+	case SYS_prctl:
+		if ((int)args[0] == SET_VMA)
+			return call_on_range(number, args, 2, FATE_BATCH);
+		break;
+	case SYS_process_madvise:
+		return advise_vector(args);
+	case SYS_shmat:
+		return attach_segment(args);
+	default:
+		break;
+	}
+	return call_kernel(number, args);
+}
+
+#define FORWARD(number, ...) os_to_libc(dispatch(number, (const long[6]){ __VA_ARGS__ }))
+
+HOOK void *mmap(void *address, size_t length, int prot, int flags, int fd, off_t offset)
+{
+	return (void *)os_to_libc(
+		lazy_mmap((uintptr_t)address, length, prot, flags, fd, offset, FATE_REUSE));
+}
+
+HOOK_ALIAS(mmap)
+void *mmap64(void *address, size_t length, int prot, int flags, int fd, off64_t offset);
+
+HOOK int munmap(void *address, size_t length)
+{
+	return (int)os_to_libc(lazy_munmap((uintptr_t)address, length, false));
+}
+
+HOOK void *mremap(void *address, size_t old_length, size_t new_length, int flags, ...)
+{
+	void *target = NULL;
+	va_list more;
+
+	va_start(more, flags);
+	if (flags & (MREMAP_FIXED | MREMAP_DONTUNMAP))
+		target = va_arg(more, void *);
+	va_end(more);
+	return (void *)FORWARD(SYS_mremap, (long)address, old_length, new_length, flags,
+			       (long)target);
+}
+
+HOOK int mprotect(void *address, size_t length, int prot)
+{
+	return (int)FORWARD(SYS_mprotect, (long)address, length, prot);
+}
+
+HOOK int pkey_mprotect(void *address, size_t length, int prot, int key)
+{
+	/* As in libc, so that it works on kernels without keys. */
+	return (int)FORWARD(key == -1 ? SYS_mprotect : SYS_pkey_mprotect, (long)address, length,
+			    prot, key);
+}
+
+HOOK int madvise(void *address, size_t length, int advice)
+{
+	return (int)FORWARD(SYS_madvise, (long)address, length, advice);
+}
+
+HOOK int posix_madvise(void *address, size_t length, int advice)
+{
+	/* As in libc: Linux's advice of this number would destroy the data. */
+	if (advice == POSIX_MADV_DONTNEED)
+		return 0;
+	return (int)-dispatch(SYS_madvise, (const long[6]){ (long)address, (long)length, advice });
+}
+
+HOOK ssize_t process_madvise(int pidfd, const struct iovec *ranges, size_t count, int advice,
+			     unsigned flags)
+{
+	return FORWARD(SYS_process_madvise, pidfd, (long)ranges, count, advice, flags);
+}
+
+HOOK int mlock(const void *address, size_t length)
+{
+	return (int)FORWARD(SYS_mlock, (long)address, length);
+}
+
+HOOK int mlock2(const void *address, size_t length, unsigned flags)
+{
+	return (int)FORWARD(flags ? SYS_mlock2 : SYS_mlock, (long)address, length, flags);
+}
+
+HOOK int munlock(const void *address, size_t length)
+{
+	return (int)FORWARD(SYS_munlock, (long)address, length);
+}
+
+HOOK int mlockall(int flags)
+{
+	return (int)FORWARD(SYS_mlockall, flags);
+}
+
+HOOK int mseal(void *address, size_t length, unsigned long flags)
+{
+	return (int)FORWARD(NR_MSEAL, (long)address, length, flags);
+}
+
+HOOK int remap_file_pages(void *address, size_t length, int prot, size_t page, int flags)
+{
+	return (int)FORWARD(SYS_remap_file_pages, (long)address, length, prot, page, flags);
+}
+
+HOOK void *shmat(int id, const void *address, int flags)
+{
+	return (void *)FORWARD(SYS_shmat, id, (long)address, flags);
+}
+
+/* Like libc, these two read more arguments than the caller may have passed. */
+HOOK int prctl(int option, ...)
+{
+	long args[6] = { option };
+	va_list more;
+
+	va_start(more, option);
+	for (int i = 1; i < 5; i++)
+		args[i] = va_arg(more, long);
+	va_end(more);
+	return (int)os_to_libc(dispatch(SYS_prctl, args));
+}
+
+HOOK long syscall(long number, ...)
+{
+	long args[6];
+	va_list more;
+
+	va_start(more, number);
+	for (int i = 0; i < 6; i++)
+		args[i] = va_arg(more, long);
+	va_end(more);
+	return os_to_libc(dispatch(number, args));
+}

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: MIT */
+/* What the files of the preload library offer each other. */
+#ifndef ECOTLB_PRELOAD_PRELOAD_H
+#define ECOTLB_PRELOAD_PRELOAD_H
+
+#include "lazy/lazy.h"
+
+#define HOOK __attribute__((visibility("default")))
+#define HOOK_ALIAS(target) __attribute__((visibility("default"), alias(#target)))
+
+/* start.c */
+
+/* Sets the library up if need be. NULL while that is under way. Not for the memory hooks. */
+const struct lazy_config *preload_config(void);
+
+/* The function that a hook hides, looked up once. Not for the memory hooks. */
+void *preload_next(void *_Atomic *cache, const char *name);
+
+/* watch.c */
+
+void watch_init(void);
+/* Before and after any system call that the program makes through us. */
+void watch_before(long number, const long args[6]);
+void watch_after(long number, const long args[6], long result);
+
+/* libraries.c */
+
+void libraries_scan(void);
+
+/* threads.c */
+
+void threads_init(void);
+void threads_note_exit(void);
+
+#endif

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: MIT */
+#include "preload/settings.h"
+
+#include "lazy/lazy.h"
+#include "os/log.h"
+
+#include <stdlib.h>
+
+const struct setting settings[SETTINGS] = {
+	[SETTING_HOLD] = { "ECOTLB_HOLD",
+			   { UNIT_SIZE, LAZY_MIN_HOLD, LAZY_MAX_HOLD },
+			   LAZY_DEFAULT_HOLD },
+	[SETTING_EPOCH] = { "ECOTLB_EPOCH",
+			    { UNIT_TIME, LAZY_MIN_EPOCH, LAZY_MAX_EPOCH },
+			    LAZY_DEFAULT_EPOCH },
+	[SETTING_NO_REUSE] = { "ECOTLB_NO_REUSE", { UNIT_SWITCH, 0, 1 }, 0 },
+	[SETTING_STATS] = { "ECOTLB_STATS", { UNIT_SWITCH, 0, 1 }, 0 },
+};
+
+bool setting_read(enum setting_id id, uint64_t *value)
+{
+	const struct setting *setting = &settings[id];
+	const char *text = secure_getenv(setting->variable);
+	int error;
+
+	*value = setting->otherwise;
+	if (!text || !*text)
+		return true;
+	error = unit_parse(&setting->rule, text, value);
+	if (error)
+		os_log("%s: '%.64s' %s; using %s", setting->variable, text,
+		       unit_complaint(&setting->rule, error).text,
+		       unit_format(setting->rule.kind, *value).text);
+	return !error;
+}

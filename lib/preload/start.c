@@ -1,0 +1,124 @@
+/* SPDX-License-Identifier: MIT */
+/* Reads the settings when the library is loaded, and reports when the process ends. */
+#include "os/log.h"
+#include "os/output.h"
+#include "preload/preload.h"
+#include "preload/settings.h"
+#include "preload/tally.h"
+
+#include <dlfcn.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static struct lazy_config config;
+static _Atomic bool begun, configured;
+
+static struct tally *tally;
+static uint64_t print_stats;
+static char json_path[PATH_MAX];
+
+void *preload_next(void *_Atomic *cache, const char *name)
+{
+	if (!*cache)
+		*cache = dlsym(RTLD_NEXT, name);
+	return *cache;
+}
+
+/* Another library's constructor may start a thread before ours has run. */
+const struct lazy_config *preload_config(void)
+{
+	uint64_t no_reuse;
+
+	if (!configured && !atomic_exchange(&begun, true)) {
+		setting_read(SETTING_HOLD, &config.hold);
+		setting_read(SETTING_EPOCH, &config.epoch);
+		setting_read(SETTING_NO_REUSE, &no_reuse);
+		config.reuse = !no_reuse;
+		lazy_init();
+		threads_init();
+		libraries_scan();
+		configured = true; /* pairs with the loads above and below */
+	}
+	return configured ? &config : NULL;
+}
+
+static void enrol(void)
+{
+	lazy_counters = tally_enrol(tally);
+}
+
+/* Fixes the path now, since the program may change its directory. */
+static void read_json_path(void)
+{
+	const char *path = secure_getenv(JSON_VARIABLE);
+	char directory[PATH_MAX] = "";
+	bool relative;
+
+	if (!path || !*path)
+		return;
+	relative = *path != '/' && strcmp(path, "-") != 0 && getcwd(directory, sizeof(directory));
+	if (snprintf(json_path, sizeof(json_path), "%s%s%s", directory, relative ? "/" : "",
+		     path) >= (int)sizeof(json_path)) {
+		os_log(JSON_VARIABLE ": the path is too long; writing no file");
+		*json_path = '\0';
+	}
+}
+
+static void open_tally(void)
+{
+	const char *name = secure_getenv(TALLY_VARIABLE);
+	/* libc's: a shell has a setenv() of its own, which does not work before main(). */
+	__typeof__(setenv) *set;
+
+	tally = name ? tally_attach(name) : NULL;
+	if (name && !tally && errno == EACCES) {
+		os_log("process %d runs as another user, and is left out of the counts", getpid());
+	} else if (!tally && (print_stats || *json_path)) {
+		tally = tally_create();
+		set = dlsym(RTLD_NEXT, "setenv");
+		if (tally)
+			set(TALLY_VARIABLE, tally->name, 1);
+		else
+			os_log("counts are unavailable: shmget: %s", strerror(errno));
+	}
+}
+
+__attribute__((constructor)) static void start(void)
+{
+	struct lazy_counters *early = lazy_counters;
+	int saved = errno;
+
+	preload_config();
+	watch_init();
+	setting_read(SETTING_STATS, &print_stats);
+	read_json_path();
+	open_tally();
+	if (tally) {
+		enrol();
+		for (int i = 0; i < LAZY_COUNTERS; i++)
+			lazy_count(i, early->count[i]);
+		pthread_atfork(NULL, NULL, enrol);
+	}
+	errno = saved;
+}
+
+/* Without `ecotlb run`. A daemon outlives the first process, so the last one reports too. */
+__attribute__((destructor)) static void finish(void)
+{
+	char json[TALLY_JSON_SIZE];
+	int error;
+
+	if (!tally || (!print_stats && !*json_path) ||
+	    (tally->owner != getpid() && !tally_is_last_user(tally)))
+		return;
+	if (print_stats)
+		tally_print(tally);
+	if (*json_path) {
+		tally_format_json(tally, json);
+		error = os_write_output(json_path, json);
+		if (error)
+			os_log("cannot write '%s': %s", json_path, strerror(-error));
+	}
+}

@@ -1,0 +1,151 @@
+/* SPDX-License-Identifier: MIT */
+#include "preload/tally.h"
+
+#include "os/log.h"
+#include "os/sys.h"
+#include "os/units.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/shm.h>
+#include <unistd.h>
+
+static const struct {
+	const char *key;
+	const char *meaning;
+} reasons[LAZY_COUNTERS] = {
+	[PASS_STOPPED] = { "one_thread", "the process had one thread" },
+	[PASS_UNKNOWN] = { "not_seen_mapped",
+			   "mapped before the first thread, or not through libc" },
+	[PASS_KIND] = { "kind", "shared, writable file, device, locked or remapped memory" },
+	[PASS_LOCKED] = { "locked", "a locked file, or after mlockall" },
+	[PASS_LARGE] = { "large", "larger than a quarter of --hold" },
+	[PASS_LIMIT] = { "limit", "under RLIMIT_AS or RLIMIT_DATA, or near vm.max_map_count" },
+	[PASS_BUSY] = { "busy", "during a fork, or while another call was held up" },
+	[PASS_SYNC] = { "direct", "made with syscall()" },
+	[PASS_INVALID] = { "invalid", "bad arguments" },
+};
+
+static struct tally *attach(int id)
+{
+	long address = os_to_libc(os_syscall(SYS_shmat, id));
+
+	return address == -1 ? NULL : (struct tally *)address;
+}
+
+struct tally *tally_create(void)
+{
+	int id = shmget(IPC_PRIVATE, sizeof(struct tally), 0600);
+	struct tally *tally = id < 0 ? NULL : attach(id);
+
+	if (id >= 0)
+		shmctl(id, IPC_RMID, NULL);
+	if (!tally)
+		return NULL;
+	tally->id = id;
+	tally->owner = getpid();
+	snprintf(tally->name, sizeof(tally->name), "%d:%" PRIx64, id, os_now_ns());
+	return tally;
+}
+
+struct tally *tally_attach(const char *name)
+{
+	int id = (int)strtol(name, NULL, 10);
+	struct shmid_ds segment;
+	struct tally *tally;
+
+	if (shmctl(id, IPC_STAT, &segment))
+		return NULL;
+	if (segment.shm_segsz != sizeof(*tally))
+		return api_null(-EINVAL);
+	tally = attach(id);
+	if (tally && strncmp(tally->name, name, sizeof(tally->name)) != 0) {
+		shmdt(tally);
+		return api_null(-EINVAL);
+	}
+	return tally;
+}
+
+struct lazy_counters *tally_enrol(struct tally *tally)
+{
+	struct lazy_counters *stripe = &tally->stripes[tally->next_stripe++ % TALLY_STRIPES];
+
+	stripe->count[COUNT_PROCESSES]++;
+	return stripe;
+}
+
+bool tally_is_last_user(const struct tally *tally)
+{
+	struct shmid_ds segment;
+
+	return !shmctl(tally->id, IPC_STAT, &segment) && segment.shm_nattch == 1;
+}
+
+struct totals {
+	uint64_t count[LAZY_COUNTERS];
+	uint64_t passed_through;
+};
+
+static struct totals sum(const struct tally *tally)
+{
+	struct totals totals = { 0 };
+
+	for (int i = 0; i < LAZY_COUNTERS; i++) {
+		for (int stripe = 0; stripe < TALLY_STRIPES; stripe++)
+			totals.count[i] += tally->stripes[stripe].count[i];
+		if (i >= PASS_FIRST)
+			totals.passed_through += totals.count[i];
+	}
+	return totals;
+}
+
+static const char not_loaded[] =
+	"the library was not loaded: static and setuid programs do not take LD_PRELOAD";
+
+void tally_print(const struct tally *tally)
+{
+	struct totals totals = sum(tally);
+	const uint64_t *count = totals.count;
+
+	if (!count[COUNT_PROCESSES]) {
+		os_log("counts are unavailable: %s", not_loaded);
+		return;
+	}
+	os_log("measured, summed over every process and exec (%" PRIu64 ")",
+	       count[COUNT_PROCESSES]);
+	os_log("  mmap    %" PRIu64 " calls: %" PRIu64 " reused",
+	       count[COUNT_MAPPED] + count[COUNT_REUSED], count[COUNT_REUSED]);
+	os_log("  munmap  %" PRIu64 " calls: %" PRIu64 " deferred, %" PRIu64 " passed through",
+	       count[COUNT_DEFERRED] + totals.passed_through, count[COUNT_DEFERRED],
+	       totals.passed_through);
+	for (int i = PASS_FIRST; i < LAZY_COUNTERS; i++) {
+		if (count[i])
+			os_log("            %" PRIu64 ": %s", count[i], reasons[i].meaning);
+	}
+	os_log("  held    %s at the peak, released in %" PRIu64 " batches",
+	       unit_format(UNIT_SIZE, count[COUNT_PEAK_HELD]).text, count[COUNT_BATCHES]);
+}
+
+/* By hand, since the preload library needs nothing but libc. No string in it comes from a user. */
+void tally_format_json(const struct tally *tally, char text[TALLY_JSON_SIZE])
+{
+	struct totals totals = sum(tally);
+	const uint64_t *count = totals.count;
+	char *end = text + TALLY_JSON_SIZE;
+
+	text += snprintf(text, end - text,
+			 "{\"format\": 1, \"basis\": \"measured\", \"processes\": %" PRIu64
+			 ", \"deferred\": %" PRIu64 ", \"reused\": %" PRIu64
+			 ", \"passed_through\": %" PRIu64 ", \"batches\": %" PRIu64
+			 ", \"peak_held_bytes\": %" PRIu64 ", ",
+			 count[COUNT_PROCESSES], count[COUNT_DEFERRED], count[COUNT_REUSED],
+			 totals.passed_through, count[COUNT_BATCHES], count[COUNT_PEAK_HELD]);
+	if (!count[COUNT_PROCESSES])
+		text += snprintf(text, end - text, "\"unavailable\": \"%s\", ", not_loaded);
+	for (int i = PASS_FIRST; i < LAZY_COUNTERS; i++)
+		text += snprintf(text, end - text, "%s\"%s\": %" PRIu64,
+				 i == PASS_FIRST ? "\"passed_through_by_reason\": {" : ", ",
+				 reasons[i].key, count[i]);
+	snprintf(text, end - text, "}}\n");
+}
