@@ -1,0 +1,43 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Child processes and a scratch folder, none of which outlives the program, even on Ctrl-C.
+ * Failures end the program with a message.
+ */
+#ifndef ECOTLB_BENCH_CHILD_H
+#define ECOTLB_BENCH_CHILD_H
+
+#include "base.h"
+
+#include <jansson.h>
+#include <sys/types.h>
+
+#define ARGS(...) ((const char *const[]){ __VA_ARGS__, NULL })
+
+struct child {
+	const char *name;
+	pid_t pid;
+	int output_fd;
+	/* Once it has ended: */
+	int status;
+	double cpu_ns; /* with its own children */
+	double peak_rss;
+};
+
+/* Call first. */
+void children_init(void);
+
+/* `prefix`, which may be NULL, goes before `command`. */
+struct child child_start(const char *const *prefix, const char *const *command);
+bool child_running(struct child *child);
+/* Waits for success, and returns the standard output, which the caller frees. */
+char *child_finish(struct child *child);
+void child_stop(struct child *child);
+
+/* Runs the ecotlb command, and parses what it prints. NULL if it fails. */
+json_t *ecotlb_json(const char *const *arguments);
+
+/* The path of a name in the scratch folder, which the caller frees. */
+char *scratch_path(const char *format, ...) PRINTF_LIKE(1, 2);
+void scratch_write(const char *name, const void *data, size_t size);
+
+#endif

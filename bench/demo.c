@@ -1,0 +1,128 @@
+/* SPDX-License-Identifier: MIT */
+/* The three parts of the product in one table, beside the papers' figures. */
+#include "bench.h"
+#include "published.h"
+
+#include <err.h>
+#include <math.h>
+
+#define APACHE_ROUNDS 5
+
+struct cell {
+	char text[64];
+};
+
+static const struct cell blank;
+
+static struct cell number(double value, int decimals, const char *unit, const char *basis)
+{
+	struct cell cell = { "unavailable" };
+
+	if (!isnan(value))
+		snprintf(cell.text, sizeof(cell.text), "%8.*f%-3s %s", decimals, value, unit,
+			 basis);
+	return cell;
+}
+
+static void row(const char *what, struct cell here, struct cell paper)
+{
+	printf("  %-36s%-*s%s\n", what, *paper.text ? 23 : 0, here.text, paper.text);
+}
+
+static double microseconds(json_t *machine, const char *field)
+{
+	return machine ? json_number_value(json_object_get(machine, field)) / NS_PER_US : NAN;
+}
+
+static void print_calibration(json_t *machine)
+{
+	const char *why = json_string_value(json_object_get(machine, "why"));
+
+	printf("See: ecotlb calibrate%s\n", !machine ? " (it failed; see above)"
+					    : why    ? ", by timing"
+						     : ", with eBPF");
+	row("one shootdown", number(microseconds(machine, "shootdown_ns"), 2, " us", "measured"),
+	    number(ECOTLB_LINUX_SHOOTDOWN_US, 2, " us", "ecoTLB, Table 3"));
+	row("munmap of one page", number(microseconds(machine, "munmap_ns"), 2, " us", "measured"),
+	    number(ECOTLB_LINUX_MUNMAP_US, 2, " us", "ecoTLB, Table 3"));
+}
+
+static struct cell emulated(json_t *run, const char *policy, const char *field)
+{
+	return number(emulated_field(run, policy, field), 0, "", "emulated");
+}
+
+static void print_emulation(json_t *run)
+{
+	double pcid = emulated_field(run, "pcid", "op_ns") / NS_PER_US;
+	double ecotlb = emulated_field(run, "ecotlb", "op_ns") / NS_PER_US;
+	json_t *first = json_array_get(json_object_get(run, "results"), 0);
+
+	printf("\nStudy: ecotlb emulate, %.0f frees on %lld cores%s\n",
+	       emulated_field(run, "pcid", "ops"),
+	       json_integer_value(json_object_get(run, "cores")),
+	       json_is_true(json_object_get(first, "oversubscribed")) ? " (oversubscribed)" : "");
+	row("munmap under pcid (Linux 4.14)", number(pcid, 2, " us", "emulated"),
+	    number(ECOTLB_LINUX_MUNMAP_US, 2, " us", "ecoTLB, Table 3"));
+	row("munmap under ecotlb", number(ecotlb, 2, " us", "emulated"),
+	    number(ECOTLB_MUNMAP_US, 2, " us", "ecoTLB, Table 3"));
+	row("time saved", number(100 * (1 - ecotlb / pcid), 1, " %", "emulated"),
+	    number(ECOTLB_MUNMAP_SAVED, 1, " %", "ecoTLB, Figure 8"));
+	row("interrupts under pcid", emulated(run, "pcid", "interrupts"), blank);
+	row("interrupts under ecotlb", emulated(run, "ecotlb", "interrupts"), blank);
+	row("violations under ecotlb", emulated(run, "ecotlb", "violations"), blank);
+}
+
+static struct cell interrupts(const struct side *side)
+{
+	return number(side->median.interrupts < 0 ? NAN : side->median.interrupts, 3, "",
+		      "measured");
+}
+
+static void print_apache(const struct side sides[2], unsigned bodies)
+{
+	printf("\nRemove: ecotlb run -- apache2, a 10 KB page, medians of %d rounds\n",
+	       APACHE_ROUNDS);
+	row("requests a second, stock", number(NS_PER_S / sides[0].median.ns, 0, "", "measured"),
+	    blank);
+	row("requests a second, with ecotlb",
+	    number(NS_PER_S / sides[1].median.ns, 0, "", "measured"), blank);
+	row("gain", number(speedup(&sides[0], &sides[1]), 2, " x", "measured"),
+	    number(ECOTLB_APACHE_TIMES, 2, " x", "ecoTLB, Figure 10"));
+	row("", blank, number(LATR_APACHE_TIMES, 2, " x", "LATR, Figure 9"));
+	row("interrupts a request, stock", interrupts(&sides[0]), blank);
+	row("interrupts a request, with ecotlb", interrupts(&sides[1]), blank);
+	row("bodies checked, all identical", number(bodies, 0, "", "measured"), blank);
+	if (sides[0].median.interrupts < 0)
+		puts("  (/proc/interrupts shows no TLB interrupts here)");
+}
+
+int main(int argc, char **argv)
+{
+	struct side sides[] = { STOCK, ECOTLB_RUN("--") };
+	json_t *machine, *emulation;
+	unsigned bodies;
+
+	if (argc > 1)
+		errx(2, "unexpected argument '%s'", argv[1]);
+	children_init();
+	fputs("[1/3] timing real shootdowns\n", stderr);
+	machine = ecotlb_json(ARGS("calibrate", "--json"));
+	fputs("[2/3] emulating two schemes\n", stderr);
+	emulation = ecotlb_json(ARGS("emulate", "--json", "--policy", "pcid,ecotlb"));
+	if (!emulation)
+		errx(1, "ecotlb emulate failed");
+	fputs("[3/3] loading Apache with and without ecotlb, for about 25 seconds\n", stderr);
+	bench_rounds = APACHE_ROUNDS;
+	bodies = apache_compare(sides, 2, 1, 2);
+
+	printf("\n%-42s%-23s%s\n", "", "this machine", "published");
+	print_calibration(machine);
+	print_emulation(emulation);
+	print_apache(sides, bodies);
+	puts("\nThe published figures are of patched kernels on a 16-core server:\n"
+	     "\"" ECOTLB_TITLE "\" and \"" LATR_TITLE "\".");
+	json_decref(machine);
+	json_decref(emulation);
+	return 0;
+}

@@ -1,0 +1,69 @@
+/* SPDX-License-Identifier: MIT */
+/* Runs ecotlb-micro with and without the library. */
+#include "bench.h"
+#include "os/cpus.h"
+#include "published.h"
+
+#include <stdlib.h>
+
+/* Many epochs, so that the reclaimer's work is in the figures. */
+#define MILLISECONDS "400"
+
+static struct sample run(const struct side *side, void *command)
+{
+	int64_t interrupts = os_tlb_interrupts();
+	struct child child = child_start(side->prefix, command);
+	char *output = child_finish(&child), *rest;
+	double ops = strtod(output, &rest), ns = strtod(rest, NULL);
+
+	free(output);
+	return sample_of(&child, ops, ns, interrupts);
+}
+
+static void compare(struct side sides[2], const char *work, const char *pages)
+{
+	interleave(sides, 2, run, (void *)ARGS(MICRO_COMMAND, work, pages, MILLISECONDS));
+	print_sides("cycle", sides, 2);
+}
+
+void bench_cycle(void)
+{
+	struct side sides[] = { STOCK, ECOTLB_RUN("--") };
+
+	compare(sides, "cycle", "1");
+	print_gains(&sides[0], &sides[1], 50, 99);
+}
+
+void bench_cycle_64(void)
+{
+	struct side sides[] = { STOCK, ECOTLB_RUN("--") };
+
+	compare(sides, "cycle", "64");
+	print_gains(&sides[0], &sides[1], 10, 0);
+}
+
+void bench_no_reuse(void)
+{
+	struct side sides[] = { STOCK, ECOTLB_RUN("--no-reuse", "--") };
+
+	compare(sides, "cycle", "1");
+	print_gains(&sides[0], &sides[1], 2.5, 95);
+}
+
+void bench_handoff(void)
+{
+	struct side sides[] = { STOCK, ECOTLB_RUN("--") };
+
+	compare(sides, "handoff", "1");
+	print_gains(&sides[0], &sides[1], 5, 0);
+}
+
+void bench_call(void)
+{
+	struct side sides[] = { STOCK, ECOTLB_RUN("--") };
+
+	compare(sides, "call", "1");
+	print_verdict("less time in munmap", 100 - 100 / speedup(&sides[0], &sides[1]), "%", 95);
+	printf("  published: ecoTLB %.1f%% (Figure 8), LATR %.1f%% (Figure 6)\n",
+	       ECOTLB_MUNMAP_SAVED, LATR_MUNMAP_SAVED);
+}

@@ -1,0 +1,83 @@
+/* SPDX-License-Identifier: MIT */
+/* ecotlb-bench [--list] [--rounds N] [NAME...]. A missed target is printed, and is no failure. */
+#include "bench.h"
+#include "os/cpus.h"
+#include "os/units.h"
+
+#include <err.h>
+#include <sys/utsname.h>
+
+static const struct benchmark {
+	const char *name;
+	void (*run)(void);
+	const char *title;
+} benchmarks[] = {
+	{ "cycle", bench_cycle, "map, touch and unmap one page" },
+	{ "cycle-64", bench_cycle_64, "the same with 64 pages" },
+	{ "no-reuse", bench_no_reuse, "one page, with --no-reuse" },
+	{ "handoff", bench_handoff, "mapped on one thread and freed on the other" },
+	{ "call", bench_call, "the munmap call alone" },
+	{ "post", bench_post, "posting a state while another core sweeps" },
+	{ "sweep", bench_sweep, "a sweep that finds nothing" },
+	{ "apache", bench_apache, "Apache serving one page of 10 KB" },
+	{ "apache-files", bench_apache_files, "Apache serving 1,000 such pages in turn" },
+	{ "rg", bench_rg, "rg -j2 --mmap over 20,000 files" },
+	{ "emulate", bench_emulate, "the munmap workload, ecotlb against pcid" },
+};
+
+static int list(void)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(benchmarks); i++)
+		printf("%-13s %s\n", benchmarks[i].name, benchmarks[i].title);
+	return 0;
+}
+
+static unsigned bit_of(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(benchmarks); i++) {
+		if (!strcmp(name, benchmarks[i].name))
+			return 1U << i;
+	}
+	errx(2, "no benchmark is called '%s'; see --list", name);
+}
+
+static unsigned read_rounds(const char *text)
+{
+	static const struct unit_rule rule = { UNIT_COUNT, 5, MAX_ROUNDS };
+	uint64_t rounds = 0;
+	int error = unit_parse(&rule, text, &rounds);
+
+	if (error)
+		errx(2, "--rounds: '%s' %s", text, unit_complaint(&rule, error).text);
+	return (unsigned)rounds;
+}
+
+int main(int argc, char **argv)
+{
+	struct os_cpus cpus;
+	struct utsname host;
+	unsigned chosen = 0;
+
+	for (int i = 1; i < argc; i++) {
+		if (!strcmp(argv[i], "--list") || !strcmp(argv[i], "--help"))
+			return list();
+		if (!strcmp(argv[i], "--rounds"))
+			bench_rounds = read_rounds(argv[++i] ?: "");
+		else
+			chosen |= bit_of(argv[i]);
+	}
+	if (os_allowed_cpus(&cpus) || cpus.count < 2)
+		errx(1, "the benchmarks need two CPUs");
+	children_init();
+	setlinebuf(stdout);
+	uname(&host);
+	printf("Linux %s, %u CPUs. Measured unless marked; medians of %u interleaved rounds.\n",
+	       host.release, cpus.count, bench_rounds);
+	for (size_t i = 0; i < ARRAY_SIZE(benchmarks); i++) {
+		if (chosen && !(chosen & 1U << i))
+			continue;
+		printf("\n%s: %s\n", benchmarks[i].name, benchmarks[i].title);
+		benchmarks[i].run();
+	}
+	return 0;
+}

@@ -1,0 +1,119 @@
+/* SPDX-License-Identifier: MIT */
+/* The ring's own costs. */
+#include "bench.h"
+#include "os/cpus.h"
+#include "os/sys.h"
+#include "published.h"
+#include "samples.h"
+
+#include <ecotlb/ring.h>
+#include <err.h>
+#include <stdalign.h>
+
+#define POSTS 2000000
+#define SWEEPS 20000000
+
+static const struct ecotlb_core_ops no_ops;
+
+struct rig {
+	struct ecotlb_ring *ring;
+	size_t size;
+	struct os_cpus cpus;
+	alignas(CACHE_LINE) _Atomic bool sweeping;
+};
+
+static void set_up(struct rig *rig, uint32_t cores)
+{
+	const struct ecotlb_ring_opts opts = { .size = sizeof(opts), .cores = cores };
+
+	rig->size = (size_t)ecotlb_ring_size(&opts);
+	rig->ring = ecotlb_ring_init(os_map(rig->size), rig->size, &opts);
+	if (!rig->ring || os_allowed_cpus(&rig->cpus))
+		err(1, "cannot make a ring");
+	for (uint32_t core = 0; core < cores; core++)
+		ecotlb_ring_enter(rig->ring, core, 0, &no_ops);
+}
+
+static void *sweep_without_pause(void *argument)
+{
+	struct rig *rig = argument;
+
+	os_pin_thread(rig->cpus.id[1]);
+	for (rig->sweeping = true; rig->sweeping;)
+		ecotlb_ring_sweep(rig->ring, 1, &no_ops);
+	return NULL;
+}
+
+/* Includes any wait for a slot. */
+static double time_posts(void)
+{
+	struct rig rig = { 0 };
+	uint64_t began, elapsed;
+	pthread_t sweeper;
+
+	set_up(&rig, 2);
+	if (pthread_create(&sweeper, NULL, sweep_without_pause, &rig))
+		errx(1, "cannot start a thread");
+	os_pin_thread(rig.cpus.id[0]);
+	while (!rig.sweeping)
+		;
+	began = os_now_ns();
+	for (uint64_t posted = 0; posted < POSTS;) {
+		struct ecotlb_state state = { .start = posted * 4096, .end = (posted + 1) * 4096 };
+
+		posted += !ecotlb_ring_post(rig.ring, 0, &state, &no_ops);
+	}
+	elapsed = os_now_ns() - began;
+	rig.sweeping = false;
+	pthread_join(sweeper, NULL);
+	os_unpin_thread(&rig.cpus);
+	munmap(rig.ring, rig.size);
+	return (double)elapsed / POSTS;
+}
+
+void bench_post(void)
+{
+	double posts[MAX_ROUNDS], shootdowns[MAX_ROUNDS], post, shootdown;
+
+	for (unsigned i = 0; i < bench_rounds; i++) {
+		json_t *machine = ecotlb_json(ARGS("calibrate", "--json"));
+
+		if (!machine)
+			errx(1, "ecotlb calibrate failed");
+		shootdowns[i] = json_number_value(json_object_get(machine, "shootdown_ns"));
+		posts[i] = time_posts();
+		json_decref(machine);
+	}
+	post = spread_of(posts, bench_rounds).p50;
+	shootdown = spread_of(shootdowns, bench_rounds).p50;
+	printf("  a post takes %.1f ns (%.1f to %.1f), and a shootdown %.0f ns\n", post, posts[0],
+	       posts[bench_rounds - 1], shootdown);
+	print_verdict("posts to a shootdown", shootdown / post, "", 50);
+	printf("  published: LATR %.0f (Table 5)\n", LATR_LINUX_SHOOTDOWN_NS / LATR_POST_NS);
+}
+
+static double time_empty_sweeps(uint32_t cores)
+{
+	struct rig rig = { 0 };
+	uint64_t began, elapsed;
+
+	set_up(&rig, cores);
+	began = os_now_ns();
+	for (int i = 0; i < SWEEPS; i++)
+		ecotlb_ring_sweep(rig.ring, 1, &no_ops);
+	elapsed = os_now_ns() - began;
+	munmap(rig.ring, rig.size);
+	return (double)elapsed / SWEEPS;
+}
+
+void bench_sweep(void)
+{
+	double few[MAX_ROUNDS], many[MAX_ROUNDS];
+
+	for (unsigned i = 0; i < bench_rounds; i++) {
+		few[i] = time_empty_sweeps(2);
+		many[i] = time_empty_sweeps(ECOTLB_RING_MAX_CORES);
+	}
+	printf("  %.1f ns with 2 cores, and %.1f ns with %d\n", spread_of(few, bench_rounds).p50,
+	       spread_of(many, bench_rounds).p50, ECOTLB_RING_MAX_CORES);
+}

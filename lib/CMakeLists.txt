@@ -1,0 +1,54 @@
+# The layers. Those that the preload library uses need nothing but libc.
+add_library(ring STATIC ring/layout.c ring/ring.c)
+
+add_library(os STATIC os/features.c os/log.c os/output.c os/proc.c os/sys.c os/units.c)
+target_link_libraries(os PUBLIC Threads::Threads)
+
+add_library(lazy STATIC
+  lazy/anon.c lazy/calls.c lazy/files.c lazy/headroom.c lazy/lock.c lazy/pool.c lazy/process.c
+  lazy/readers.c lazy/reclaimer.c lazy/release.c lazy/table.c)
+target_link_libraries(lazy PUBLIC ring os)
+
+add_library(settings STATIC preload/settings.c preload/tally.c)
+target_link_libraries(settings PUBLIC os)
+
+# `os` completed for a program, as opposed to the preload library.
+add_library(host STATIC os/cpus.c os/spinners.c)
+target_sources(host INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/os/gate.c)
+target_link_libraries(host PUBLIC os PkgConfig::numa)
+
+add_library(emu STATIC
+  emu/coherence.c emu/core.c emu/machine.c emu/memory.c emu/oracle.c emu/parts.c
+  emu/engine/mprotect.c emu/engine/process.c
+  emu/policy/ecotlb.c emu/policy/pcid.c
+  emu/workload/munmap.c)
+target_link_libraries(emu PUBLIC ring host)
+
+add_library(profile STATIC profile/calibrate.c profile/machine_file.c profile/probes.c)
+target_include_directories(profile PRIVATE ${PROJECT_SOURCE_DIR})
+target_include_directories(profile SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/bpf)
+target_link_libraries(profile PUBLIC host PkgConfig::jansson PRIVATE PkgConfig::bpf)
+add_dependencies(profile skeletons)
+
+# Bound at load, since lazy binding is not safe where these run; never unloaded, for the reclaimer.
+function(add_product name map)
+  add_library(${name} SHARED ${ARGN})
+  target_link_libraries(${name} PRIVATE lazy)
+  target_link_options(${name} PRIVATE
+    LINKER:-z,now,-z,nodelete,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/${map})
+  set_target_properties(${name} PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/${map})
+endfunction()
+
+add_product(ecotlb libecotlb.map lazy/api.c os/gate.c)
+target_include_directories(ecotlb INTERFACE ${PROJECT_SOURCE_DIR}/include)
+target_link_options(ecotlb PRIVATE LINKER:-Bsymbolic-functions)
+set_target_properties(ecotlb PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+
+add_product(ecotlb-preload preload/preload.map
+  preload/gate.c preload/libraries.c preload/memory.c preload/start.c preload/threads.c
+  preload/watch.c)
+target_link_libraries(ecotlb-preload PRIVATE settings ${CMAKE_DL_LIBS})
+# With this set, libc's headers would rename the very functions that we define.
+target_compile_options(ecotlb-preload PRIVATE -U_FILE_OFFSET_BITS -U_TIME_BITS)
+set_source_files_properties(preload/libraries.c PROPERTIES
+  COMPILE_OPTIONS "-O2;-foptimize-sibling-calls;-fno-sanitize=all")

@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Cores as pinned processes, with signals for interrupts and ticks. Threads would not do: they
+ * share protections, so each local invalidation would be a real shootdown.
+ */
+#ifndef ECOTLB_EMU_ENGINE_PROCESS_H
+#define ECOTLB_EMU_ENGINE_PROCESS_H
+
+#include "emu/machine.h"
+
+#include <signal.h>
+
+/* In a core's process, for its signal handlers. */
+extern struct emu_core *process_core;
+
+/* `prepare` runs in each core's process, before the core starts. */
+int process_run(struct emu_machine *machine, void (*prepare)(struct emu_core *core));
+void process_interrupt(struct emu_core *core, uint32_t target);
+void process_relax(struct emu_core *core);
+uint64_t process_now(struct emu_core *core);
+
+/* Handlers nest and block nothing, since the core holds interrupts with a flag. */
+void process_handle(int signal, void (*handler)(int, siginfo_t *, void *));
+
+/* Logs that `call` failed with errno, and ends the core, and so the run. */
+_Noreturn void process_fail(const char *call);
+
+#endif

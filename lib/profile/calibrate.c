@@ -1,0 +1,229 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * One thread maps, writes and unmaps while others spin on other CPUs. Every combination is run in
+ * each of several rounds, with the probes off and then on, so that drift touches all alike.
+ */
+#include "profile/calibrate.h"
+
+#include "os/cpus.h"
+#include "os/log.h"
+#include "os/spinners.h"
+#include "os/sys.h"
+#include "profile/probes.h"
+
+#define ROUNDS 8
+#define MAX_PER_ROUND 250
+#define MIN_PER_ROUND 25
+#define PAGES_PER_ROUND 8192
+
+/* Linux flushes page by page up to 33, and everything beyond. */
+static const unsigned page_counts[] = { 1, 8, 32, 64, 512 };
+
+struct series {
+	size_t count;
+	double values[ROUNDS * MAX_PER_ROUND];
+};
+
+struct point_series {
+	struct series munmap, alone, delivery, handler, total;
+	int64_t interrupts;
+};
+
+struct rig {
+	struct os_cpus cpus;
+	struct os_spinners *spinners;
+	struct probes *probes;
+	struct series probe_cost;
+	struct point_series points[CALIBRATION_MAX_POINTS];
+};
+
+static void add(struct series *series, double value)
+{
+	series->values[series->count++] = value;
+}
+
+static struct spread summarise(struct series *series, double less)
+{
+	for (size_t i = 0; i < series->count; i++)
+		series->values[i] = series->values[i] > less ? series->values[i] - less : 0;
+	return spread_of(series->values, series->count);
+}
+
+static unsigned per_round(unsigned pages)
+{
+	return (unsigned)min_u64(MAX_PER_ROUND, max_u64(MIN_PER_ROUND, PAGES_PER_ROUND / pages));
+}
+
+/* Returns the address, or a negative errno. */
+static long map_and_write(size_t length)
+{
+	long address = os_syscall(SYS_mmap, NULL, length, PROT_READ | PROT_WRITE,
+				  MAP_PRIVATE | MAP_ANONYMOUS, -1);
+
+	if (os_failed(address))
+		return address;
+	if (length > os_page_size())
+		os_syscall(SYS_madvise, address, length, MADV_NOHUGEPAGE);
+	/* Reading first would map the zero page, and replacing that is a shootdown. */
+	for (size_t offset = 0; offset < length; offset += os_page_size())
+		((volatile char *)address)[offset] = 1;
+	return address;
+}
+
+static long time_munmaps(unsigned pages, struct series *times)
+{
+	for (unsigned i = 0; i < per_round(pages); i++) {
+		long address = map_and_write(pages * os_page_size());
+		uint64_t began = os_now_ns();
+
+		if (os_failed(address))
+			return address;
+		os_syscall(SYS_munmap, address, pages * os_page_size());
+		add(times, (double)(os_now_ns() - began));
+	}
+	return 0;
+}
+
+/* With no `series`, it is the probes' own cost that is wanted. */
+static long probe_munmaps(struct rig *rig, unsigned pages, unsigned targets,
+			  struct point_series *series)
+{
+	os_spinners_set(rig->spinners, targets);
+	for (unsigned i = 0; i < per_round(pages); i++) {
+		long address = map_and_write(pages * os_page_size());
+		struct probe_sample sample;
+
+		if (os_failed(address))
+			return address;
+		probes_arm(rig->probes, rig->cpus.id, targets);
+		os_syscall(SYS_munmap, address, pages * os_page_size());
+		if (probes_read(rig->probes, rig->cpus.id, targets, &sample) && series) {
+			add(&series->delivery, sample.delivery);
+			add(&series->handler, sample.handler);
+			add(&series->total, sample.total);
+		} else if (!series && sample.probe > 0) {
+			add(&rig->probe_cost, sample.probe);
+		}
+	}
+	return 0;
+}
+
+static long time_points(struct rig *rig, const struct calibration *plan)
+{
+	long error = 0;
+
+	for (unsigned i = 0; !error && i < plan->point_count; i++) {
+		const struct calibration_point *point = &plan->points[i];
+		struct point_series *series = &rig->points[i];
+		int64_t before;
+
+		os_spinners_set(rig->spinners, 0);
+		error = time_munmaps(point->pages, &series->alone);
+		os_spinners_set(rig->spinners, point->targets);
+		before = os_tlb_interrupts();
+		error = error ?: time_munmaps(point->pages, &series->munmap);
+		series->interrupts += before < 0 ? -1 : os_tlb_interrupts() - before;
+	}
+	return error;
+}
+
+static long probe_points(struct rig *rig, const struct calibration *plan)
+{
+	long error = probes_attach(rig->probes) ?: probe_munmaps(rig, 1, 0, NULL);
+
+	probes_drop_echo(rig->probes);
+	for (unsigned i = 0; !error && i < plan->point_count; i++)
+		error = probe_munmaps(rig, plan->points[i].pages, plan->points[i].targets,
+				      &rig->points[i]);
+	probes_detach(rig->probes);
+	return error;
+}
+
+/* Each page count, with 1, 2, 4 ... and then all of the other CPUs as targets. */
+static void plan_points(struct calibration *plan)
+{
+	unsigned others = plan->cpus - 1;
+
+	for (unsigned targets = 1;; targets = (unsigned)min_u64(2 * (uint64_t)targets, others)) {
+		for (size_t i = 0; i < ARRAY_SIZE(page_counts); i++)
+			plan->points[plan->point_count++] =
+				(struct calibration_point){ .pages = page_counts[i],
+							    .targets = targets };
+		if (targets == others)
+			return;
+	}
+}
+
+static void conclude_point(struct calibration_point *point, struct point_series *series,
+			   double probe)
+{
+	point->samples = (unsigned)series->munmap.count;
+	point->interrupts = (double)series->interrupts / point->samples;
+	point->munmap = summarise(&series->munmap, 0);
+	point->munmap_alone = summarise(&series->alone, 0);
+	point->probed = series->total.count >= MIN_PER_ROUND;
+	if (point->probed) {
+		point->delivery = summarise(&series->delivery, PROBES_IN_DELIVERY * probe);
+		point->handler = summarise(&series->handler, PROBES_IN_HANDLER * probe);
+		point->shootdown = summarise(&series->total, PROBES_IN_TOTAL * probe);
+	} else {
+		point->shootdown = summarise(&series->munmap, point->munmap_alone.p50);
+	}
+}
+
+static void conclude(struct rig *rig, struct calibration *result)
+{
+	result->probe_ns = summarise(&rig->probe_cost, 0).p50;
+	for (unsigned i = 0; i < result->point_count; i++)
+		conclude_point(&result->points[i], &rig->points[i], result->probe_ns);
+	if (result->points[0].probed)
+		result->events = probes_events(rig->probes);
+	else if (rig->probes)
+		result->why = "flushes here interrupt no CPU, or fire no event";
+}
+
+static long run_rounds(struct rig *rig, struct calibration *result,
+		       void (*progress)(unsigned done, unsigned total))
+{
+	long error = os_pin_thread(rig->cpus.id[0]);
+
+	for (unsigned round = 0; !error && round < ROUNDS; round++) {
+		if (progress)
+			progress(round, ROUNDS);
+		error = time_points(rig, result);
+		if (!error && rig->probes)
+			error = probe_points(rig, result);
+	}
+	os_unpin_thread(&rig->cpus);
+	if (!error)
+		conclude(rig, result);
+	return error;
+}
+
+int calibrate(struct calibration *result, void (*progress)(unsigned done, unsigned total))
+{
+	struct rig *rig = calloc(1, sizeof(*rig));
+	long error = rig ? os_allowed_cpus(&rig->cpus) : -ENOMEM;
+
+	if (!error && rig->cpus.count < 2) {
+		os_log("a shootdown takes two CPUs, and this process may use only one");
+		free(rig);
+		return -1;
+	}
+	if (!error) {
+		*result = (struct calibration){ .cpus = rig->cpus.count };
+		plan_points(result);
+		rig->spinners = os_spinners_start(rig->cpus.id + 1, result->cpus - 1);
+		error = rig->spinners ? 0 : -errno;
+	}
+	if (!error) {
+		rig->probes = probes_load(&result->why);
+		error = run_rounds(rig, result, progress);
+		probes_free(rig->probes);
+		os_spinners_stop(rig->spinners);
+	}
+	if (error)
+		os_log("cannot calibrate: %s", strerror((int)-error));
+	free(rig);
+	return error ? -1 : 0;
+}

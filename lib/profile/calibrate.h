@@ -1,0 +1,44 @@
+/* SPDX-License-Identifier: MIT */
+/* Measures what a real shootdown costs on this machine. All times are in nanoseconds. */
+#ifndef ECOTLB_PROFILE_CALIBRATE_H
+#define ECOTLB_PROFILE_CALIBRATE_H
+
+#include "base.h"
+#include "samples.h"
+
+#include <jansson.h>
+
+#define CALIBRATION_MAX_POINTS 64
+
+struct calibration_point {
+	unsigned pages;
+	unsigned targets;
+	unsigned samples;
+	struct spread munmap;	    /* with the targets busy, and no probe attached */
+	struct spread munmap_alone; /* with them asleep */
+	double interrupts;	    /* per munmap, from /proc/interrupts; negative if unavailable */
+
+	/* From the probes. Without them `shootdown` is munmap less the median of munmap_alone. */
+	bool probed;
+	struct spread delivery;
+	struct spread handler;
+	struct spread shootdown;
+};
+
+struct calibration {
+	const char *events; /* the tracepoints used, or NULL */
+	const char *why;    /* if NULL, why not */
+	double probe_ns;
+	unsigned cpus;
+	unsigned point_count;
+	struct calibration_point
+		points[CALIBRATION_MAX_POINTS]; /* the first: one page, one target */
+};
+
+/* Returns 0, or -1 after logging the cause. `progress` may be NULL. */
+int calibrate(struct calibration *result, void (*progress)(unsigned done, unsigned total));
+
+/* The machine file of docs/calibrate.md. */
+json_t *calibration_to_json(const struct calibration *calibration);
+
+#endif

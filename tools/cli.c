@@ -1,0 +1,82 @@
+/* SPDX-License-Identifier: MIT */
+#include "cli.h"
+
+#include "os/output.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+static bool progress_shown;
+
+int cli_next_option(int argc, char **argv, const char *letters, const struct option *options)
+{
+	const char *word = argv[optind];
+	char known[32];
+	int option;
+
+	snprintf(known, sizeof(known), "+:h%s", letters);
+	option = getopt_long(argc, argv, known, options, NULL);
+	if (option == ':')
+		cli_exit(EXIT_USAGE, "%s: %s needs a value", argv[0], word);
+	if (option == '?' && optopt && !strncmp(word, "--", 2))
+		cli_exit(EXIT_USAGE, "%s: %.*s takes no value", argv[0], (int)strcspn(word, "="),
+			 word);
+	if (option == '?')
+		cli_exit(EXIT_USAGE, "%s: unknown option '%s'; see 'ecotlb %s --help'", argv[0],
+			 word, argv[0]);
+	return option;
+}
+
+void cli_no_more_arguments(int argc, char **argv)
+{
+	if (optind < argc)
+		cli_exit(EXIT_USAGE, "%s: unexpected argument '%s'", argv[0], argv[optind]);
+}
+
+uint64_t cli_value(const char *option, const struct unit_rule *rule)
+{
+	uint64_t value = 0;
+	int error = unit_parse(rule, optarg, &value);
+
+	if (error)
+		cli_exit(EXIT_USAGE, "%s: '%.64s' %s", option, optarg,
+			 unit_complaint(rule, error).text);
+	return value;
+}
+
+static void exit_unless_written(const char *path, int error)
+{
+	if (error)
+		cli_exit(EXIT_FAILURE, "cannot write '%s': %s", path, strerror(-error));
+}
+
+void cli_check_output(const char *path)
+{
+	exit_unless_written(path, os_check_output(path));
+}
+
+void cli_write_json(const char *path, json_t *json)
+{
+	char *text = json_dumps(json, JSON_INDENT(2) | JSON_REAL_PRECISION(9)), *line = NULL;
+
+	if (!text || asprintf(&line, "%s\n", text) < 0)
+		cli_exit(EXIT_FAILURE, "out of memory");
+	exit_unless_written(path, os_write_output(path, line));
+	free(line);
+	free(text);
+	json_decref(json);
+}
+
+void cli_progress(const char *what, uint64_t done, uint64_t total)
+{
+	progress_shown = isatty(STDERR_FILENO);
+	if (progress_shown)
+		fprintf(stderr, "\r\033[K%s: %" PRIu64 "%%\r", what, 100 * done / total);
+}
+
+void cli_progress_end(void)
+{
+	if (progress_shown)
+		fputs("\033[K", stderr);
+	progress_shown = false;
+}
