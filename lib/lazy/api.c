@@ -130,7 +130,7 @@ int ecotlb_lazy_stats(struct ecotlb_lazy_stats *user)
 	if (lazy) {
 		if (!lazy_lock(lazy, PATIENCE_ENDLESS))
 			return api_result(-EDEADLK);
-		stats.held_bytes = lazy->held.bytes + lazy->pending.bytes;
+		stats.held_bytes = held_bytes(lazy) + lazy->pending.bytes;
 		stats.peak_held_bytes = lazy->peak;
 		stats.pending_bytes = lazy->pending.bytes;
 		stats.stalled_readers = readers_stalled(lazy);

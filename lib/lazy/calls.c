@@ -27,6 +27,7 @@ static int settle_locked(struct lazy *lazy, uintptr_t start, uintptr_t end, enum
 {
 	bool any = false, held = false;
 
+	release_await(lazy);
 	for (struct range *range = table_first(lazy, start, end); range;
 	     range = table_first(lazy, range->end, end)) {
 		if (range->state == RANGE_PENDING)
@@ -104,23 +105,14 @@ static void track(struct lazy *lazy, uintptr_t start, size_t length, enum lazy_f
 		  const struct likeness *likeness)
 {
 	uintptr_t end = end_of(lazy, start, length);
-	struct range *range = NULL;
 
 	if (!lazy_lock(lazy, patience_for(lazy, PATIENCE_SHORT))) {
 		lazy_leave_note(lazy, start, end, FATE_UNKNOWN);
 		lazy->other_mappings++;
 		return;
 	}
-	/* A record here is of a range that was unmapped behind our back. */
-	table_lower(lazy, start, end, FATE_UNKNOWN);
-	if (fate != FATE_UNKNOWN)
-		range = table_add(lazy, start, end);
-	if (range) {
-		range->fate = fate;
-		range->likeness = *likeness;
-	} else {
+	if (!table_track(lazy, start, end, fate, likeness))
 		lazy->other_mappings++;
-	}
 	release_excess(lazy);
 	lazy_unlock(lazy);
 }
@@ -132,7 +124,7 @@ static uintptr_t revive(struct lazy *lazy, size_t length, const struct likeness 
 
 	if (!lazy_lock(lazy, PATIENCE_SHORT))
 		return 0;
-	/* Asked under the lock, so that a pin made before the range was freed is seen. */
+	/* Asked again under the lock, so that a pin made before the range was freed is seen. */
 	range = is_file(likeness) || anon_may_reuse() ? pool_revive(lazy, length, likeness) : NULL;
 	start = range ? range->start : 0;
 	lazy_unlock(lazy);
@@ -141,6 +133,19 @@ static uintptr_t revive(struct lazy *lazy, size_t length, const struct likeness 
 	if (!is_file(likeness))
 		anon_zero((char *)start, length, lazy->page_size);
 	lazy_count(COUNT_REUSED, 1);
+	return start;
+}
+
+/* Serves a plain mapping with no system call of its own, or returns 0. */
+static uintptr_t serve(struct lazy *lazy, size_t length, const struct likeness *likeness)
+{
+	uintptr_t start;
+
+	if (lazy->reuse && (is_file(likeness) || anon_may_reuse()))
+		return revive(lazy, length, likeness);
+	start = is_file(likeness) ? 0 : fresh_map(lazy, length, likeness);
+	if (start)
+		lazy_count(COUNT_MAPPED, 1);
 	return start;
 }
 
@@ -170,7 +175,7 @@ long lazy_mmap(uintptr_t address, size_t length, int prot, int flags, int fd, lo
 	}
 	fate = flags & MAP_ANONYMOUS ? anon_classify(prot, flags, &likeness)
 				     : file_classify(prot, flags, fd, offset, &likeness);
-	fate = worse_fate(fate, lazy->reuse ? best : worse_fate(best, FATE_BATCH));
+	fate = worse_fate(fate, best);
 
 	if (address || (flags & (MAP_FIXED | MAP_FIXED_NOREPLACE))) {
 		result = make_way(lazy, address, length, flags, fate == FATE_UNKNOWN);
@@ -179,9 +184,11 @@ long lazy_mmap(uintptr_t address, size_t length, int prot, int flags, int fd, lo
 		/* The place may mean something to the program, so nobody else gets it from us. */
 		fate = worse_fate(fate, FATE_BATCH);
 	} else if (fate == FATE_REUSE) {
-		result = (long)revive(lazy, end_of(lazy, 0, length), &likeness);
+		result = (long)serve(lazy, end_of(lazy, 0, length), &likeness);
 		if (result)
 			return result;
+		if (!lazy->reuse)
+			fate = FATE_BATCH;
 	}
 
 	lazy_count(COUNT_MAPPED, 1);
@@ -189,7 +196,7 @@ long lazy_mmap(uintptr_t address, size_t length, int prot, int flags, int fd, lo
 	if (os_failed(result))
 		return result;
 	/* Another thread may have put another file behind the descriptor. */
-	if (fate < FATE_PROMPT && is_file(&likeness) && !file_is_still(fd, &likeness))
+	if (fate == FATE_REUSE && is_file(&likeness) && !file_is_still(fd, &likeness))
 		fate = FATE_PROMPT;
 	track(lazy, (uintptr_t)result, length, fate, &likeness);
 	return result;
@@ -286,7 +293,7 @@ long lazy_munmap(uintptr_t address, size_t length, bool sync)
 		if (likely(!reason)) {
 			bool limited = lazy->joined && headroom_objection(lazy) == PASS_LIMIT;
 
-			lazy_unlock(lazy);
+			release_when_due(lazy);
 			if (unlikely(limited))
 				headroom_recount(lazy);
 			lazy_count(COUNT_DEFERRED, 1);

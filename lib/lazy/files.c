@@ -152,7 +152,7 @@ void lazy_saw_file_lock(int fd)
 	if (!is_marked(&likeness)) {
 		locked[lock_bit(&likeness) / 64] |= (uint64_t)1 << (lock_bit(&likeness) % 64);
 		if (have_lock)
-			release_all(lazy, &(struct filter){ .files_only = true });
+			release_all(lazy, &(struct filter){ 0 });
 	}
 	if (have_lock)
 		lazy_unlock(lazy);

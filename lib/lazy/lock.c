@@ -91,24 +91,44 @@ void gate_exit(struct lazy *lazy, uint64_t signals)
 	os_restore_signals(signals);
 }
 
+static void hold_again(struct lazy *lazy, const struct note *note)
+{
+	struct range *range = table_add(lazy, note->start, note->end);
+
+	if (range) {
+		range->fate = note->fate;
+		pool_hold(lazy, range);
+	}
+}
+
+void gate_read_notes(struct lazy *lazy)
+{
+	uint32_t count = atomic_load(&lazy->note_count);
+
+	for (const struct note *note = lazy->notes; note < lazy->notes + count; note++) {
+		if (note->kept)
+			hold_again(lazy, note);
+		else
+			table_lower(lazy, note->start, note->end, note->fate);
+	}
+	if (count)
+		atomic_store(&lazy->note_count, 0);
+}
+
 uint64_t gate_enter(struct lazy *lazy)
 {
 	uint64_t signals = gate_lock(lazy);
-	uint32_t count = atomic_load(&lazy->note_count);
 
-	for (uint32_t i = 0; i < count; i++)
-		table_lower(lazy, lazy->notes[i].start, lazy->notes[i].end, lazy->notes[i].fate);
-	if (count)
-		atomic_store(&lazy->note_count, 0);
+	gate_read_notes(lazy);
 	return signals;
 }
 
-static void add_note(struct lazy *lazy, struct note note)
+void gate_add_note(struct lazy *lazy, struct note note)
 {
 	uint32_t count = atomic_load(&lazy->note_count);
 	struct note *last = &lazy->notes[count ? count - 1 : 0];
 
-	if (count && last->start == note.start && last->end == note.end) {
+	if (count && !last->kept && last->start == note.start && last->end == note.end) {
 		last->fate = worse_fate(last->fate, note.fate);
 	} else if (count < MAX_NOTES) {
 		lazy->notes[count] = note;
@@ -125,7 +145,7 @@ void lazy_leave_note(struct lazy *lazy, uintptr_t start, uintptr_t end, enum laz
 {
 	uint64_t signals = gate_lock(lazy);
 
-	add_note(lazy, (struct note){ start, end, fate });
+	gate_add_note(lazy, (struct note){ start, end, fate, false });
 	gate_exit(lazy, signals);
 }
 
@@ -153,7 +173,7 @@ bool lazy_lock(struct lazy *lazy, enum patience patience)
 		step_out();
 		return false;
 	}
-	/* Pairs with add_note(): a call that has returned is in the table before ours is. */
+	/* Pairs with gate_add_note(): a call that has returned is in the table before ours is. */
 	if (unlikely(atomic_load(&lazy->note_count)))
 		gate_exit(lazy, gate_enter(lazy));
 	return true;
@@ -162,6 +182,14 @@ bool lazy_lock(struct lazy *lazy, enum patience patience)
 void lazy_unlock(struct lazy *lazy)
 {
 	unlock_word(&lazy->lock);
+	step_out();
+}
+
+void gate_finish_unlocked(struct lazy *lazy, uint64_t signals, void (*fn)(struct lazy *lazy))
+{
+	unlock_word(&lazy->lock);
+	fn(lazy);
+	gate_exit(lazy, signals);
 	step_out();
 }
 

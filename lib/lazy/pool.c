@@ -42,7 +42,7 @@ static void offer_for_reuse(struct lazy *lazy, struct range *range)
 	*range->peer_from = range;
 }
 
-void pool_bar_reuse(struct range *range)
+static void withdraw(struct range *range)
 {
 	if (!range->peer_from)
 		return;
@@ -50,6 +50,13 @@ void pool_bar_reuse(struct range *range)
 	if (range->peer)
 		range->peer->peer_from = range->peer_from;
 	range->peer_from = NULL;
+}
+
+void pool_bar_reuse(struct lazy *lazy, struct range *range)
+{
+	withdraw(range);
+	if (unlikely(range == lazy->fresh))
+		lazy->fresh = NULL;
 }
 
 void pool_move(struct lazy *lazy, struct range *range, enum range_state state)
@@ -60,7 +67,7 @@ void pool_move(struct lazy *lazy, struct range *range, enum range_state state)
 		queue_remove(queue, range);
 		queue->bytes -= range_length(range);
 	}
-	pool_bar_reuse(range);
+	pool_bar_reuse(lazy, range);
 	lazy->lent -= range->lent;
 	range->lent = 0;
 
@@ -103,6 +110,7 @@ struct range *pool_revive(struct lazy *lazy, size_t length, const struct likenes
 	if (!range || (lent && lazy->lent + lent > lazy->hold / 2))
 		return NULL;
 	pool_move(lazy, range, RANGE_LIVE);
+	lazy->reuse_tick = lazy->tick + RELEASE_AGE;
 	range->revived = true;
 	range->lent = lent;
 	lazy->lent += lent;
@@ -113,7 +121,7 @@ void pool_split(struct lazy *lazy, struct range *first, struct range *second)
 {
 	struct queue *queue = queue_of(lazy, first);
 
-	pool_bar_reuse(first);
+	withdraw(first);
 	if (is_file(&first->likeness))
 		first->fate = worse_fate(first->fate, FATE_BATCH);
 	second->likeness = first->likeness;

@@ -102,7 +102,7 @@ int lazy_stop(void)
 	if (!lazy->joined)
 		lazy->running = false;
 	if (have_lock) {
-		release_excess(lazy);
+		release_all(lazy, &(struct filter){ 0 });
 		lazy_unlock(lazy);
 	}
 	if (lazy->running)

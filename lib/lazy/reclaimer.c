@@ -39,11 +39,11 @@ static bool tick(struct lazy *lazy, uint32_t ticks)
 	lazy->tick += ticks;
 	waiting = readers_watch(lazy, &stalled);
 	release_excess(lazy);
-	while (release_batch(lazy, &old)) {
-		lazy_unlock(lazy);
+	while (release_unlocked(lazy, &old)) {
 		if (!lazy_lock(lazy, PATIENCE_LONG))
 			return false;
 	}
+	release_await(lazy);
 	asleep = lazy->asleep = !lazy->held.count && !waiting && !lazy->busy;
 	lazy->busy = false;
 	lazy_unlock(lazy);

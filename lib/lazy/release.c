@@ -5,26 +5,37 @@
 /* Bounds how long one batch keeps other threads from their mappings. */
 #define BATCH_BYTES (16 * MIB)
 
+/* Small batches are cheapest, as their pages are still in cache. But reuse needs a deep pool. */
+#define DUE_RANGES 128
+#define DUE_RANGES_WITH_REUSE (MAX_HELD - BATCH_RANGES)
+
 static bool selects(struct lazy *lazy, const struct filter *filter, const struct range *range)
 {
 	return (!filter->end || (range->start < filter->end && range->end > filter->start)) &&
-	       lazy->tick - range->tick >= filter->min_age && range->fate >= filter->min_fate &&
-	       (!filter->files_only || is_file(&range->likeness));
+	       lazy->tick - range->tick >= filter->min_age && range->fate >= filter->min_fate;
 }
 
-static unsigned collect(struct lazy *lazy, const struct filter *filter, unsigned most)
+static struct range *next_selected(struct lazy *lazy, const struct filter *filter,
+				   struct range *range)
+{
+	while (range && !selects(lazy, filter, range))
+		range = range->newer;
+	return range;
+}
+
+static unsigned collect(struct lazy *lazy, const struct filter *filter)
 {
 	uint64_t bytes = 0;
 	unsigned count = 0;
 
-	for (struct range *range = lazy->held.oldest; range && count < most; range = range->newer) {
-		if (!selects(lazy, filter, range))
-			continue;
-		bytes += range_length(range);
-		if (count && bytes > BATCH_BYTES)
+	for (struct range *range = next_selected(lazy, filter, lazy->held.oldest);
+	     range && count < BATCH_RANGES; range = next_selected(lazy, filter, range->newer)) {
+		if (count && bytes + range_length(range) > BATCH_BYTES)
 			break;
+		bytes += range_length(range);
 		lazy->batch[count++] = range;
 	}
+	lazy->releasing = bytes;
 	return count;
 }
 
@@ -46,75 +57,100 @@ static void sort_by_address(struct range **ranges, unsigned count)
 	}
 }
 
-/* Returns the number of runs of neighbours. `plain` is cleared if any is of an unusual kind. */
-static unsigned merge(struct lazy *lazy, unsigned count, bool *plain)
+/* Moves a batch out of the table and into runs of neighbours. */
+static void take_batch(struct lazy *lazy, const struct filter *filter)
 {
-	unsigned runs = 0;
-
-	for (unsigned i = 0; i < count; i++) {
-		const struct range *range = lazy->batch[i];
-
-		if (!i || lazy->batch[i - 1]->end != range->start)
-			lazy->runs[runs++] = (struct iovec){ (void *)range->start, 0 };
-		lazy->runs[runs - 1].iov_len += range_length(range);
-		if (range->fate == FATE_PROMPT)
-			*plain = false;
-	}
-	return runs;
-}
-
-static unsigned unmap_batch(struct lazy *lazy, unsigned count)
-{
-	unsigned runs, next = 0, released = 0;
-	bool plain = true;
+	unsigned count = collect(lazy, filter);
+	uintptr_t end = 0;
 
 	sort_by_address(lazy->batch, count);
-	runs = merge(lazy, count, &plain);
-	/* Each munmap flushes unless its range is already empty. */
-	if (runs > 1 && plain)
-		os_discard_ranges(lazy->runs, runs);
+	lazy->run_count = 0;
+	lazy->plain = true;
+	for (unsigned i = 0; i < count; i++) {
+		struct range *range = lazy->batch[i];
 
-	for (const struct iovec *run = lazy->runs; run < lazy->runs + runs; run++) {
-		uintptr_t end = (uintptr_t)run->iov_base + run->iov_len;
-		long error = os_syscall(SYS_munmap, run->iov_base, run->iov_len);
-
-		for (; next < count && lazy->batch[next]->end <= end; next++) {
-			if (error) {
-				/* To the back of the queue, for the reclaimer to try again. */
-				pool_move(lazy, lazy->batch[next], RANGE_HELD);
-			} else {
-				table_remove(lazy, lazy->batch[next]);
-				released++;
-			}
-		}
+		if (!i || range->start != end)
+			lazy->runs[lazy->run_count++] = (struct iovec){ (void *)range->start, 0 };
+		lazy->runs[lazy->run_count - 1].iov_len += range_length(range);
+		lazy->plain &= range->fate != FATE_PROMPT;
+		end = range->end;
+		table_remove(lazy, range);
 	}
-	return released;
 }
 
-unsigned release_batch(struct lazy *lazy, const struct filter *filter)
+/* Needs only the gate. */
+static void unmap_runs(struct lazy *lazy)
 {
-	unsigned released;
-	uint64_t signals;
+	/* Each munmap flushes unless its range is already empty. */
+	if (lazy->run_count > 1 && lazy->plain)
+		os_discard_ranges(lazy->runs, lazy->run_count);
+	for (const struct iovec *run = lazy->runs; run < lazy->runs + lazy->run_count; run++) {
+		uintptr_t start = (uintptr_t)run->iov_base;
 
-	if (!collect(lazy, filter, 1))
-		return 0;
-	signals = gate_enter(lazy);
-	released = unmap_batch(lazy, collect(lazy, filter, BATCH_RANGES));
-	gate_exit(lazy, signals);
-	if (released)
+		if (os_syscall(SYS_munmap, start, run->iov_len))
+			gate_add_note(lazy, (struct note){ start, start + run->iov_len, FATE_BATCH,
+							   true });
+	}
+	if (lazy->note_count < lazy->run_count)
 		lazy_count(COUNT_BATCHES, 1);
-	return released;
+	lazy->releasing = 0; /* pairs with release_await(), and follows the notes */
+}
+
+void release_await(struct lazy *lazy)
+{
+	/* In this order: a release that has ended since we locked may have left notes. */
+	if (unlikely(lazy->releasing || lazy->note_count))
+		gate_exit(lazy, gate_enter(lazy));
+}
+
+/* Returns whether it released anything. */
+static bool release_batch(struct lazy *lazy, const struct filter *filter)
+{
+	uint64_t signals, before;
+
+	if (!next_selected(lazy, filter, lazy->held.oldest))
+		return false;
+	signals = gate_enter(lazy);
+	before = lazy->held.bytes;
+	take_batch(lazy, filter);
+	unmap_runs(lazy);
+	gate_read_notes(lazy);
+	gate_exit(lazy, signals);
+	return lazy->held.bytes < before;
 }
 
 void release_all(struct lazy *lazy, const struct filter *filter)
 {
+	release_await(lazy);
 	while (release_batch(lazy, filter))
 		;
 }
 
+bool release_unlocked(struct lazy *lazy, const struct filter *filter)
+{
+	uint64_t signals;
+
+	if (!next_selected(lazy, filter, lazy->held.oldest))
+		return false;
+	signals = gate_enter(lazy);
+	take_batch(lazy, filter);
+	gate_finish_unlocked(lazy, signals, unmap_runs);
+	return true;
+}
+
+void release_when_due(struct lazy *lazy)
+{
+	static const struct filter any;
+	unsigned due =
+		lazy->reuse_tick - lazy->tick <= RELEASE_AGE ? DUE_RANGES_WITH_REUSE : DUE_RANGES;
+
+	if (likely(lazy->held.count < due) || lazy->releasing || !release_unlocked(lazy, &any))
+		lazy_unlock(lazy);
+}
+
 static bool over_limit(struct lazy *lazy)
 {
-	return lazy->held.count > MAX_HELD || lazy->held.bytes + lazy->lent > lazy->hold ||
+	return lazy->held.count > MAX_HELD || held_bytes(lazy) + lazy->lent > lazy->hold ||
 	       headroom_objection(lazy);
 }
 
@@ -129,7 +165,7 @@ void release_excess(struct lazy *lazy)
 	}
 	while (lazy->held.count && unlikely(over_limit(lazy)) && release_batch(lazy, &any))
 		;
-	bytes = lazy->held.bytes + lazy->pending.bytes;
+	bytes = held_bytes(lazy) + lazy->pending.bytes;
 	if (unlikely(bytes > lazy->peak)) {
 		lazy_count(COUNT_PEAK_HELD, bytes - lazy->peak);
 		lazy->peak = bytes;

@@ -7,8 +7,9 @@
  *     ^                (skipped with no reader)     |
  *     +---------------------- mmap -----------------+
  *
- * One lock guards it all, and is held across a release: the kernel's own address-space lock would
- * stop the other threads' calls for that time anyway, and no range is ever half released.
+ * One lock guards it all. A release also takes the gate, drops its ranges from the table, and may
+ * then unlock for its system calls. So whoever needs an address to be what the table says waits at
+ * the gate first; a plain mmap and a deferred munmap need not.
  * Lock order: lock, then gate. Functions that take a `struct lazy *` need the lock unless they say
  * otherwise.
  */
@@ -76,6 +77,7 @@ struct note {
 	uintptr_t start;
 	uintptr_t end;
 	enum lazy_fate fate;
+	bool kept; /* the kernel refused to release it, so it is held again */
 };
 
 /* Zero is its initial state, and a forked child finds it zero again. */
@@ -87,6 +89,7 @@ struct lazy {
 	_Atomic uint32_t forks; /* in progress */
 	_Atomic uint32_t joined;
 	_Atomic uint32_t note_count;
+	_Atomic uint64_t releasing; /* bytes that have left the table but not yet the process */
 	size_t page_size;
 
 	alignas(CACHE_LINE) _Atomic uint32_t lock;
@@ -96,6 +99,8 @@ struct lazy {
 	bool owes_release;
 	struct queue held;
 	uint64_t lent;
+	uint32_t reuse_tick; /* until then, reuse is taken to be going on */
+	struct range *fresh; /* held, and never touched */
 
 	struct queue pending;
 	uint64_t hold;
@@ -117,11 +122,14 @@ struct lazy {
 
 	struct readers *readers;
 
-	_Atomic uint32_t gate; /* guards notes[] and the system calls of a release */
+	_Atomic uint32_t
+		gate; /* guards notes[], batch[], runs[] and the system calls of a release */
 	struct note notes[MAX_NOTES];
 
 	struct range *batch[BATCH_RANGES];
 	struct iovec runs[BATCH_RANGES];
+	unsigned run_count;
+	bool plain; /* no run is of a kind that MADV_DONTNEED could upset */
 
 	struct range *buckets[POOL_BUCKETS];
 	struct range *hints[TABLE_HINTS];
@@ -131,6 +139,11 @@ struct lazy {
 static inline size_t range_length(const struct range *range)
 {
 	return range->end - range->start;
+}
+
+static inline uint64_t held_bytes(const struct lazy *lazy)
+{
+	return lazy->held.bytes + lazy->releasing;
 }
 
 static inline bool is_file(const struct likeness *likeness)
@@ -174,12 +187,19 @@ void lazy_leave_note(struct lazy *lazy, uintptr_t start, uintptr_t end, enum laz
 /* Blocks signals, keeps notes out and reads those left, so records found earlier may be gone. */
 uint64_t gate_enter(struct lazy *lazy);
 void gate_exit(struct lazy *lazy, uint64_t signals);
+/* These two are for use inside the gate. */
+void gate_add_note(struct lazy *lazy, struct note note);
+void gate_read_notes(struct lazy *lazy);
+/* Unlocks, calls `fn` inside the gate, and leaves that too. */
+void gate_finish_unlocked(struct lazy *lazy, uint64_t signals, void (*fn)(struct lazy *lazy));
 
 /* table.c: records by address. They never overlap. */
 
 /* The first record that overlaps [start, end), or NULL. */
 struct range *table_first(struct lazy *lazy, uintptr_t start, uintptr_t end);
-/* These two fail when the records have run out. */
+/* These three fail when the records have run out. The first is for a new mapping. */
+struct range *table_track(struct lazy *lazy, uintptr_t start, uintptr_t end, enum lazy_fate fate,
+			  const struct likeness *likeness);
 struct range *table_add(struct lazy *lazy, uintptr_t start, uintptr_t end);
 bool table_split(struct lazy *lazy, uintptr_t address);
 void table_remove(struct lazy *lazy, struct range *range);
@@ -193,9 +213,14 @@ void pool_move(struct lazy *lazy, struct range *range, enum range_state state);
 /* Takes a live range or a pending one. Follow with release_excess(). */
 void pool_hold(struct lazy *lazy, struct range *range);
 struct range *pool_revive(struct lazy *lazy, size_t length, const struct likeness *likeness);
-void pool_bar_reuse(struct range *range);
+void pool_bar_reuse(struct lazy *lazy, struct range *range);
 /* `second` has just been cut from the end of `first`. */
 void pool_split(struct lazy *lazy, struct range *first, struct range *second);
+
+/* fresh.c */
+
+/* Without the lock: a plain anonymous mapping that was never used, or 0. */
+uintptr_t fresh_map(struct lazy *lazy, size_t length, const struct likeness *likeness);
 
 /* release.c */
 
@@ -205,12 +230,15 @@ struct filter {
 	uintptr_t end;
 	uint32_t min_age;
 	enum lazy_fate min_fate;
-	bool files_only;
 };
 
-/* Releases one batch, oldest first. Returns the number of ranges that went. */
-unsigned release_batch(struct lazy *lazy, const struct filter *filter);
+/* Waits for a release that is going on without the lock. Records found earlier may be gone. */
+void release_await(struct lazy *lazy);
 void release_all(struct lazy *lazy, const struct filter *filter);
+/* Releases one batch, oldest first, having unlocked. False, and still locked, if there is none. */
+bool release_unlocked(struct lazy *lazy, const struct filter *filter);
+/* Unlocks after a free, and releases a batch if the pool has grown enough. */
+void release_when_due(struct lazy *lazy);
 /* Releases what is over a limit or may not linger. */
 void release_excess(struct lazy *lazy);
 

@@ -117,9 +117,24 @@ void table_lower(struct lazy *lazy, uintptr_t start, uintptr_t end, enum lazy_fa
 		start = range->end;
 		if (fate == FATE_UNKNOWN) {
 			table_remove(lazy, range);
-		} else if (fate > range->fate) {
-			range->fate = fate;
-			pool_bar_reuse(range);
+		} else if (fate != FATE_REUSE) {
+			range->fate = worse_fate(range->fate, fate);
+			pool_bar_reuse(lazy, range);
 		}
 	}
+}
+
+struct range *table_track(struct lazy *lazy, uintptr_t start, uintptr_t end, enum lazy_fate fate,
+			  const struct likeness *likeness)
+{
+	struct range *range;
+
+	/* A record here is of a range that was unmapped behind our back. */
+	table_lower(lazy, start, end, FATE_UNKNOWN);
+	range = fate == FATE_UNKNOWN ? NULL : table_add(lazy, start, end);
+	if (range) {
+		range->fate = fate;
+		range->likeness = *likeness;
+	}
+	return range;
 }

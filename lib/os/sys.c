@@ -78,7 +78,7 @@ void os_discard_ranges(const struct iovec *ranges, size_t count)
 	if (!os_feature_allowed(OS_PROCESS_MADVISE))
 		return;
 	result = os_syscall(SYS_process_madvise, PIDFD_SELF_THREAD, ranges, count, MADV_DONTNEED);
-	if (result < 0 && result != -ENOMEM && result != -EINTR)
+	if (result == -EBADF || result == -ENOSYS || result == -EPERM)
 		os_feature_missing(OS_PROCESS_MADVISE);
 }
 
