@@ -95,7 +95,7 @@ struct ecotlb_lazy_stats {
 };
 
 /* Fills in as much as `stats->size` has room for. The counts are of this process alone. */
-ECOTLB_API int ecotlb_lazy_stats(struct ecotlb_lazy_stats *stats);
+ECOTLB_API int ecotlb_lazy_get_stats(struct ecotlb_lazy_stats *stats);
 
 #ifdef __cplusplus
 }

@@ -114,7 +114,7 @@ int ecotlb_leave(void)
 	return api_result(readers_leave());
 }
 
-int ecotlb_lazy_stats(struct ecotlb_lazy_stats *user)
+int ecotlb_lazy_get_stats(struct ecotlb_lazy_stats *user)
 {
 	const struct lazy_counters *counters = lazy_counters;
 	struct ecotlb_lazy_stats stats = {

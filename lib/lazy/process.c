@@ -50,6 +50,8 @@ static struct lazy *prepare(void)
 		return lazy;
 	lazy_state = lazy;
 	lazy->page_size = os_page_size();
+	if (!os_feature_allowed(OS_WIPE_ON_FORK))
+		lazy->owner = os_syscall(SYS_getpid);
 	headroom_init(lazy);
 	files_init();
 	lazy->ready = true; /* pairs with lazy_get() */

@@ -91,6 +91,7 @@ struct lazy {
 	_Atomic uint32_t note_count;
 	_Atomic uint64_t releasing; /* bytes that have left the table but not yet the process */
 	size_t page_size;
+	long owner; /* our pid, where the kernel does not wipe this in a child; else 0 */
 
 	alignas(CACHE_LINE) _Atomic uint32_t lock;
 	uint32_t tick;
@@ -165,7 +166,9 @@ static inline struct lazy *lazy_get(void)
 {
 	struct lazy *lazy = atomic_load(&lazy_state);
 
-	return lazy && atomic_load(&lazy->ready) ? lazy : NULL;
+	if (!lazy || !atomic_load(&lazy->ready))
+		return NULL;
+	return likely(!lazy->owner) || lazy->owner == os_syscall(SYS_getpid) ? lazy : NULL;
 }
 
 /* lock.c */

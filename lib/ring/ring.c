@@ -11,7 +11,7 @@
  *   IDLE   notify() marks the inbox, then excuse_idle() reads the active cores again.
  *          ecotlb_ring_leave() marks itself idle, then reads the inbox.
  *          No state is thus left waiting for an idle core.
- *   INBOX  publish() stores the head, then notify() reads the inbox.
+ *   INBOX  notify() stores the head, then reads the inbox.
  *          drain() empties the inbox, then reads the head.
  *          A mark that notify() found already set thus covers the new state too.
  */
@@ -168,19 +168,41 @@ static bool publish(struct ecotlb_ring *ring, struct core *self, uint64_t positi
 					      memory_order_release);
 	}
 	self->next = position + 1;
-	atomic_store(&self->head, self->next); /* INBOX: pairs with drain() */
 	return true;
+}
+
+/* The only core in a mask, or -1. */
+static int lone_core(struct ecotlb_ring *ring, const uint32_t *mask)
+{
+	int core = -1;
+
+	for (uint32_t i = 0; i < ring->words; i++) {
+		if (mask[i] && (core >= 0 || !is_power_of_two(mask[i])))
+			return -1;
+		if (mask[i])
+			core = (int)i * WORD_CORES + __builtin_ctz(mask[i]);
+	}
+	return core;
 }
 
 static void notify(struct ecotlb_ring *ring, uint32_t poster, const uint32_t *mask)
 {
+	struct core *self = core_at(ring, poster);
 	uint64_t mark = (uint64_t)1 << (poster % INBOX_BITS);
+	int lone = lone_core(ring, mask);
 
+	/* For one target, marking without a look saves a fence: the mark releases the head. */
+	if (lone >= 0) {
+		atomic_store_explicit(&self->head, self->next, memory_order_release);
+		atomic_fetch_or(&core_at(ring, (uint32_t)lone)->inbox, mark);
+		return;
+	}
+	/* INBOX: pairs with drain(). Between sweeps posters then only read, and do not contend. */
+	atomic_store(&self->head, self->next);
 	for (uint32_t i = 0; i < ring->words; i++) {
 		for (uint64_t bits = mask[i]; bits;) {
 			struct core *target = core_at(ring, i * WORD_CORES + pop_bit(&bits));
 
-			/* INBOX: pairs with drain(). Between sweeps this only reads. */
 			if (!(atomic_load(&target->inbox) & mark))
 				atomic_fetch_or(&target->inbox, mark);
 		}
@@ -347,7 +369,7 @@ static int drain(struct ecotlb_ring *ring, uint32_t core, const struct ecotlb_co
 {
 	struct core *self = core_at(ring, core);
 	struct lead *heap = heap_of(ring, self);
-	/* INBOX: pairs with publish() and notify(). */
+	/* INBOX: pairs with notify(). */
 	uint32_t count = gather_leads(ring, core, atomic_exchange(&self->inbox, 0), heap);
 	int swept = 0;
 
