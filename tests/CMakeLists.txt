@@ -1,0 +1,93 @@
+enable_language(CXX)
+find_package(Catch2 REQUIRED)
+set(CMAKE_CXX_STANDARD 17)
+set(CMAKE_CXX_EXTENSIONS OFF)
+# Catch2 takes long to optimise, and the code under test is compiled elsewhere.
+add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O0>)
+set(here ${CMAKE_CURRENT_SOURCE_DIR})
+
+function(check name)
+  add_test(NAME ${name} COMMAND ${ARGN})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 180)
+endfunction()
+
+# Passes only if the command reports this very failure.
+function(check_fails name failure)
+  check(${name} ${ARGN})
+  set_tests_properties(${name} PROPERTIES PASS_REGULAR_EXPRESSION "${failure}")
+endfunction()
+
+# Unit and property tests, and those of the command
+
+add_library(catch STATIC unit/main.cpp)
+target_link_libraries(catch PUBLIC Catch2::Catch2)
+if(Catch2_VERSION VERSION_GREATER_EQUAL 3)
+  target_link_libraries(catch PUBLIC Catch2::Catch2WithMain)
+endif()
+
+add_library(ring-tests OBJECT unit/ring_test.cpp)
+target_link_libraries(ring-tests PUBLIC catch)
+
+add_executable(unit
+  unit/calibrate_test.cpp unit/emulate_test.cpp unit/lazy_test.cpp unit/readers_test.cpp
+  unit/run_test.cpp unit/units_test.cpp)
+target_compile_definitions(unit PRIVATE
+  BUILD_DIR="${PROJECT_BINARY_DIR}" SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_link_libraries(unit PRIVATE ring-tests ecotlb os PkgConfig::jansson)
+add_dependencies(unit product hazards)
+foreach(tag ring units lazy readers cli emulate calibrate-ebpf calibrate-vectors calibrate-timing)
+  check(${tag} unit [${tag}])
+endforeach()
+
+add_executable(oracle oracle.c)
+target_link_libraries(oracle PRIVATE emu)
+check(oracle oracle)
+
+check(demo ${here}/demo.sh $<TARGET_FILE:ecotlb-demo>)
+
+# The ring's three proofs, and each again on a ring where the first core to sweep completes
+
+set(ring_dir ${PROJECT_SOURCE_DIR}/lib/ring)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${ring_dir}/ring.c)
+file(READ ${ring_dir}/ring.c source)
+string(REPLACE "rest = word & ~(uint64_t)cores;" "rest = word >> 32 << 32;" broken "${source}")
+if(broken STREQUAL source)
+  message(FATAL_ERROR "The wait for the last core has moved in ring.c; update tests/CMakeLists.txt")
+endif()
+file(GENERATE OUTPUT ring-no-wait.c CONTENT "${broken}")
+set(ring_no_wait ${CMAKE_CURRENT_BINARY_DIR}/ring-no-wait.c)
+
+add_executable(unit-no-wait ${ring_no_wait} ${ring_dir}/layout.c)
+target_link_libraries(unit-no-wait PRIVATE ring-tests)
+check_fails(ring-no-wait "FAILED:.*complete" unit-no-wait [property])
+
+function(add_torture name)
+  add_executable(${name} ${ARGN} ${ring_dir}/layout.c)
+  target_compile_options(${name} PRIVATE -fsanitize=thread)
+  target_link_options(${name} PRIVATE -fsanitize=thread)
+  target_link_libraries(${name} PRIVATE Threads::Threads)
+endfunction()
+
+get_target_property(lazy_sources lazy SOURCES)
+list(APPEND lazy_sources lazy/api.c os/gate.c)
+list(TRANSFORM lazy_sources PREPEND ${PROJECT_SOURCE_DIR}/lib/)
+
+add_torture(ring-torture torture/ring.c ${ring_dir}/ring.c)
+add_torture(ring-torture-no-wait torture/ring.c ${ring_no_wait})
+add_torture(lazy-torture torture/lazy.c ${lazy_sources} ${ring_dir}/ring.c)
+target_link_libraries(lazy-torture PRIVATE os)
+foreach(name ring-torture lazy-torture)
+  check(${name} ${here}/torture/tsan.sh $<TARGET_FILE:${name}>)
+endforeach()
+check_fails(ring-torture-no-wait "data race|reused before the last sweep"
+  ${here}/torture/tsan.sh $<TARGET_FILE:ring-torture-no-wait>)
+
+check(model ${here}/model/check.sh ${here}/model/ring.pml)
+foreach(fault NO_WAIT NO_GENERATION NO_RECHECK NO_CATCH_UP)
+  string(TOLOWER ${fault} name)
+  string(REPLACE _ - name ${name})
+  check_fails(model-${name} "assertion violated"
+    ${here}/model/check.sh ${here}/model/ring.pml -D${fault})
+endforeach()
+
+add_subdirectory(hazards)

@@ -1,0 +1,35 @@
+/* SPDX-License-Identifier: MIT */
+/* For the tests that are plain C programs. */
+#ifndef ECOTLB_TESTS_CHECK_H
+#define ECOTLB_TESTS_CHECK_H
+
+#include "base.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define EXIT_SKIP 77
+
+#define CHECK(condition) ((condition) ? (void)0 : check_failed(__FILE__, __LINE__, #condition))
+
+_Noreturn static inline void check_failed(const char *file, int line, const char *condition)
+{
+	dprintf(STDERR_FILENO, "%s:%d: failed: %s (errno %d)\n", file, line, condition, errno);
+	_exit(1);
+}
+
+static inline void skip_unless(bool present, const char *what)
+{
+	if (!present) {
+		dprintf(STDERR_FILENO, "skipped: needs %s\n", what);
+		_exit(EXIT_SKIP);
+	}
+}
+
+static inline uint32_t next_random(uint64_t *state)
+{
+	return (uint32_t)(hash_mix(hash_mix(0, ++*state), 0) >> 32);
+}
+
+#endif

@@ -1,0 +1,31 @@
+set(tests_dir ${CMAKE_CURRENT_BINARY_DIR})
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${tests_dir}/plugins)
+
+add_library(plain MODULE plugins/answer.c)
+add_library(strict-malloc MODULE plugins/strict-malloc.c)
+# Like liburing, it has no start-up code.
+add_library(uring-standin SHARED plugins/answer.c)
+target_link_options(uring-standin PRIVATE -nostdlib)
+add_library(ring-user MODULE plugins/answer.c)
+target_link_libraries(ring-user PRIVATE -Wl,--no-as-needed uring-standin)
+
+find_library(JEMALLOC NAMES libjemalloc.so.2)
+find_library(MIMALLOC NAMES libmimalloc.so.3 libmimalloc.so.2)
+
+set(cases addresses.c files.c limits.c reclaimer.c reentry.c reuse.c)
+add_executable(hazards main.c helpers.c ${cases} ${PROJECT_SOURCE_DIR}/lib/preload/gate.c)
+target_compile_definitions(hazards PRIVATE
+  ECOTLB_COMMAND="$<TARGET_FILE:ecotlb-command>" TESTS_DIR="${tests_dir}"
+  JEMALLOC="$<$<BOOL:${JEMALLOC}>:${JEMALLOC}>" MIMALLOC="$<$<BOOL:${MIMALLOC}>:${MIMALLOC}>")
+target_link_libraries(hazards PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+set_target_properties(hazards PROPERTIES BUILD_RPATH "$ORIGIN/plugins")
+add_dependencies(hazards product plain strict-malloc ring-user)
+
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${cases})
+foreach(file ${cases})
+  file(STRINGS ${file} lines REGEX "^HAZARD\\(")
+  foreach(line ${lines})
+    string(REGEX MATCH "[a-z0-9_]+" name ${line})
+    check(hazard/${name} hazards ${name})
+  endforeach()
+endforeach()

@@ -1,0 +1,163 @@
+/* SPDX-License-Identifier: MIT */
+/* The program must not be able to tell that there is one more thread. */
+#include "hazard.h"
+
+#include <dirent.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <threads.h>
+
+static void *defer_one(void *unused)
+{
+	unmap_deferred(map(page), page);
+	return unused;
+}
+
+HAZARD(one_thread_stays_one, ALONE)
+{
+	churn(100);
+	unmap_promptly(map(page), page);
+	CHECK(count_threads() == 1);
+}
+
+static int defer_one_in_c11(void *unused)
+{
+	defer_one(unused);
+	return 7;
+}
+
+HAZARD(alone_again_after_threads_end, ALONE)
+{
+	int result = 0;
+	thrd_t thread;
+
+	for (int i = 0; i < 20; i++) {
+		pthread_join(start_thread(defer_one, NULL), NULL);
+		unmap_promptly(map(page), page);
+	}
+	CHECK(thrd_create(&thread, defer_one_in_c11, NULL) == thrd_success);
+	CHECK(thrd_join(thread, &result) == thrd_success && result == 7);
+
+	/* The kernel itself counts a thread for a moment after it is joined. */
+	CHECK_EVENTUALLY(count_threads() == 1);
+	result = unshare(CLONE_NEWUSER);
+	CHECK(!result || errno != EINVAL);
+	skip_unless(!result, "user namespaces");
+}
+
+static void *outlive_main(void *unused)
+{
+	sleep_ms(20);
+	churn(100);
+	return unused;
+}
+
+HAZARD(process_ends_with_its_last_thread, ALONE)
+{
+	start_thread(outlive_main, NULL);
+	start_thread(outlive_main, NULL);
+	defer_one(NULL);
+	pthread_exit(NULL);
+}
+
+static long status_of(int tid, const char *field, int base)
+{
+	char path[64], text[4096] = "", *at;
+	int fd;
+
+	snprintf(path, sizeof(path), "/proc/self/task/%d/status", tid);
+	fd = open(path, O_RDONLY);
+	CHECK(read(fd, text, sizeof(text) - 1) > 0 && !close(fd));
+	at = strstr(text, field);
+	return at ? (long)strtoull(at + strlen(field), NULL, base) : -1;
+}
+
+/* Returns 0 if there is none. */
+static int find_reclaimer(void)
+{
+	DIR *tasks = opendir("/proc/self/task");
+	int found = 0;
+
+	CHECK(tasks);
+	for (struct dirent *entry; (entry = readdir(tasks));) {
+		int tid = (int)strtol(entry->d_name, NULL, 10);
+
+		if (tid && status_of(tid, "Name:\tecotlb-reclai", 10) >= 0)
+			found = tid;
+	}
+	closedir(tasks);
+	return found;
+}
+
+static int reclaimer(void)
+{
+	CHECK_EVENTUALLY(!lazy || find_reclaimer());
+	return find_reclaimer();
+}
+
+HAZARD(reclaimer_takes_no_signal, ALONE)
+{
+	sigset_t set;
+	int signal;
+
+	/* Blocked only once the reclaimer exists, so it cannot merely inherit this. */
+	pthread_join(start_thread(defer_one, NULL), NULL);
+	start_idle_thread();
+	for (signal = 1; reclaimer() && signal <= SIGRTMAX; signal++)
+		CHECK((status_of(reclaimer(), "SigBlk:", 16) >> (signal - 1) & 1) ||
+		      signal == SIGKILL || signal == SIGSTOP ||
+		      (signal > SIGSYS && signal < SIGRTMIN));
+	/* The caller's own mask is as it was, and libc's broadcast still gets through. */
+	CHECK(!pthread_sigmask(SIG_BLOCK, NULL, &set) && !sigismember(&set, SIGTERM));
+	CHECK(!setgid(getgid()));
+}
+
+HAZARD(library_keeps_no_descriptor, ALONE | SHORT_EPOCH)
+{
+	char *memory;
+
+	for (int fd = 3; fd < 1024; fd++)
+		close(fd);
+	start_idle_thread();
+	churn(3000);
+	for (int fd = 3; fd < 1024; fd++)
+		CHECK(close(fd) == -1);
+	memory = map(page);
+	CHECK(!munmap(memory, page));
+	CHECK_EVENTUALLY(!is_mapped(memory));
+}
+
+HAZARD(reclaimer_is_not_real_time, ALONE)
+{
+	skip_unless(!sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ 1 }),
+		    "real-time priority");
+	start_idle_thread();
+	CHECK(!lazy || sched_getscheduler(reclaimer()) == SCHED_OTHER);
+}
+
+static bool reclaimer_slept_for_50_ms(void)
+{
+	long before = status_of(reclaimer(), "\nvoluntary_ctxt_switches:", 10);
+
+	sleep_ms(50);
+	return before == status_of(reclaimer(), "\nvoluntary_ctxt_switches:", 10);
+}
+
+HAZARD(reclaimer_sleeps_when_idle, SHORT_EPOCH)
+{
+	churn(1000);
+	for (int tries = 0; lazy && !reclaimer_slept_for_50_ms(); tries++)
+		CHECK(tries < 100);
+}
+
+HAZARD(reclaimer_gives_way_under_a_thread_limit, ALONE)
+{
+	/* The limit does not bind root, and in a namespace it counts only this process. */
+	skip_unless((geteuid() || !setuid(65534)) && !unshare(CLONE_NEWUSER), "user namespaces");
+	CHECK(!setrlimit(RLIMIT_NPROC, &(struct rlimit){ 3, 3 }));
+	start_idle_thread();
+	start_idle_thread();
+	churn(10);
+	CHECK(count_threads() == 3);
+}

@@ -1,0 +1,334 @@
+/* SPDX-License-Identifier: MIT */
+/* A reused anonymous range must be as good as new, and its old pages of no concern to anyone. */
+#include "hazard.h"
+
+#include <dlfcn.h>
+#include <linux/mempolicy.h>
+#include <linux/userfaultfd.h>
+#include <sys/ioctl.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/uio.h>
+
+#define ADVICE_GUARD_INSTALL 102
+
+/* What the kernel says of the mapping at an address, less its place and its use of memory. */
+static void describe(const char *address, char text[512])
+{
+	FILE *smaps = fopen("/proc/self/smaps", "re");
+	char line[256], protection[8], *guard;
+	bool inside = false;
+	uintptr_t start, end;
+	int policy = 0;
+
+	CHECK(smaps);
+	syscall(SYS_get_mempolicy, &policy, NULL, 0L, address, (long)MPOL_F_ADDR);
+	while (fgets(line, sizeof(line), smaps)) {
+		if (sscanf(line, "%lx-%lx %7s", &start, &end, protection) == 3) {
+			inside = start <= (uintptr_t)address && (uintptr_t)address < end;
+			if (inside)
+				snprintf(text, 512, "%s %d %s", protection, policy,
+					 strchr(line, '[') ?: "");
+		} else if (inside &&
+			   (!strncmp(line, "VmFlags", 7) || !strncmp(line, "ProtectionKey", 13))) {
+			snprintf(text + strlen(text), 512 - strlen(text), "%s", line);
+		}
+	}
+	fclose(smaps);
+	/* "May have guard pages" spreads to neighbours. A real one would fault when filled. */
+	if ((guard = strstr(text, " gu ")))
+		memmove(guard, guard + 3, strlen(guard + 3) + 1);
+}
+
+/* `mark` is given the second page of two, and returns 0 if the kernel has the feature. */
+static void leaves_no_trace(long (*mark)(char *address), const char *feature)
+{
+	char *first = map_filled(2 * page, 1), *second, before[512] = "", after[512] = "";
+
+	describe(first + page, before);
+	unmap_deferred(first, 2 * page);
+	second = map_filled(2 * page, 2);
+	CHECK(!reusing || second == first);
+
+	skip_unless(!mark(second + page), feature);
+	CHECK(!munmap(second, 2 * page));
+	second = map_filled(2 * page, 3);
+	describe(second + page, after);
+	CHECK(*before && !strcmp(before, after));
+}
+
+static long protect(char *address)
+{
+	return mprotect(address, page, PROT_READ);
+}
+
+static long protect_by_syscall(char *address)
+{
+	return syscall(SYS_mprotect, address, page, PROT_NONE);
+}
+
+static long lock(char *address)
+{
+	return mlock(address + 10, 1);
+}
+
+static long lock_on_fault(char *address)
+{
+	return mlock2(address, page, MLOCK_ONFAULT);
+}
+
+static int advice;
+
+static long advise(char *address)
+{
+	return madvise(address, page, advice);
+}
+
+static long advise_by_posix(char *address)
+{
+	return posix_madvise(address, page, POSIX_MADV_RANDOM);
+}
+
+HAZARD(protection_and_advice_do_not_survive, 0)
+{
+	static const int lasting[] = { MADV_DONTFORK, MADV_WIPEONFORK, MADV_DONTDUMP,
+				       MADV_SEQUENTIAL };
+
+	leaves_no_trace(protect, "mprotect");
+	leaves_no_trace(protect_by_syscall, "mprotect");
+	leaves_no_trace(lock, "mlock");
+	leaves_no_trace(lock_on_fault, "mlock2");
+	leaves_no_trace(advise_by_posix, "posix_madvise");
+	for (size_t i = 0; i < ARRAY_SIZE(lasting); i++) {
+		advice = lasting[i];
+		leaves_no_trace(advise, "madvise");
+	}
+}
+
+HAZARD(guard_pages_do_not_survive, 0)
+{
+	advice = ADVICE_GUARD_INSTALL;
+	leaves_no_trace(advise, "MADV_GUARD_INSTALL");
+}
+
+static long advise_by_vector(char *address)
+{
+	return syscall(SYS_process_madvise, syscall(SYS_pidfd_open, getpid(), 0),
+		       &(struct iovec){ address, page }, 1L, MADV_DONTDUMP, 0) < 0;
+}
+
+HAZARD(vector_advice_does_not_survive, 0)
+{
+	leaves_no_trace(advise_by_vector, "process_madvise with any advice");
+}
+
+static long bind_to_node(char *address)
+{
+	return syscall(SYS_mbind, address, page, (long)MPOL_LOCAL, NULL, 0L, 0);
+}
+
+HAZARD(numa_policy_does_not_survive, 0)
+{
+	char *memory;
+
+	leaves_no_trace(bind_to_node, "mbind");
+
+	/* Pages that were placed under one policy of the thread are no good under another. */
+	memory = map_filled(page, 1);
+	unmap_deferred(memory, page);
+	CHECK(!syscall(SYS_set_mempolicy, MPOL_LOCAL, NULL, 0L));
+	CHECK(!lazy || map(page) != memory);
+	CHECK(!syscall(SYS_set_mempolicy, MPOL_DEFAULT, NULL, 0L));
+	CHECK(!reusing || map(page) == memory);
+}
+
+static long give_key(char *address)
+{
+	int key = pkey_alloc(0, 0);
+
+	return key < 0 || pkey_mprotect(address, page, RW, key);
+}
+
+HAZARD(protection_key_does_not_survive, 0)
+{
+	leaves_no_trace(give_key, "protection keys");
+}
+
+static long give_name(char *address)
+{
+	return prctl(PR_SET_VMA, PR_SET_VMA_ANON_NAME, address, page, "old");
+}
+
+HAZARD(name_does_not_survive, 0)
+{
+	leaves_no_trace(give_name, "CONFIG_ANON_VMA_NAME");
+}
+
+static long register_faults(char *address)
+{
+	struct uffdio_register request = { { (uintptr_t)address, page },
+					   UFFDIO_REGISTER_MODE_MISSING,
+					   0 };
+	int fd = (int)syscall(SYS_userfaultfd, UFFD_USER_MODE_ONLY);
+
+	return ioctl(fd, UFFDIO_API, &(struct uffdio_api){ .api = UFFD_API }) ||
+	       ioctl(fd, UFFDIO_REGISTER, &request);
+}
+
+HAZARD(userfaultfd_does_not_survive, 0)
+{
+	leaves_no_trace(register_faults, "userfaultfd");
+}
+
+static char *map_untouched(size_t length)
+{
+	char *memory = mmap(NULL, length, RW, ANON, -1, 0);
+
+	CHECK(memory != MAP_FAILED);
+	return memory;
+}
+
+HAZARD(sparse_range_stays_sparse, 0)
+{
+	const size_t length = 8 * MIB;
+
+	CHECK(!prctl(PR_SET_THP_DISABLE, 1L, 0L, 0L, 0L));
+	for (size_t stride = length / 2; stride >= 2 * page; stride /= 4) {
+		char *first = map_untouched(length), *second;
+
+		for (size_t offset = page - 1; offset < length; offset += stride)
+			first[offset] = 1;
+		unmap_deferred(first, length);
+		second = map_untouched(length);
+		CHECK(!reusing || second == first);
+		CHECK(resident_bytes(second, length) <= length / stride * page);
+		CHECK(is_filled(second, length, 0) && !syscall(SYS_munmap, second, length));
+	}
+}
+
+HAZARD(reuse_does_not_pile_up_resident_pages, 0)
+{
+	size_t resident = 0;
+
+	for (int i = 0; i < 40; i++) {
+		CHECK(!munmap(map_filled(4 * MIB, 1), 4 * MIB));
+		resident += resident_bytes(map_untouched(4 * MIB), 4 * MIB);
+	}
+	CHECK(resident <= 64 * MIB);
+}
+
+HAZARD(madvise_acts_at_once, 0)
+{
+	char *anon = map_filled(page, 1), *private, *shared;
+	int fd;
+
+	write_file("data", page, 2);
+	fd = open("data", O_RDWR);
+	private = memset(mmap(NULL, page, RW, MAP_PRIVATE, fd, 0), 3, page);
+	shared = memset(mmap(NULL, page, RW, MAP_SHARED | MAP_ANONYMOUS, -1, 0), 4, page);
+	CHECK(!posix_madvise(anon, page, POSIX_MADV_DONTNEED) && is_filled(anon, page, 1));
+	CHECK(!madvise(anon, page, MADV_DONTNEED) && is_filled(anon, page, 0));
+	CHECK(!madvise(private, page, MADV_DONTNEED) && is_filled(private, page, 2));
+	CHECK(!madvise(shared, page, MADV_DONTNEED) && is_filled(shared, page, 4));
+
+	memset(anon, 5, page);
+	drain();
+	CHECK(is_filled(anon, page, 5) && !madvise(anon, page, MADV_FREE));
+	unmap_deferred(anon, page);
+	anon = map(page);
+	unmap_deferred(anon, page);
+	CHECK(madvise(anon, page, MADV_DONTNEED) == -1 && errno == ENOMEM);
+}
+
+static void spliced_pages_keep_their_bytes(bool by_syscall)
+{
+	struct iovec data = { map_filled(page, 1), page };
+	char *received = map(page);
+	int ends[2];
+
+	CHECK(!pipe(ends));
+	CHECK((by_syscall ? syscall(SYS_vmsplice, ends[1], &data, 1L, 0)
+			  : vmsplice(ends[1], &data, 1, 0)) == (long)page);
+	unmap_deferred(data.iov_base, page);
+	map_filled(page, 2);
+	CHECK(read(ends[0], received, page) == (long)page && is_filled(received, page, 1));
+}
+
+HAZARD(vmsplice_then_free, 0)
+{
+	spliced_pages_keep_their_bytes(false);
+}
+
+HAZARD(vmsplice_by_syscall_then_free, 0)
+{
+	spliced_pages_keep_their_bytes(true);
+}
+
+static bool is_reused(void)
+{
+	char *memory = map_filled(page, 1);
+
+	unmap_deferred(memory, page);
+	return lazy && map(page) == memory;
+}
+
+static void stops_reuse(void (*pin)(void))
+{
+	pid_t child = fork();
+
+	if (!child) {
+		start_idle_thread();
+		CHECK(is_reused() == reusing);
+		pin();
+		_exit(is_reused());
+	}
+	wait_for_success(child);
+}
+
+/* These need not succeed: the attempt is the sign. */
+static void use_zero_copy(void)
+{
+	setsockopt(socket(AF_INET, SOCK_STREAM, 0), SOL_SOCKET, SO_ZEROCOPY, &(int){ 1 },
+		   sizeof(int));
+}
+
+static void send_zero_copy(void)
+{
+	send(-1, "", 0, MSG_ZEROCOPY);
+}
+
+static void use_aio(void)
+{
+	syscall(SYS_io_setup, 0, NULL);
+}
+
+static void use_io_uring(void)
+{
+	syscall(SYS_io_uring_setup, 0, NULL);
+}
+
+static void use_rdma(void)
+{
+	ioctl(-1, _IO(0x1b, 1));
+}
+
+static void load_bare_library(void)
+{
+	CHECK(dlopen(TESTS_DIR "/plugins/liburing-standin.so", RTLD_NOW));
+}
+
+static void load_its_user(void)
+{
+	CHECK(dlopen(TESTS_DIR "/plugins/libring-user.so", RTLD_NOW));
+}
+
+HAZARD(page_pins_stop_reuse, 0)
+{
+	stops_reuse(use_zero_copy);
+	stops_reuse(send_zero_copy);
+	stops_reuse(use_aio);
+	stops_reuse(use_io_uring);
+	stops_reuse(use_rdma);
+	stops_reuse(load_bare_library);
+	stops_reuse(load_its_user);
+}
