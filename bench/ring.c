@@ -73,7 +73,7 @@ static double time_posts(void)
 
 void bench_post(void)
 {
-	double posts[MAX_ROUNDS], shootdowns[MAX_ROUNDS], post, shootdown;
+	double posts[MAX_ROUNDS] = { 0 }, shootdowns[MAX_ROUNDS], post, shootdown;
 
 	for (unsigned i = 0; i < bench_rounds; i++) {
 		json_t *machine = ecotlb_json(ARGS("calibrate", "--json"));

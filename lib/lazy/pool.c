@@ -4,9 +4,12 @@
 
 static struct queue *queue_of(struct lazy *lazy, const struct range *range)
 {
-	if (range->state == RANGE_HELD)
-		return &lazy->held;
-	return range->state == RANGE_PENDING ? &lazy->pending : NULL;
+	return range->state == RANGE_HELD ? &lazy->held : &lazy->pending;
+}
+
+static bool is_queued(const struct range *range)
+{
+	return range->state == RANGE_HELD || range->state == RANGE_PENDING;
 }
 
 static void queue_insert(struct queue *queue, struct range *after, struct range *range)
@@ -63,7 +66,7 @@ void pool_move(struct lazy *lazy, struct range *range, enum range_state state)
 {
 	struct queue *queue = queue_of(lazy, range);
 
-	if (queue) {
+	if (is_queued(range)) {
 		queue_remove(queue, range);
 		queue->bytes -= range_length(range);
 	}
@@ -73,7 +76,7 @@ void pool_move(struct lazy *lazy, struct range *range, enum range_state state)
 
 	range->state = state;
 	queue = queue_of(lazy, range);
-	if (queue) {
+	if (is_queued(range)) {
 		queue_insert(queue, queue->newest, range);
 		queue->bytes += range_length(range);
 	}
@@ -119,8 +122,6 @@ struct range *pool_revive(struct lazy *lazy, size_t length, const struct likenes
 
 void pool_split(struct lazy *lazy, struct range *first, struct range *second)
 {
-	struct queue *queue = queue_of(lazy, first);
-
 	withdraw(first);
 	if (is_file(&first->likeness))
 		first->fate = worse_fate(first->fate, FATE_BATCH);
@@ -132,6 +133,6 @@ void pool_split(struct lazy *lazy, struct range *first, struct range *second)
 	second->revived = first->revived;
 	second->lent = min_u64(first->lent, range_length(second));
 	first->lent -= second->lent;
-	if (queue)
-		queue_insert(queue, first, second);
+	if (is_queued(first))
+		queue_insert(queue_of(lazy, first), first, second);
 }

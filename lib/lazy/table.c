@@ -70,7 +70,7 @@ void table_remove(struct lazy *lazy, struct range *range)
 	struct range *sides[2] = { range->child[0], range->child[1] };
 	struct range **link = &lazy->root;
 
-	while (*link != range)
+	while (*link && *link != range)
 		link = &(*link)->child[(*link)->start < range->start];
 
 	/* Zip its two subtrees into one. */

@@ -4,7 +4,14 @@
 #include "bpf/calibrate.h"
 #include "os/features.h"
 #include "os/sys.h"
-/* After the record that it embeds. */
+
+#include <bpf/libbpf.h>
+#ifdef __clang_analyzer__
+/* The analyzer takes it that nothing in a system header frees, and so finds a leak in the skeleton.
+ */
+void analyzer_free(struct bpf_object_skeleton *skeleton);
+#define bpf_object__destroy_skeleton analyzer_free
+#endif
 #include "calibrate.skel.h"
 
 /* An interrupt's exit event can fire after the sender has gone on. */

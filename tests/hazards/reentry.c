@@ -196,6 +196,13 @@ HAZARD(daemon_works, ALONE)
 	CHECK(!close(ends[1]) && read(ends[0], &done, 1) == 1);
 }
 
+static void handle(int signal, void (*handler)(int))
+{
+	CHECK(!sigaction(signal,
+			 &(struct sigaction){ .sa_handler = handler, .sa_flags = SA_RESTART },
+			 NULL));
+}
+
 static _Atomic int handled;
 static char *_Atomic handlers_mapping;
 
@@ -215,7 +222,7 @@ HAZARD(calls_from_a_signal_handler, SHORT_EPOCH)
 {
 	const struct timeval often = { 0, 400 };
 
-	signal(SIGALRM, map_in_handler);
+	handle(SIGALRM, map_in_handler);
 	churn_in_background();
 	CHECK(!setitimer(ITIMER_REAL, &(struct itimerval){ often, often }, NULL));
 	while (handled < 2500)
@@ -227,9 +234,8 @@ static sem_t stopped, resume;
 static void stop_here(int signal)
 {
 	(void)signal;
-	sem_post(
-		&stopped); /* NOLINT(bugprone-signal-handler): it is safe, and what collectors do */
-	sem_wait(&resume); /* NOLINT(bugprone-signal-handler) */
+	sem_post(&stopped);
+	sem_wait(&resume);
 }
 
 /* As fast as it can, so that it is often inside the library's lock. */
@@ -250,7 +256,7 @@ HAZARD(world_is_stopped_inside_a_hook, SHORT_EPOCH)
 
 	sem_init(&stopped, 0, 0);
 	sem_init(&resume, 0, 0);
-	signal(SIGUSR1, stop_here);
+	handle(SIGUSR1, stop_here);
 	for (int i = 0; i < 100; i++) {
 		char *before = map_filled(page, 7);
 
