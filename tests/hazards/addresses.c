@@ -106,8 +106,7 @@ HAZARD(freed_address_can_be_asked_for, 0)
 /* The address may be in a batch that another thread is releasing at this moment. */
 HAZARD(fixed_mapping_races_release, SHORT_EPOCH)
 {
-	/* Far from where the kernel puts anything unasked. */
-	char *base = (char *)((uintptr_t)map(page) / 2 & -(uintptr_t)MIB);
+	char *base = remote_address();
 
 	churn_in_background();
 	for (int round = 0; round < 40; round++) {

@@ -175,17 +175,3 @@ HAZARD(memfd_can_be_sealed, 0)
 	map_free_and_close(dup(fd));
 	CHECK(!fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE));
 }
-
-/* A lease can be had only by the sole open file, so it shows when the first one has gone. */
-HAZARD(reuse_does_not_keep_an_open_file_for_ever, SHORT_EPOCH)
-{
-	int first = open_new("data", 1), second = open("data", O_RDONLY);
-	long error = -EAGAIN;
-
-	map_free_and_close(first);
-	for (int i = 0; error == -EAGAIN; i++) {
-		CHECK(i < 10000000 && !munmap(map_file(second, page, MAP_SHARED), page));
-		error = unseen(SYS_fcntl, second, F_SETLEASE, F_WRLCK, 0);
-	}
-	skip_unless(!error, "file leases");
-}

@@ -54,6 +54,8 @@ long unseen_syscall(long number, long a, long b, long c, long d);
 /* Anonymous, and checked to be zero. */
 char *map(size_t length);
 char *map_filled(size_t length, int byte);
+/* Free, and far from where the kernel puts anything unasked. */
+char *remote_address(void);
 bool is_filled(const char *memory, size_t length, int byte);
 bool is_mapped(const void *address);
 size_t resident_bytes(const char *memory, size_t length);

@@ -30,6 +30,11 @@ char *map_filled(size_t length, int byte)
 	return memset(map(length), byte, length);
 }
 
+char *remote_address(void)
+{
+	return (char *)((uintptr_t)map(page) / 2 & -(uintptr_t)MIB);
+}
+
 bool is_mapped(const void *address)
 {
 	return !unseen(SYS_msync, address, 1, MS_ASYNC, 0);

@@ -250,31 +250,33 @@ static void *spin_in_hooks(void *cancel_type)
 }
 
 /* A garbage collector maps and unmaps while it has the other threads stopped in a handler. */
-HAZARD(world_is_stopped_inside_a_hook, SHORT_EPOCH)
+HAZARD(world_is_stopped_inside_a_hook, 0)
 {
+	char *freed = remote_address();
 	pthread_t mutator = start_thread(spin_in_hooks, (void *)PTHREAD_CANCEL_DEFERRED);
 
 	sem_init(&stopped, 0, 0);
 	sem_init(&resume, 0, 0);
 	handle(SIGUSR1, stop_here);
 	for (int i = 0; i < 100; i++) {
-		char *before = map_filled(page, 7);
+		char *live = map_filled(page, 7);
 
+		CHECK(mmap(freed, page, RW, ANON | MAP_FIXED, -1, 0) == freed);
 		sleep_ms(1);
+		CHECK(!munmap(freed, page));
 		pthread_kill(mutator, SIGUSR1);
 		sem_wait(&stopped);
-		CHECK(!munmap(before, page));
-		/* If the free went to the kernel, libc may take the address. */
-		if (unseen(SYS_mmap, before, page, RW, ANON | MAP_FIXED_NOREPLACE) ==
-		    (long)before) {
-			memset(before, 8, page);
-			sem_post(&resume);
-			drain();
-			CHECK(is_filled(before, page, 8) && !munmap(before, page));
-		} else {
-			churn(5);
-			sem_post(&resume);
-		}
+
+		CHECK(mmap(freed, page, RW, ANON | MAP_FIXED, -1, 0) == freed);
+		memset(freed, 8, page);
+		CHECK(!mprotect(live, page, PROT_NONE));
+		churn(5);
+
+		sem_post(&resume);
+		CHECK(!munmap(live, page));
+		churn(5);
+		drain();
+		CHECK(is_filled(freed, page, 8));
 	}
 }
 

@@ -10,6 +10,16 @@
 #include <sys/wait.h>
 #include <vector>
 
+static int open_read_only(size_t length)
+{
+	int writable = memfd_create("file", 0);
+	int fd = open(("/proc/self/fd/" + std::to_string(writable)).c_str(), O_RDONLY);
+
+	REQUIRE(ftruncate(writable, length) == 0);
+	close(writable);
+	return fd;
+}
+
 TEST_CASE("a freed range is deferred, and comes back zeroed", "[lazy]")
 {
 	Lazy lazy;
@@ -33,13 +43,11 @@ TEST_CASE("a freed range is deferred, and comes back zeroed", "[lazy]")
 TEST_CASE("a read-only file mapping is revived for the same request only", "[lazy]")
 {
 	Lazy lazy;
-	int writable = memfd_create("file", 0);
-	int fd = open(("/proc/self/fd/" + std::to_string(writable)).c_str(), O_RDONLY);
+	int fd = open_read_only(pages(4));
 	auto map_file = [&](size_t length, int flags, off_t offset) {
 		return ecotlb_mmap(nullptr, length, PROT_READ, flags, fd, offset);
 	};
 
-	REQUIRE(ftruncate(writable, pages(4)) == 0);
 	void *first = map_file(pages(1), MAP_SHARED, 0);
 	ecotlb_munmap(first, pages(1), 0);
 	CHECK(map_file(pages(1), MAP_SHARED, pages(1)) != first);
@@ -48,7 +56,19 @@ TEST_CASE("a read-only file mapping is revived for the same request only", "[laz
 	CHECK(map_file(pages(1) - 1, MAP_SHARED, 0) == first);
 	CHECK(lazy.count(&ecotlb_lazy_stats::reused) == 1);
 	close(fd);
-	close(writable);
+}
+
+TEST_CASE("steady reuse does not keep a file mapping, and so its open file, for ever", "[lazy]")
+{
+	Lazy lazy(0, 300);
+	int fd = open_read_only(pages(1));
+
+	CHECK(eventually([&] {
+		ecotlb_munmap(ecotlb_mmap(nullptr, 1, PROT_READ, MAP_SHARED, fd, 0), 1, 0);
+		return lazy.count(&ecotlb_lazy_stats::batches) > 0;
+	}));
+	CHECK(lazy.count(&ecotlb_lazy_stats::reused) > 0);
+	close(fd);
 }
 
 TEST_CASE("without reuse, frees are released in batches", "[lazy]")
