@@ -39,7 +39,7 @@ static void print_table(const struct calibration *calibration)
 		       calibration->events, calibration->probe_ns);
 	else
 		puts("Measured by timing: the shootdown is munmap less munmap with the targets "
-		     "idle.");
+		     "idle,\nwhich gives a median and no tail.");
 	puts("Times are in microseconds: the median, then the 99th percentile.\n");
 	printf("pages targets %15s  %15s  %15s  %15s  %15s   interrupts\n", "delivery", "handler",
 	       "shootdown", "munmap", "munmap, idle");
@@ -49,7 +49,10 @@ static void print_table(const struct calibration *calibration)
 		printf("%5u %7u", point->pages, point->targets);
 		print_spread(point->delivery, point->probed);
 		print_spread(point->handler, point->probed);
-		print_spread(point->shootdown, true);
+		if (point->probed)
+			print_spread(point->shootdown, true);
+		else
+			printf(" %7.2f %7s ", point->shootdown.p50 / NS_PER_US, "-");
 		print_spread(point->munmap, true);
 		print_spread(point->munmap_alone, true);
 		if (point->interrupts < 0)

@@ -7,6 +7,8 @@
 #include <stdalign.h>
 #include <stdlib.h>
 
+#define STARVED_NS (5 * NS_PER_S)
+
 enum order {
 	SLEEP,
 	SPIN,
@@ -17,6 +19,7 @@ struct spinner {
 	alignas(CACHE_LINE) _Atomic uint32_t order;
 	_Atomic uint32_t doing;
 	pthread_t thread;
+	alignas(CACHE_LINE) _Atomic uint64_t beats;
 };
 
 struct os_spinners {
@@ -27,11 +30,14 @@ struct os_spinners {
 static void *obey(void *argument)
 {
 	struct spinner *self = argument;
+	uint64_t beats = 0;
 
 	for (uint32_t order; (order = self->order) != END;) {
 		self->doing = order;
 		/* No pause instruction: a hypervisor takes that as a cue to deschedule the CPU. */
 		while (self->order == order) {
+			/* Relaxed: it is only a sign of life. */
+			atomic_store_explicit(&self->beats, ++beats, memory_order_relaxed);
 			if (order == SLEEP)
 				os_futex_wait(&self->order, SLEEP, OS_NO_DEADLINE);
 		}
@@ -89,6 +95,19 @@ void os_spinners_set(struct os_spinners *spinners, unsigned busy)
 	}
 	/* For those that have stopped to reach their idle loop, where flushes skip them. */
 	os_sleep_ns(200 * NS_PER_US);
+}
+
+int os_spinners_await(struct os_spinners *spinners, unsigned busy)
+{
+	uint64_t deadline = os_now_ns() + STARVED_NS;
+
+	for (unsigned i = 0; i < busy; i++) {
+		for (uint64_t before = spinners->all[i].beats; spinners->all[i].beats == before;) {
+			if (os_now_ns() > deadline)
+				return -EBUSY;
+		}
+	}
+	return 0;
 }
 
 void os_spinners_stop(struct os_spinners *spinners)

@@ -54,8 +54,8 @@ static unsigned per_round(unsigned pages)
 	return (unsigned)min_u64(MAX_PER_ROUND, max_u64(MIN_PER_ROUND, PAGES_PER_ROUND / pages));
 }
 
-/* Returns the address, or a negative errno. */
-static long map_and_write(size_t length)
+/* Sets the scene for one munmap. Returns the address, or a negative errno. */
+static long stage(struct rig *rig, size_t length, unsigned targets)
 {
 	long address = os_syscall(SYS_mmap, NULL, length, PROT_READ | PROT_WRITE,
 				  MAP_PRIVATE | MAP_ANONYMOUS, -1);
@@ -67,13 +67,17 @@ static long map_and_write(size_t length)
 	/* Reading first would map the zero page, and replacing that is a shootdown. */
 	for (size_t offset = 0; offset < length; offset += os_page_size())
 		((volatile char *)address)[offset] = 1;
-	return address;
+	/* A target that other work has displaced takes no interrupt. */
+	if (!os_spinners_await(rig->spinners, targets))
+		return address;
+	os_syscall(SYS_munmap, address, length);
+	return -EBUSY;
 }
 
-static long time_munmaps(unsigned pages, struct series *times)
+static long time_munmaps(struct rig *rig, unsigned pages, unsigned targets, struct series *times)
 {
 	for (unsigned i = 0; i < per_round(pages); i++) {
-		long address = map_and_write(pages * os_page_size());
+		long address = stage(rig, pages * os_page_size(), targets);
 		uint64_t began = os_now_ns();
 
 		if (os_failed(address))
@@ -90,7 +94,7 @@ static long probe_munmaps(struct rig *rig, unsigned pages, unsigned targets,
 {
 	os_spinners_set(rig->spinners, targets);
 	for (unsigned i = 0; i < per_round(pages); i++) {
-		long address = map_and_write(pages * os_page_size());
+		long address = stage(rig, pages * os_page_size(), targets);
 		struct probe_sample sample;
 
 		if (os_failed(address))
@@ -118,10 +122,10 @@ static long time_points(struct rig *rig, const struct calibration *plan)
 		int64_t before;
 
 		os_spinners_set(rig->spinners, 0);
-		error = time_munmaps(point->pages, &series->alone);
+		error = time_munmaps(rig, point->pages, 0, &series->alone);
 		os_spinners_set(rig->spinners, point->targets);
 		before = os_tlb_interrupts();
-		error = error ?: time_munmaps(point->pages, &series->munmap);
+		error = error ?: time_munmaps(rig, point->pages, point->targets, &series->munmap);
 		series->interrupts += before < 0 ? -1 : os_tlb_interrupts() - before;
 	}
 	return error;
@@ -161,13 +165,13 @@ static void conclude_point(struct calibration_point *point, struct point_series 
 	point->interrupts = (double)series->interrupts / point->samples;
 	point->munmap = summarise(&series->munmap, 0);
 	point->munmap_alone = summarise(&series->alone, 0);
-	point->probed = series->total.count >= MIN_PER_ROUND;
-	if (point->probed) {
+	if (series->total.count >= MIN_PER_ROUND) {
+		point->probed = (unsigned)series->total.count;
 		point->delivery = summarise(&series->delivery, PROBES_IN_DELIVERY * probe);
 		point->handler = summarise(&series->handler, PROBES_IN_HANDLER * probe);
 		point->shootdown = summarise(&series->total, PROBES_IN_TOTAL * probe);
 	} else {
-		point->shootdown = summarise(&series->munmap, point->munmap_alone.p50);
+		point->shootdown.p50 = summarise(&series->munmap, point->munmap_alone.p50).p50;
 	}
 }
 

@@ -18,8 +18,9 @@ struct calibration_point {
 	struct spread munmap_alone; /* with them asleep */
 	double interrupts;	    /* per munmap, from /proc/interrupts; negative if unavailable */
 
-	/* From the probes. Without them `shootdown` is munmap less the median of munmap_alone. */
-	bool probed;
+	/* From this many probed samples. With none, `shootdown` has only a median, by subtraction.
+	 */
+	unsigned probed;
 	struct spread delivery;
 	struct spread handler;
 	struct spread shootdown;

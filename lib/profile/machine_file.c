@@ -15,17 +15,25 @@ static json_t *spread_to_json(struct spread spread)
 	return json_pack("{s:I, s:I}", "p50", whole(spread.p50), "p99", whole(spread.p99));
 }
 
+static json_t *shootdown_to_json(const struct calibration_point *point)
+{
+	if (point->probed)
+		return spread_to_json(point->shootdown);
+	return json_pack("{s:I, s:n}", "p50", whole(point->shootdown.p50), "p99");
+}
+
 static json_t *point_to_json(const struct calibration_point *point)
 {
 	/* clang-format off */
-	return json_pack("{s:i, s:i, s:i, s:s, s:o, s:o, s:o, s:o?, s:o?, s:o?}",
+	return json_pack("{s:i, s:i, s:i, s:i, s:s, s:o, s:o, s:o, s:o?, s:o?, s:o?}",
 		"pages", point->pages,
 		"targets", point->targets,
 		"samples", point->samples,
+		"probed_samples", point->probed,
 		"method", point->probed ? "ebpf" : "timing",
 		"munmap_ns", spread_to_json(point->munmap),
 		"munmap_alone_ns", spread_to_json(point->munmap_alone),
-		"shootdown_ns", spread_to_json(point->shootdown),
+		"shootdown_ns", shootdown_to_json(point),
 		"delivery_ns", point->probed ? spread_to_json(point->delivery) : NULL,
 		"handler_ns", point->probed ? spread_to_json(point->handler) : NULL,
 		"interrupts_per_munmap", point->interrupts < 0 ? NULL : json_real(point->interrupts));

@@ -35,7 +35,6 @@ void check_machine(const Json &machine)
 	CHECK(machine["munmap_ns"].number() > 0);
 	CHECK(machine["munmap_ns"].number() == first["munmap_ns"]["p50"].number());
 	CHECK(machine["shootdown_ns"].number() == first["shootdown_ns"]["p50"].number());
-	CHECK(first["shootdown_ns"]["p99"].number() >= machine["shootdown_ns"].number());
 }
 
 Json calibrate_with_probes(const std::string &variables)
@@ -48,6 +47,7 @@ Json calibrate_with_probes(const std::string &variables)
 	REQUIRE(!has(machine["why"].text(), "refused"));
 	skip_unless(machine["method"].text() == "ebpf", machine["why"].text());
 	check_machine(machine);
+	CHECK(first["shootdown_ns"]["p99"].number() >= machine["shootdown_ns"].number());
 	CHECK(machine["probe_ns"].number() > 0);
 	CHECK(first["delivery_ns"]["p50"].number() > 0);
 	CHECK(first["handler_ns"]["p99"].number() > 0);
@@ -81,6 +81,7 @@ TEST_CASE("calibration falls back to timing, and says so", "[calibrate-timing]")
 	CHECK(has(shell.err, "fell back to timing"));
 	CHECK(has(shell.out, "unavailable"));
 	CHECK(machine["method"].text() == "timing");
+	CHECK(json_is_null(machine["points"].at(0)["shootdown_ns"]["p99"].value.get()));
 	CHECK(json_is_null(machine["points"].at(0)["handler_ns"].value.get()));
 	check_machine(machine);
 }
