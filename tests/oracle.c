@@ -3,6 +3,8 @@
 #include "check.h"
 #include "emu/machine.h"
 
+#define OPS 2000
+
 static void free_at_once(struct emu_core *core, const struct emu_region *region)
 {
 	emu_engine(core)->invalidate(core, region->first_page, region->pages);
@@ -37,7 +39,7 @@ static int64_t violations(struct emu_policy policy, bool read_after_free)
 		.cores = 2,
 		.pages = 1,
 		.slots = 2048,
-		.ops = 2000,
+		.ops = OPS,
 		.tick_ns = 200 * NS_PER_US,
 		.slice_ns = 200 * NS_PER_US,
 		.read_after_free = read_after_free,
@@ -52,7 +54,9 @@ int main(void)
 {
 	CHECK(violations((struct emu_policy){ .unmap = free_lazily, .tick = emu_sweep }, true) ==
 	      0);
-	CHECK(violations((struct emu_policy){ .unmap = free_at_once }, true) > 0);
+	/* With no stale access, only the entry that is left shows it; each access then adds one. */
+	CHECK(violations((struct emu_policy){ .unmap = free_at_once }, false) == OPS);
+	CHECK(violations((struct emu_policy){ .unmap = free_at_once }, true) > OPS);
 	CHECK(violations((struct emu_policy){ .unmap = free_lazily,
 					      .tick = sweep_without_invalidating },
 			 false) > 0);

@@ -99,5 +99,6 @@ void emu_core_main(struct emu_core *core)
 	emu_barrier(core);
 
 	emu_hold_interrupts(core);
+	emu_engine(core)->flush(core);
 	ecotlb_ring_leave(machine->ring, core->id, &core->ring_ops);
 }

@@ -55,6 +55,7 @@ static void lay_out(struct emu_machine *machine, struct arena *arena, size_t rin
 	carve(arena, sizeof(*machine));
 	machine->page_table = carve(arena, machine->pages * sizeof(uint32_t));
 	machine->owners = carve(arena, machine->pages * sizeof(uint64_t));
+	machine->entries = carve(arena, machine->pages * sizeof(uint32_t));
 	machine->pools.frames = carve(arena, machine->pages * sizeof(uint32_t));
 	machine->pools.extents = carve(arena, machine->extents * sizeof(uint32_t));
 	machine->cores = carve(arena, machine->config.cores * sizeof(struct emu_core));

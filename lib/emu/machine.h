@@ -75,7 +75,8 @@ struct emu_machine {
 	char *frames; /* all of them, as a kernel sees them */
 	char *window; /* the address space, through this core's TLB */
 	_Atomic uint32_t *page_table;
-	_Atomic uint64_t *owners; /* the oracle's: per page, the stamp of its mapping, or 0 */
+	_Atomic uint64_t *owners;  /* the oracle's: per page, the stamp of its mapping, or 0 */
+	_Atomic uint32_t *entries; /* the oracle's: per frame, the TLB entries that reach it */
 	struct ecotlb_ring *ring;
 	struct emu_core *cores;
 	void *workload;

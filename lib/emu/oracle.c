@@ -34,6 +34,13 @@ void oracle_unmap_returned(struct emu_core *core, const struct emu_region *regio
 void oracle_frame_freed(struct emu_core *core, uint32_t frame)
 {
 	frame_at(core->machine, frame)->stamp = STAMP_FREE;
+	if (core->machine->entries[frame])
+		core->count[EMU_VIOLATIONS]++;
+}
+
+void oracle_count_entry(struct emu_core *core, uint32_t frame, int change)
+{
+	core->machine->entries[frame] += (uint32_t)change;
 }
 
 void oracle_judge(struct emu_core *core, uint64_t wanted, uint64_t found)

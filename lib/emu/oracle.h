@@ -2,7 +2,8 @@
 /*
  * The oracle, and the accessors through which workloads meet it. It knows nothing of the schemes.
  * The first word of a frame is a stamp of the page and mapping that own it, and an access reads the
- * stamp through the same translation as its data.
+ * stamp through the same translation as its data. It also counts the TLB entries of each frame, so
+ * that a frame freed too early is caught even if no access falls into the gap.
  */
 #ifndef ECOTLB_EMU_ORACLE_H
 #define ECOTLB_EMU_ORACLE_H
@@ -22,6 +23,10 @@ void oracle_mapped(struct emu_core *core, const struct emu_region *region, uint3
 		   uint32_t frame);
 void oracle_unmap_returned(struct emu_core *core, const struct emu_region *region);
 void oracle_frame_freed(struct emu_core *core, uint32_t frame);
+
+/* For the engine: a TLB entry was added (1) or dropped (-1). */
+void oracle_count_entry(struct emu_core *core, uint32_t frame, int change);
+
 void oracle_judge(struct emu_core *core, uint64_t wanted, uint64_t found);
 
 static inline uint64_t stamp_of(const struct emu_region *region, uint32_t index)

@@ -4,12 +4,19 @@
  * SIGSEGV, and an invalidation closes pages with mprotect(). A hit is a plain access.
  */
 #include "emu/engine/process.h"
+#include "emu/oracle.h"
 #include "os/sys.h"
+
+struct entry {
+	uint32_t frame;
+	bool mapped; /* the frame stays behind a closed page */
+	bool open;
+};
 
 /* Private to each core's process. */
 static struct {
-	uint32_t *mapped; /* per page: the frame behind it plus one, or 0 */
-	uint32_t low;	  /* pages outside [low, high) are closed */
+	struct entry *pages;
+	uint32_t low; /* pages outside [low, high) are closed */
 	uint32_t high;
 } tlb;
 
@@ -24,6 +31,11 @@ static void invalidate(struct emu_core *core, uint32_t first_page, uint32_t page
 
 	if (mprotect(address_of(machine, first_page), pages * machine->page_size, PROT_NONE))
 		process_fail("mprotect");
+	for (struct entry *entry = tlb.pages + first_page; pages--; entry++) {
+		if (entry->open)
+			oracle_count_entry(core, entry->frame, -1);
+		entry->open = false;
+	}
 }
 
 static void flush(struct emu_core *core)
@@ -34,11 +46,12 @@ static void flush(struct emu_core *core)
 	tlb.high = 0;
 }
 
-static void fill(struct emu_machine *machine, uint32_t page, uint32_t frame)
+static void fill(struct emu_core *core, uint32_t page, uint32_t frame)
 {
+	struct emu_machine *machine = core->machine;
 	char *address = address_of(machine, page);
 
-	if (tlb.mapped[page] == frame + 1) {
+	if (tlb.pages[page].mapped && tlb.pages[page].frame == frame) {
 		if (mprotect(address, machine->page_size, PROT_READ | PROT_WRITE))
 			process_fail("mprotect");
 	} else if (mmap(address, machine->page_size, PROT_READ | PROT_WRITE,
@@ -46,7 +59,8 @@ static void fill(struct emu_machine *machine, uint32_t page, uint32_t frame)
 			(off_t)(frame * machine->page_size)) == MAP_FAILED) {
 		process_fail("mmap");
 	}
-	tlb.mapped[page] = frame + 1;
+	tlb.pages[page] = (struct entry){ frame, true, true };
+	oracle_count_entry(core, frame, 1);
 	tlb.low = (uint32_t)min_u64(tlb.low, page);
 	tlb.high = (uint32_t)max_u64(tlb.high, page + 1);
 }
@@ -66,7 +80,7 @@ static void on_miss(int number, siginfo_t *info, void *context)
 		emu_hold_interrupts(core);
 		present = emu_walk(machine, (uint32_t)page, &frame);
 		if (present)
-			fill(machine, (uint32_t)page, frame);
+			fill(core, (uint32_t)page, frame);
 		core->count[present ? EMU_MISSES : EMU_FAULTS]++;
 		emu_allow_interrupts(core);
 	}
@@ -80,8 +94,8 @@ static void on_miss(int number, siginfo_t *info, void *context)
 
 static void prepare(struct emu_core *core)
 {
-	tlb.mapped = os_map(core->machine->pages * sizeof(*tlb.mapped));
-	if (!tlb.mapped)
+	tlb.pages = os_map(core->machine->pages * sizeof(*tlb.pages));
+	if (!tlb.pages)
 		process_fail("mmap");
 	flush(core);
 	process_handle(SIGSEGV, on_miss);

@@ -155,8 +155,12 @@ static int wait_for_cores(struct emu_machine *machine, struct children *children
 int process_run(struct emu_machine *machine, void (*prepare)(struct emu_core *core))
 {
 	struct children children = { 0 };
+	struct sigaction on_child;
 	int status = 0;
 
+	/* If it came to us ignored, there would be no status to wait for. */
+	if (!sigaction(SIGCHLD, NULL, &on_child) && on_child.sa_handler == SIG_IGN)
+		signal(SIGCHLD, SIG_DFL);
 	while (!status && children.started < machine->config.cores)
 		status = start_core(machine, &children, prepare);
 	status = status ?: wait_for_cores(machine, &children);
