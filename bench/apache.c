@@ -149,12 +149,14 @@ static struct sample run(const struct side *side, void *context)
 	struct child server = start_server(site, side);
 	int64_t interrupts = os_tlb_interrupts();
 	struct child load = start_load(site, site->seconds);
-	char *report = child_finish(&load), *rate = strstr(report, rate_label);
+	char *report = child_finish(&load), *rate = strstr(report, rate_label), *errors;
 	double requests = number_before(report, " requests in ");
 	struct sample sample;
 
 	if (!rate || requests < 1 || strstr(report, "Non-2xx"))
 		errx(1, "the load failed:\n%s", report);
+	if ((errors = strstr(report, "Socket errors")))
+		warnx("%s: %.*s", side->name, (int)strcspn(errors, "\n"), errors);
 	child_stop(&server);
 	sample = sample_of(&server, requests, NS_PER_S / strtod(rate + strlen(rate_label), NULL),
 			   interrupts);

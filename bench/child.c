@@ -121,9 +121,10 @@ struct child child_start(const char *const *prefix, const char *const *command)
 	return child;
 }
 
-static double to_ns(struct timeval time)
+double cpu_ns_of(const struct rusage *usage)
 {
-	return (double)time.tv_sec * NS_PER_S + (double)time.tv_usec * NS_PER_US;
+	return (double)(usage->ru_utime.tv_sec + usage->ru_stime.tv_sec) * NS_PER_S +
+	       (double)(usage->ru_utime.tv_usec + usage->ru_stime.tv_usec) * NS_PER_US;
 }
 
 static void reap(struct child *child, int flags)
@@ -133,7 +134,7 @@ static void reap(struct child *child, int flags)
 	if (child->pid && wait4(child->pid, &child->status, flags, &usage) == child->pid) {
 		replace_pid(child->pid, 0);
 		child->pid = 0;
-		child->cpu_ns = to_ns(usage.ru_utime) + to_ns(usage.ru_stime);
+		child->cpu_ns = cpu_ns_of(&usage);
 		child->peak_rss = (double)usage.ru_maxrss * KIB;
 	}
 	exit_if_interrupted();
@@ -179,7 +180,9 @@ json_t *ecotlb_json(const char *const *arguments)
 
 	reap(&child, 0);
 	text = take_output(&child);
-	json = child.status ? NULL : json_loads(text, 0, NULL);
+	json = json_loads(text, 0, NULL);
+	json_object_set_new(json, "cpu_ns", json_real(child.cpu_ns));
+	json_object_set_new(json, "peak_rss", json_real(child.peak_rss));
 	free(text);
 	return json;
 }

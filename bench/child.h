@@ -9,6 +9,7 @@
 #include "base.h"
 
 #include <jansson.h>
+#include <sys/resource.h>
 #include <sys/types.h>
 
 #define ARGS(...) ((const char *const[]){ __VA_ARGS__, NULL })
@@ -23,6 +24,8 @@ struct child {
 	double peak_rss;
 };
 
+double cpu_ns_of(const struct rusage *usage);
+
 /* Call first. */
 void children_init(void);
 
@@ -33,7 +36,7 @@ bool child_running(struct child *child);
 char *child_finish(struct child *child);
 void child_stop(struct child *child);
 
-/* Runs the ecotlb command, and parses what it prints. NULL if it fails. */
+/* Runs the ecotlb command, and parses what it prints, if any, adding `cpu_ns` and `peak_rss`. */
 json_t *ecotlb_json(const char *const *arguments);
 
 /* The path of a name in the scratch folder, which the caller frees. */

@@ -54,11 +54,11 @@ static struct cell emulated(json_t *run, const char *policy, const char *field)
 
 static void print_emulation(json_t *run)
 {
-	double pcid = emulated_field(run, "pcid", "op_ns") / NS_PER_US;
-	double ecotlb = emulated_field(run, "ecotlb", "op_ns") / NS_PER_US;
+	double pcid = emulated_field(run, "pcid", "op_p50_ns") / NS_PER_US;
+	double ecotlb = emulated_field(run, "ecotlb", "op_p50_ns") / NS_PER_US;
 	json_t *first = json_array_get(json_object_get(run, "results"), 0);
 
-	printf("\nStudy: ecotlb emulate, %.0f frees on %lld cores%s\n",
+	printf("\nStudy: ecotlb emulate, medians of %.0f frees on %lld cores%s\n",
 	       emulated_field(run, "pcid", "ops"),
 	       json_integer_value(json_object_get(run, "cores")),
 	       json_is_true(json_object_get(first, "oversubscribed")) ? " (oversubscribed)" : "");

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The emulator's munmap workload, under both schemes. */
 #include "bench.h"
+#include "os/units.h"
 #include "published.h"
 #include "samples.h"
 
@@ -20,63 +21,96 @@ double emulated_field(json_t *run, const char *policy, const char *field)
 	errx(1, "ecotlb emulate gave no %s for %s", field, policy);
 }
 
-static double median(json_t **runs, const char *policy, const char *field)
+enum {
+	PCID,
+	ECOTLB,
+	SMALL_RING,
+	READ_ON,
+	SETUPS
+};
+
+struct setup {
+	const char *name;
+	const char *policy;
+	const char *option;
+	json_t *runs[MAX_ROUNDS];
+};
+
+/* Of a field of the whole run, or else of its result. */
+static struct spread over_rounds(const struct setup *setup, const char *field)
 {
 	double values[MAX_ROUNDS];
 
-	for (unsigned i = 0; i < bench_rounds; i++)
-		values[i] = emulated_field(runs[i], policy, field);
-	return spread_of(values, bench_rounds).p50;
+	for (unsigned i = 0; i < bench_rounds; i++) {
+		json_t *value = json_object_get(setup->runs[i], field);
+
+		values[i] = value ? json_number_value(value)
+				  : emulated_field(setup->runs[i], setup->policy, field);
+	}
+	return spread_of(values, bench_rounds);
 }
 
-static double total(json_t **runs, const char *policy, const char *field)
+static double median(const struct setup *setup, const char *field)
 {
-	double sum = 0;
-
-	for (unsigned i = 0; i < bench_rounds; i++)
-		sum += emulated_field(runs[i], policy, field);
-	return sum;
+	return over_rounds(setup, field).p50;
 }
 
-static void print_row(const char *name, json_t **runs, const char *policy)
+static bool ever(const struct setup *setup, const char *field)
 {
-	printf("  %-24s %9.2f %11.2f %10.0f %9.0f %10.0f %13.0f %10.0f\n", name,
-	       median(runs, policy, "op_ns") / NS_PER_US,
-	       median(runs, policy, "op_with_sweeps_ns") / NS_PER_US,
-	       total(runs, policy, "interrupts"), total(runs, policy, "fallbacks"),
-	       total(runs, policy, "stale_hits"), total(runs, policy, "frames_reused"),
-	       total(runs, policy, "violations"));
+	return over_rounds(setup, field).mean > 0;
 }
 
-static double saved(json_t **runs, const char *field)
+static void print_row(const struct setup *setup)
 {
-	return 100 * (1 - median(runs, "ecotlb", field) / median(runs, "pcid", field));
+	printf("  %-17s %6.2f %6.2f %7.2f %10.0f %9.0f %10.0f %8.1f %9s\n", setup->name,
+	       median(setup, "op_p50_ns") / NS_PER_US, median(setup, "op_ns") / NS_PER_US,
+	       median(setup, "op_with_sweeps_ns") / NS_PER_US, median(setup, "interrupts"),
+	       median(setup, "fallbacks"), median(setup, "stale_hits"),
+	       median(setup, "cpu_ns") / median(setup, "ops") / NS_PER_US,
+	       unit_format(UNIT_SIZE, (uint64_t)median(setup, "peak_rss")).text);
+}
+
+static double saved(const struct setup *setups, const char *field)
+{
+	return 100 * (1 - median(&setups[ECOTLB], field) / median(&setups[PCID], field));
+}
+
+static void print_check(const char *what, bool holds)
+{
+	printf("  %s: %s\n", what, holds ? "met" : "MISSED");
 }
 
 void bench_emulate(void)
 {
-	json_t *sized[MAX_ROUNDS] = { 0 }, *small[MAX_ROUNDS] = { 0 }, *stale[MAX_ROUNDS] = { 0 };
+	struct setup setups[SETUPS] = {
+		[PCID] = { .name = "pcid", .policy = "pcid" },
+		[ECOTLB] = { .name = "ecotlb", .policy = "ecotlb" },
+		[SMALL_RING] = { "  with 64 slots", "ecotlb", "--slots=64", { 0 } },
+		[READ_ON] = { "  reading on", "ecotlb", "--read-after-free", { 0 } },
+	};
+	bool sound = true;
 
-	for (unsigned i = 0; i < bench_rounds; i++) {
-		sized[i] = ecotlb_json(ARGS("emulate", "--json", "--policy", "pcid,ecotlb"));
-		small[i] = ecotlb_json(
-			ARGS("emulate", "--json", "--policy", "ecotlb", "--slots", "64"));
-		stale[i] = ecotlb_json(
-			ARGS("emulate", "--json", "--policy", "ecotlb", "--read-after-free"));
+	for (unsigned turn = 0; turn < bench_rounds * SETUPS; turn++) {
+		struct setup *setup = &setups[(turn + turn / SETUPS) % SETUPS];
+
+		setup->runs[turn / SETUPS] = ecotlb_json(
+			ARGS("emulate", "--json", "--policy", setup->policy, setup->option));
 	}
-	printf("  emulated: times are medians of means; counts are over all %.0f operations\n",
-	       total(sized, "pcid", "ops"));
-	printf("  %-24s %9s %11s %10s %9s %10s %13s %10s\n", "", "time (us)", "with sweeps",
-	       "interrupts", "fallbacks", "stale hits", "frames reused", "violations");
-	print_row("pcid", sized, "pcid");
-	print_row("ecotlb", sized, "ecotlb");
-	print_row("ecotlb, 64 slots", small, "ecotlb");
-	print_row("ecotlb, read after free", stale, "ecotlb");
-	print_verdict("less time in munmap", saved(sized, "op_ns"), "%", ECOTLB_MUNMAP_SAVED);
-	print_verdict("less time, counting sweeps", saved(sized, "op_with_sweeps_ns"), "%", 0);
-	for (unsigned i = 0; i < bench_rounds; i++) {
-		json_decref(sized[i]);
-		json_decref(small[i]);
-		json_decref(stale[i]);
+	printf("  emulated, but for CPU time and RSS; times in us; counts for %.0f operations\n",
+	       median(setups, "ops"));
+	printf("  %-17s %6s %6s %7s %10s %9s %10s %8s %9s\n", "", "median", "mean", "+sweeps",
+	       "interrupts", "fallbacks", "stale hits", "CPU", "peak RSS");
+	for (const struct setup *setup = setups; setup < setups + SETUPS; setup++) {
+		print_row(setup);
+		sound &= median(setup, "frames_reused") > 0 && !ever(setup, "violations");
 	}
+	/* Not the mean: pcid's takes in every moment for which the other CPU was taken away. */
+	print_verdict("less time in munmap, by medians", saved(setups, "op_p50_ns"), "%",
+		      ECOTLB_MUNMAP_SAVED);
+	print_verdict("by means, counting sweeps", saved(setups, "op_with_sweeps_ns"), "%", 0);
+	print_check("no interrupt in any round", !ever(&setups[ECOTLB], "interrupts"));
+	print_check("frames reused, and no violation", sound);
+	print_check("stale hits when reading on", median(&setups[READ_ON], "stale_hits") > 0);
+	for (unsigned turn = 0; turn < bench_rounds * SETUPS; turn++)
+		json_decref(setups[turn % SETUPS].runs[turn / SETUPS]);
 }

@@ -44,13 +44,27 @@ static void *sweep_without_pause(void *argument)
 	return NULL;
 }
 
-/* Includes any wait for a slot. */
-static double time_posts(void)
+static double cpu_time(struct rusage *usage)
 {
+	getrusage(RUSAGE_SELF, usage);
+	return cpu_ns_of(usage);
+}
+
+/* Includes any wait for a slot. */
+static struct sample time_posts(const struct side *side, void *shootdowns)
+{
+	json_t *machine = ecotlb_json(ARGS("calibrate", "--json"));
+	int64_t interrupts = os_tlb_interrupts();
 	struct rig rig = { 0 };
+	struct rusage usage;
+	struct child self = { .cpu_ns = -cpu_time(&usage) };
 	uint64_t began, elapsed;
 	pthread_t sweeper;
 
+	(void)side;
+	if (json_array_append(shootdowns, json_object_get(machine, "shootdown_ns")))
+		errx(1, "ecotlb calibrate failed");
+	json_decref(machine);
 	set_up(&rig, 2);
 	if (pthread_create(&sweeper, NULL, sweep_without_pause, &rig))
 		errx(1, "cannot start a thread");
@@ -68,27 +82,25 @@ static double time_posts(void)
 	pthread_join(sweeper, NULL);
 	os_unpin_thread(&rig.cpus);
 	munmap(rig.ring, rig.size);
-	return (double)elapsed / POSTS;
+	self.cpu_ns += cpu_time(&usage);
+	self.peak_rss = (double)usage.ru_maxrss * KIB;
+	return sample_of(&self, POSTS, (double)elapsed / POSTS, interrupts);
 }
 
 void bench_post(void)
 {
-	double posts[MAX_ROUNDS] = { 0 }, shootdowns[MAX_ROUNDS], post, shootdown;
+	struct side side = { .name = "ring" };
+	json_t *measured = json_array();
+	double shootdowns[MAX_ROUNDS], shootdown;
 
-	for (unsigned i = 0; i < bench_rounds; i++) {
-		json_t *machine = ecotlb_json(ARGS("calibrate", "--json"));
-
-		if (!machine)
-			errx(1, "ecotlb calibrate failed");
-		shootdowns[i] = json_number_value(json_object_get(machine, "shootdown_ns"));
-		posts[i] = time_posts();
-		json_decref(machine);
-	}
-	post = spread_of(posts, bench_rounds).p50;
+	interleave(&side, 1, time_posts, measured);
+	for (unsigned i = 0; i < bench_rounds; i++)
+		shootdowns[i] = json_number_value(json_array_get(measured, i));
+	json_decref(measured);
 	shootdown = spread_of(shootdowns, bench_rounds).p50;
-	printf("  a post takes %.1f ns (%.1f to %.1f), and a shootdown %.0f ns\n", post, posts[0],
-	       posts[bench_rounds - 1], shootdown);
-	print_verdict("posts to a shootdown", shootdown / post, "", 50);
+	print_sides("post", &side, 1);
+	printf("  a shootdown, calibrated before each round: %.3f us\n", shootdown / NS_PER_US);
+	print_verdict("posts to a shootdown", shootdown / side.median.ns, "", 50);
 	printf("  published: LATR %.0f (Table 5)\n", LATR_LINUX_SHOOTDOWN_NS / LATR_POST_NS);
 }
 
