@@ -77,7 +77,7 @@ static bool read_options(int argc, char **argv, struct report *report)
 		else
 			return false;
 	}
-	if (report->json && !strcmp(report->json, "--"))
+	if (report->json && !strncmp(report->json, "--", 2))
 		cli_exit(EXIT_USAGE, "run: --json needs a value");
 	if (optind == argc)
 		cli_exit(EXIT_USAGE, "run: no command given; as in 'ecotlb run -- COMMAND'");
@@ -157,6 +157,8 @@ static pid_t spawn(char **command, const sigset_t *mask, const struct sigaction 
 	if (pipe2(failure, O_CLOEXEC) || (child = fork()) < 0)
 		exit_not_started(*command, errno);
 	if (!child) {
+		/* To kill us is to kill the command, as when we become it. */
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
 		sigaction(SIGCHLD, on_child, NULL);
 		sigprocmask(SIG_SETMASK, mask, NULL);
 		execvp(*command, command);
@@ -170,20 +172,20 @@ static pid_t spawn(char **command, const sigset_t *mask, const struct sigaction 
 	return child;
 }
 
-/* Runs the command, passing signals on to it. Returns its wait status. */
+/* Runs the command, passing signals on to it. Returns its wait status, with them still blocked. */
 static int supervise(char **command)
 {
-	static const int handled[] = { SIGCHLD, SIGHUP,	 SIGINT,  SIGQUIT, SIGTERM,
-				       SIGUSR1, SIGUSR2, SIGALRM, SIGWINCH };
+	/* These must stop us too, or a shell would not see the job stop. */
+	static const int job_control[] = { SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT };
 	struct sigaction on_child;
 	sigset_t signals, before;
 	siginfo_t info;
 	pid_t child;
 	int status;
 
-	sigemptyset(&signals);
-	for (size_t i = 0; i < ARRAY_SIZE(handled); i++)
-		sigaddset(&signals, handled[i]);
+	sigfillset(&signals);
+	for (size_t i = 0; i < ARRAY_SIZE(job_control); i++)
+		sigdelset(&signals, job_control[i]);
 	sigprocmask(SIG_BLOCK, &signals, &before);
 	sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = SIG_DFL }, &on_child);
 	child = spawn(command, &before, &on_child);
@@ -222,8 +224,6 @@ static int run_and_report(char **command, const struct report *report, struct ta
 
 	set_variable(TALLY_VARIABLE, tally->name);
 	status = supervise(command);
-	/* A closed pipe must not change how we end. */
-	signal(SIGPIPE, SIG_IGN);
 	if (report->stats)
 		tally_print(tally);
 	if (report->json) {

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* The public calls of lazy.h: argument checks and the error convention. */
 #include "lazy/state.h"
+#include "os/features.h"
 
 #include <ecotlb/lazy.h>
 
@@ -13,6 +14,7 @@ static void reset_in_child(void)
 
 static void init(void)
 {
+	os_features_init();
 	lazy_init();
 	pthread_atfork(NULL, NULL, reset_in_child);
 }

@@ -13,6 +13,7 @@ enum lazy_counter {
 	COUNT_DEFERRED,
 	COUNT_BATCHES,
 	COUNT_PEAK_HELD, /* grows with the peak, so that processes can add theirs to one counter */
+	COUNT_LARGEST_PEAK, /* a maximum, not a sum */
 	COUNT_PROCESSES,
 
 	/* Frees that went to the kernel at once, by reason. */
@@ -43,6 +44,16 @@ static inline void lazy_count(enum lazy_counter which, uint64_t amount)
 	struct lazy_counters *counters = atomic_load_explicit(&lazy_counters, memory_order_relaxed);
 
 	atomic_fetch_add_explicit(&counters->count[which], amount, memory_order_relaxed);
+}
+
+static inline void lazy_count_peak(uint64_t before, uint64_t now)
+{
+	_Atomic uint64_t *largest = &lazy_counters->count[COUNT_LARGEST_PEAK];
+	uint64_t seen = *largest;
+
+	lazy_count(COUNT_PEAK_HELD, now - before);
+	while (seen < now && !atomic_compare_exchange_weak(largest, &seen, now))
+		;
 }
 
 static inline uint64_t lazy_passed_through(const struct lazy_counters *counters)

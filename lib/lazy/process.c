@@ -37,7 +37,6 @@ static void in_child(void)
 
 void lazy_init(void)
 {
-	os_features_init();
 	pthread_atfork(before_fork, in_parent, in_child);
 }
 

@@ -167,7 +167,7 @@ void release_excess(struct lazy *lazy)
 		;
 	bytes = held_bytes(lazy) + lazy->pending.bytes;
 	if (unlikely(bytes > lazy->peak)) {
-		lazy_count(COUNT_PEAK_HELD, bytes - lazy->peak);
+		lazy_count_peak(lazy->peak, bytes);
 		lazy->peak = bytes;
 	}
 }

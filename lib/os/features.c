@@ -14,32 +14,33 @@ static const char *const names[OS_FEATURES] = {
 
 static _Atomic unsigned missing;
 
-static bool disable(const char *name, size_t length)
+static unsigned bit_of(const char *name, size_t length)
 {
 	for (int i = 0; i < OS_FEATURES; i++) {
-		if (strlen(names[i]) == length && !strncmp(names[i], name, length)) {
-			os_feature_missing(i);
-			return true;
-		}
+		if (strlen(names[i]) == length && !strncmp(names[i], name, length))
+			return 1U << i;
 	}
-	return false;
+	return 0;
 }
 
-void os_features_init(void)
+bool os_features_init(void)
 {
-	const char *list = secure_getenv("ECOTLB_DISABLE");
-	bool warned = false;
+	const char *list = secure_getenv(FEATURES_VARIABLE);
+	unsigned disabled = 0;
 
 	while (list && *(list += strspn(list, ", "))) {
 		size_t length = strcspn(list, ", ");
 
-		if (!disable(list, length) && !warned) {
-			os_log("ECOTLB_DISABLE: no feature is called '%.*s'; ignoring it",
+		if (!bit_of(list, length)) {
+			os_log(FEATURES_VARIABLE ": no feature is called '%.*s'; disabling none",
 			       (int)length, list);
-			warned = true;
+			return false;
 		}
+		disabled |= bit_of(list, length);
 		list += length;
 	}
+	atomic_fetch_or(&missing, disabled);
+	return true;
 }
 
 bool os_feature_allowed(enum os_feature feature)

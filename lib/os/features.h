@@ -17,8 +17,10 @@ enum os_feature {
 	OS_FEATURES
 };
 
-/* Reads ECOTLB_DISABLE, and warns of a name that it does not know. */
-void os_features_init(void);
+#define FEATURES_VARIABLE "ECOTLB_DISABLE"
+
+/* Reads the variable. If it is bad: warns, ignores it and returns false. */
+bool os_features_init(void);
 
 /* False if the feature is disabled, or was tried and found missing. */
 bool os_feature_allowed(enum os_feature feature);

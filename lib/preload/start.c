@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Reads the settings when the library is loaded, and reports when the process ends. */
+#include "os/features.h"
 #include "os/log.h"
 #include "os/output.h"
 #include "preload/preload.h"
@@ -16,7 +17,7 @@ static struct lazy_config config;
 static _Atomic bool begun, configured;
 
 static struct tally *tally;
-static uint64_t print_stats;
+static bool print_stats;
 static char json_path[PATH_MAX];
 
 void *preload_next(void *_Atomic *cache, const char *name)
@@ -26,16 +27,32 @@ void *preload_next(void *_Atomic *cache, const char *name)
 	return *cache;
 }
 
+/* So that child processes do not warn again. It is libc's: a shell's own is not ready yet. */
+static void drop_variable(const char *name)
+{
+	__typeof__(unsetenv) *unset = dlsym(RTLD_NEXT, "unsetenv");
+
+	unset(name);
+}
+
+static uint64_t read_setting(enum setting_id id)
+{
+	uint64_t value;
+
+	if (!setting_read(id, &value))
+		drop_variable(settings[id].variable);
+	return value;
+}
+
 /* Another library's constructor may start a thread before ours has run. */
 const struct lazy_config *preload_config(void)
 {
-	uint64_t no_reuse;
-
 	if (!configured && !atomic_exchange(&begun, true)) {
-		setting_read(SETTING_HOLD, &config.hold);
-		setting_read(SETTING_EPOCH, &config.epoch);
-		setting_read(SETTING_NO_REUSE, &no_reuse);
-		config.reuse = !no_reuse;
+		config.hold = read_setting(SETTING_HOLD);
+		config.epoch = read_setting(SETTING_EPOCH);
+		config.reuse = !read_setting(SETTING_NO_REUSE);
+		if (!os_features_init())
+			drop_variable(FEATURES_VARIABLE);
 		lazy_init();
 		threads_init();
 		libraries_scan();
@@ -69,8 +86,7 @@ static void read_json_path(void)
 static void open_tally(void)
 {
 	const char *name = secure_getenv(TALLY_VARIABLE);
-	/* libc's: a shell has a setenv() of its own, which does not work before main(). */
-	__typeof__(setenv) *set;
+	__typeof__(setenv) *set; /* libc's, as in drop_variable() */
 
 	tally = name ? tally_attach(name) : NULL;
 	if (name && !tally && errno == EACCES) {
@@ -92,7 +108,7 @@ __attribute__((constructor)) static void start(void)
 
 	preload_config();
 	watch_init();
-	setting_read(SETTING_STATS, &print_stats);
+	print_stats = read_setting(SETTING_STATS);
 	read_json_path();
 	open_tally();
 	if (tally) {
@@ -121,4 +137,13 @@ __attribute__((destructor)) static void finish(void)
 		if (error)
 			os_log("cannot write '%s': %s", json_path, strerror(-error));
 	}
+}
+
+/* Shells end this way, which runs no destructor. */
+HOOK void _exit(int status)
+{
+	if (tally && tally->owner == getpid())
+		finish();
+	for (;;)
+		os_syscall(SYS_exit_group, status);
 }

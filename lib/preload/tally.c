@@ -92,8 +92,12 @@ static struct totals sum(const struct tally *tally)
 	struct totals totals = { 0 };
 
 	for (int i = 0; i < LAZY_COUNTERS; i++) {
-		for (int stripe = 0; stripe < TALLY_STRIPES; stripe++)
-			totals.count[i] += tally->stripes[stripe].count[i];
+		for (int stripe = 0; stripe < TALLY_STRIPES; stripe++) {
+			uint64_t count = tally->stripes[stripe].count[i];
+
+			totals.count[i] = i == COUNT_LARGEST_PEAK ? max_u64(totals.count[i], count)
+								  : totals.count[i] + count;
+		}
 		if (i >= PASS_FIRST)
 			totals.passed_through += totals.count[i];
 	}
@@ -123,8 +127,10 @@ void tally_print(const struct tally *tally)
 		if (count[i])
 			os_log("            %" PRIu64 ": %s", count[i], reasons[i].meaning);
 	}
-	os_log("  held    %s at the peak, released in %" PRIu64 " batches",
-	       unit_format(UNIT_SIZE, count[COUNT_PEAK_HELD]).text, count[COUNT_BATCHES]);
+	os_log("  held    at most %s in one process; %" PRIu64 " batches released",
+	       unit_format(UNIT_SIZE, count[COUNT_LARGEST_PEAK]).text, count[COUNT_BATCHES]);
+	if (!tally_is_last_user(tally))
+		os_log("  some processes are still running, and their later calls are left out");
 }
 
 /* By hand, since the preload library needs nothing but libc. No string in it comes from a user. */
@@ -132,17 +138,32 @@ void tally_format_json(const struct tally *tally, char text[TALLY_JSON_SIZE])
 {
 	struct totals totals = sum(tally);
 	const uint64_t *count = totals.count;
+	const struct {
+		const char *key;
+		uint64_t value;
+	} fields[] = {
+		{ "deferred", count[COUNT_DEFERRED] },
+		{ "reused", count[COUNT_REUSED] },
+		{ "passed_through", totals.passed_through },
+		{ "batches", count[COUNT_BATCHES] },
+		{ "peak_held_bytes", count[COUNT_PEAK_HELD] },
+		{ "largest_peak_bytes", count[COUNT_LARGEST_PEAK] },
+	};
 	char *end = text + TALLY_JSON_SIZE;
 
 	text += snprintf(text, end - text,
 			 "{\"format\": 1, \"basis\": \"measured\", \"processes\": %" PRIu64
-			 ", \"deferred\": %" PRIu64 ", \"reused\": %" PRIu64
-			 ", \"passed_through\": %" PRIu64 ", \"batches\": %" PRIu64
-			 ", \"peak_held_bytes\": %" PRIu64 ", ",
-			 count[COUNT_PROCESSES], count[COUNT_DEFERRED], count[COUNT_REUSED],
-			 totals.passed_through, count[COUNT_BATCHES], count[COUNT_PEAK_HELD]);
-	if (!count[COUNT_PROCESSES])
-		text += snprintf(text, end - text, "\"unavailable\": \"%s\", ", not_loaded);
+			 ", \"still_running\": %s, ",
+			 count[COUNT_PROCESSES], tally_is_last_user(tally) ? "false" : "true");
+	for (size_t i = 0; i < ARRAY_SIZE(fields); i++)
+		text += snprintf(text, end - text, "\"%s\": %s, ", fields[i].key,
+				 count[COUNT_PROCESSES]
+					 ? unit_format(UNIT_COUNT, fields[i].value).text
+					 : "null");
+	if (!count[COUNT_PROCESSES]) {
+		snprintf(text, end - text, "\"why\": \"%s\"}\n", not_loaded);
+		return;
+	}
 	for (int i = PASS_FIRST; i < LAZY_COUNTERS; i++)
 		text += snprintf(text, end - text, "%s\"%s\": %" PRIu64,
 				 i == PASS_FIRST ? "\"passed_through_by_reason\": {" : ", ",

@@ -82,7 +82,7 @@ TEST_CASE("counts are summed over children, killed ones too", "[cli]")
 			    "ECOTLB_STATS=1 ECOTLB_JSON=out.json ECOTLB_EPOCH=60s ecotlb run",
 			    "ECOTLB_STATS=yes ECOTLB_JSON=out.json ECOTLB_EPOCH=60s "
 			    "LD_PRELOAD=$BUILD/libecotlb-preload.so")) +
-		    " bash -c 'cd /; hazards --churn 100; hazards --churn 23 KILL; true'; cat "
+		    " sh -c 'cd /; hazards --churn 100; hazards --churn 23 KILL; true'; cat "
 		    "out.json");
 	Json json(shell.out);
 
@@ -92,6 +92,8 @@ TEST_CASE("counts are summed over children, killed ones too", "[cli]")
 	CHECK(json["passed_through"].number() == 2); // one each, before any constructor
 	CHECK(json["batches"].number() == 0);
 	CHECK(json["peak_held_bytes"].number() == 2 * getpagesize());
+	CHECK(json["largest_peak_bytes"].number() == getpagesize());
+	CHECK(json_is_false(json["still_running"].value.get()));
 	CHECK(has(shell.err, "123 deferred"));
 }
 
@@ -112,7 +114,7 @@ TEST_CASE("a bad variable gets one warning, and then the default", "[cli]")
 	Shell shell(variable +
 		    GENERATE(" ecotlb run --json - --",
 			     " ECOTLB_JSON=- LD_PRELOAD=$BUILD/libecotlb-preload.so") +
-		    " hazards --churn 1000");
+		    " sh -c 'hazards --churn 1000; hazards --churn 1; true'");
 
 	CHECK(shell.code() == 0);
 	CHECK(shell.error_lines() == 1);
@@ -129,10 +131,20 @@ TEST_CASE("a report that cannot be made does not harm the command or an old file
 
 TEST_CASE("a program that does not load the library has no counts", "[cli]")
 {
-	Shell shell("ecotlb run --stats -- /sbin/ldconfig --version");
+	Shell shell("echo 'int main(void) { return 0; }' | cc -static -x c -\n"
+		    "ecotlb run --stats --json - ./a.out");
 
-	// Static in glibc's own build, but a distribution may wrap it in a script.
-	CHECK(has(shell.err, "unavailable") == (read_file("/sbin/ldconfig").rfind("#!", 0) != 0));
+	CHECK(has(shell.err, "unavailable"));
+	CHECK(json_is_null(Json(shell.out)["deferred"].value.get()));
+}
+
+TEST_CASE("run says when its command has left processes running", "[cli]")
+{
+	Shell shell("mkfifo up go\n"
+		    "ecotlb run --json - sh -c '(echo >up; read line <go) & read line <up'\n"
+		    "echo >go");
+
+	CHECK(json_is_true(Json(shell.out)["still_running"].value.get()));
 }
 
 TEST_CASE("run works from a folder with a space in its name", "[cli]")
