@@ -45,8 +45,8 @@ target_link_options(ecotlb PRIVATE LINKER:-Bsymbolic-functions)
 set_target_properties(ecotlb PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 
 add_product(ecotlb-preload preload/preload.map
-  preload/gate.c preload/libraries.c preload/memory.c preload/start.c preload/threads.c
-  preload/watch.c)
+  preload/gate.c preload/libraries.c preload/memory.c preload/next.c preload/start.c
+  preload/threads.c preload/watch.c)
 target_link_libraries(ecotlb-preload PRIVATE settings ${CMAKE_DL_LIBS})
 # With this set, libc's headers would rename the very functions that we define.
 target_compile_options(ecotlb-preload PRIVATE -U_FILE_OFFSET_BITS -U_TIME_BITS)

@@ -72,8 +72,10 @@ ECOTLB_API int ecotlb_flush(unsigned flags);
  * A thread sweeps when it holds no pointer into a range that may have been freed, and leaves
  * before a long wait.
  *
- * ecotlb_munmap() blocks until then only with ECOTLB_SYNC, or for a range that ecotlb_mmap() did
- * not map since the start. A joined thread sweeps while it blocks.
+ * ecotlb_munmap() blocks until then with ECOTLB_SYNC, and for a range that the library has no
+ * record of: one that ecotlb_mmap() did not map since the start, huge pages, a mapping past the
+ * 65,536th, or one that a failed fixed mapping touched. A joined thread sweeps while it blocks, so
+ * it must hold no pointer into a freed range across such a call.
  *
  * Up to 1023 threads may join (-EUSERS), after the start (-ESRCH), once each (-EALREADY). A thread
  * that ends leaves by itself. Sweeping or leaving without having joined is -ENOENT.

@@ -307,16 +307,18 @@ long lazy_munmap(uintptr_t address, size_t length, bool sync)
 	return error ?: pass_munmap(address, length, reason);
 }
 
-/* Whether the table knows the range for one of ordinary pages. */
-static bool is_tracked(struct lazy *lazy, uintptr_t address)
+/* Whether all of the range is live in the table, and so of ordinary pages. */
+static bool is_tracked(struct lazy *lazy, uintptr_t start, uintptr_t end)
 {
-	bool tracked;
+	struct range *range;
 
-	if (!lazy_lock(lazy, PATIENCE_SHORT))
+	if (start >= end || !lazy_lock(lazy, patience_for(lazy, PATIENCE_SHORT)))
 		return false;
-	tracked = table_first(lazy, address, address + 1);
+	while ((range = table_first(lazy, start, end)) && range->start <= start &&
+	       range->state == RANGE_LIVE)
+		start = range->end;
 	lazy_unlock(lazy);
-	return tracked;
+	return start >= end;
 }
 
 long lazy_mremap(uintptr_t address, size_t old_length, size_t new_length, int flags,
@@ -325,12 +327,13 @@ long lazy_mremap(uintptr_t address, size_t old_length, size_t new_length, int fl
 	const long args[6] = { (long)address, (long)old_length, (long)new_length, flags,
 			       (long)new_address };
 	struct lazy *lazy = lazy_get();
+	static const struct likeness none;
 	bool tracked;
 	long result;
 
 	if (!lazy || address % lazy->page_size)
 		return lazy_syscall(SYS_mremap, args);
-	tracked = is_tracked(lazy, address);
+	tracked = is_tracked(lazy, address, end_of(lazy, address, old_length));
 	if (flags & MREMAP_FIXED) {
 		result = overwrite(lazy, new_address, new_length, !tracked);
 	} else {
@@ -340,9 +343,14 @@ long lazy_mremap(uintptr_t address, size_t old_length, size_t new_length, int fl
 			result = 0;
 	}
 	result = result ?: settle(lazy, address, old_length, FATE_UNKNOWN, PATIENCE_SHORT);
-	result = result ?: lazy_syscall(SYS_mremap, args);
+	if (result)
+		return result;
+	result = lazy_syscall(SYS_mremap, args);
 	if (!os_failed(result))
 		track(lazy, (uintptr_t)result, new_length, tracked ? FATE_PROMPT : FATE_UNKNOWN,
-		      &(struct likeness){ 0 });
+		      &none);
+	else if (tracked &&
+		 !(flags & MREMAP_FIXED)) /* it is as it was, and readers may need that */
+		track(lazy, address, old_length, FATE_PROMPT, &none);
 	return result;
 }

@@ -17,7 +17,9 @@
 
 /* Any libc allocation might have needed the very bytes that we hold. */
 static _Atomic bool address_limit;
-static _Atomic bool all_locked;
+
+/* If not 0, why nothing will be held again. */
+static _Atomic enum lazy_counter given_up;
 
 static uint64_t memory_limit;
 
@@ -46,8 +48,8 @@ enum lazy_counter headroom_objection(struct lazy *lazy)
 		return PASS_LIMIT;
 	if (unlikely(!lazy->running))
 		return PASS_STOPPED;
-	if (unlikely(all_locked))
-		return PASS_LOCKED;
+	if (unlikely(given_up))
+		return given_up;
 	return unlikely(lazy->forks) ? PASS_BUSY : 0;
 }
 
@@ -71,11 +73,12 @@ void headroom_recount(struct lazy *lazy)
 	uint64_t due = lazy->next_census, began = os_now_ns(), before, ended;
 	long mappings;
 
-	if (address_limit || began < due ||
+	if (began < due ||
 	    !atomic_compare_exchange_strong(&lazy->next_census, &due, OS_NO_DEADLINE))
 		return;
 	before = lazy->other_mappings;
-	mappings = os_count_mappings();
+	/* The limit may be gone, or have been set by a vfork child for itself. */
+	mappings = headroom_read_limits() ? 0 : os_count_mappings();
 	if (mappings > 0 && lazy_lock(lazy, PATIENCE_SHORT)) {
 		/* Keep what other threads have added meanwhile. */
 		lazy->other_mappings +=
@@ -126,8 +129,21 @@ bool lazy_check_limits(void)
 	return limited;
 }
 
+void lazy_saw_bypass(void)
+{
+	given_up = PASS_BYPASS;
+	lazy_flush();
+}
+
 void lazy_saw_lock_all(void)
 {
-	all_locked = true;
+	struct lazy *lazy = lazy_get();
+
+	given_up = PASS_LOCKED;
 	lazy_flush();
+	/* The table alone is as large as the usual RLIMIT_MEMLOCK. */
+	if (lazy && lazy_lock(lazy, PATIENCE_LONG)) {
+		table_shrink(lazy);
+		lazy_unlock(lazy);
+	}
 }

@@ -34,6 +34,10 @@ enum lazy_fate {
 /* Call once, before the first start. */
 void lazy_init(void);
 
+/* Round a fork that runs no handlers. The second is for the parent. */
+void lazy_before_fork(void);
+void lazy_after_fork(void);
+
 /* The caller keeps these two from overlapping. */
 int lazy_start(const struct lazy_config *config);
 int lazy_stop(void);
@@ -64,6 +68,8 @@ void lazy_bar_anon_reuse(void);
 
 /* Things that the program has done, and that hold for the rest of the process. */
 void lazy_saw_lock_all(void);
+/* Some of its calls may reach libc without passing us, so our records cannot be trusted. */
+void lazy_saw_bypass(void);
 void lazy_saw_file_lock(int fd);
 
 /* Reads the limits on address space again. True if one is set, and so nothing can be held. */

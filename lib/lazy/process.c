@@ -5,7 +5,10 @@
 
 static struct lazy_counters own_counters;
 struct lazy_counters *_Atomic lazy_counters = &own_counters;
-struct lazy *_Atomic lazy_state;
+struct lazy *_Atomic *_Atomic lazy_slot;
+
+/* The newest state, which in a forked child is the parent's. */
+static struct lazy *newest;
 
 static THREAD_LOCAL struct lazy *forking;
 
@@ -13,7 +16,7 @@ static THREAD_LOCAL struct lazy *forking;
  * The lock is not held across the fork: an allocator's handler may be waiting for a thread that is
  * waiting for us. Instead the pool is emptied and kept empty, and the child starts from nothing.
  */
-static void before_fork(void)
+void lazy_before_fork(void)
 {
 	forking = lazy_get();
 	if (forking) {
@@ -22,7 +25,7 @@ static void before_fork(void)
 	}
 }
 
-static void in_parent(void)
+void lazy_after_fork(void)
 {
 	if (forking)
 		forking->forks--;
@@ -30,30 +33,39 @@ static void in_parent(void)
 
 static void in_child(void)
 {
-	os_wipe_in_child(lazy_state, sizeof(struct lazy));
+	/* The state itself is left as it is: the fork may have come in the middle of a call. */
+	os_wipe_in_child(lazy_slot, sizeof(*lazy_slot));
 	for (int i = 0; i < LAZY_COUNTERS; i++)
 		own_counters.count[i] = 0;
 }
 
 void lazy_init(void)
 {
-	pthread_atfork(before_fork, in_parent, in_child);
+	pthread_atfork(lazy_before_fork, lazy_after_fork, in_child);
 }
 
 /* All our memory is mapped here and never later, when it could land where the program plans to. */
 static struct lazy *prepare(void)
 {
-	struct lazy *lazy = lazy_state ?: os_map_unforked(sizeof(*lazy));
+	struct lazy *lazy = lazy_get();
 
-	if (!lazy || lazy->ready)
+	if (lazy)
 		return lazy;
-	lazy_state = lazy;
+	if (!lazy_slot)
+		lazy_slot = os_map_unforked(sizeof(*lazy_slot));
+	lazy = lazy_slot ? os_map(sizeof(*lazy)) : NULL;
+	if (!lazy)
+		return NULL;
+	if (newest)
+		table_shrink(newest);
+	newest = lazy;
+	lazy->max_ranges = MAX_RANGES;
 	lazy->page_size = os_page_size();
 	if (!os_feature_allowed(OS_WIPE_ON_FORK))
 		lazy->owner = os_syscall(SYS_getpid);
 	headroom_init(lazy);
 	files_init();
-	lazy->ready = true; /* pairs with lazy_get() */
+	*lazy_slot = lazy; /* pairs with lazy_get() */
 	return lazy;
 }
 

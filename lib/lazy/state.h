@@ -80,10 +80,10 @@ struct note {
 	bool kept; /* the kernel refused to release it, so it is held again */
 };
 
-/* Zero is its initial state, and a forked child finds it zero again. */
+/* Zero is its initial state. A forked child abandons its copy, and makes another if it needs one.
+ */
 struct lazy {
 	/* Read without the lock, and seldom written. */
-	_Atomic bool ready;
 	_Atomic bool running;
 	_Atomic bool reuse;
 	_Atomic uint32_t forks; /* in progress */
@@ -91,7 +91,7 @@ struct lazy {
 	_Atomic uint32_t note_count;
 	_Atomic uint64_t releasing; /* bytes that have left the table but not yet the process */
 	size_t page_size;
-	long owner; /* our pid, where the kernel does not wipe this in a child; else 0 */
+	long owner; /* our pid, where the kernel does not wipe the slot in a child; else 0 */
 
 	alignas(CACHE_LINE) _Atomic uint32_t lock;
 	uint32_t tick;
@@ -111,6 +111,7 @@ struct lazy {
 	struct range *unused;
 	uint32_t ranges;
 	uint32_t ranges_touched;
+	uint32_t max_ranges; /* the records that are still mapped */
 
 	uint64_t max_mappings;
 	_Atomic uint64_t other_mappings; /* an estimate of those with no record */
@@ -134,7 +135,7 @@ struct lazy {
 
 	struct range *buckets[POOL_BUCKETS];
 	struct range *hints[TABLE_HINTS];
-	alignas(CACHE_LINE) struct range records[MAX_RANGES];
+	alignas(CACHE_LINE) struct range records[MAX_RANGES]; /* last, so that it can shrink */
 };
 
 static inline size_t range_length(const struct range *range)
@@ -159,14 +160,16 @@ static inline enum lazy_fate worse_fate(enum lazy_fate a, enum lazy_fate b)
 
 /* process.c */
 
-extern struct lazy *_Atomic lazy_state;
+/* Points into a page that a forked child finds zero. */
+extern struct lazy *_Atomic *_Atomic lazy_slot;
 
 /* NULL until the first start in this process. From then on mappings are tracked. */
 static inline struct lazy *lazy_get(void)
 {
-	struct lazy *lazy = atomic_load(&lazy_state);
+	struct lazy *_Atomic *slot = lazy_slot;
+	struct lazy *lazy = slot ? *slot : NULL; /* pairs with prepare() */
 
-	if (!lazy || !atomic_load(&lazy->ready))
+	if (!lazy)
 		return NULL;
 	return likely(!lazy->owner) || lazy->owner == os_syscall(SYS_getpid) ? lazy : NULL;
 }
@@ -206,6 +209,8 @@ struct range *table_track(struct lazy *lazy, uintptr_t start, uintptr_t end, enu
 struct range *table_add(struct lazy *lazy, uintptr_t start, uintptr_t end);
 bool table_split(struct lazy *lazy, uintptr_t address);
 void table_remove(struct lazy *lazy, struct range *range);
+/* Unmaps the records that were never used. */
+void table_shrink(struct lazy *lazy);
 /* Lowers the fate of what overlaps. FATE_UNKNOWN cuts it out of the table. */
 void table_lower(struct lazy *lazy, uintptr_t start, uintptr_t end, enum lazy_fate fate);
 

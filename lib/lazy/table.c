@@ -38,7 +38,7 @@ struct range *table_add(struct lazy *lazy, uintptr_t start, uintptr_t end)
 
 	if (range)
 		lazy->unused = range->older;
-	else if (lazy->ranges_touched < MAX_RANGES)
+	else if (lazy->ranges_touched < lazy->max_ranges)
 		range = &lazy->records[lazy->ranges_touched++];
 	else
 		return NULL;
@@ -137,4 +137,14 @@ struct range *table_track(struct lazy *lazy, uintptr_t start, uintptr_t end, enu
 		range->likeness = *likeness;
 	}
 	return range;
+}
+
+void table_shrink(struct lazy *lazy)
+{
+	uintptr_t used = round_up((uintptr_t)&lazy->records[lazy->ranges_touched], lazy->page_size);
+	uintptr_t end = round_up((uintptr_t)&lazy->records[lazy->max_ranges], lazy->page_size);
+
+	lazy->max_ranges = lazy->ranges_touched;
+	if (used < end)
+		os_syscall(SYS_munmap, used, end - used);
 }

@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Libraries that pin pages with system calls that we cannot see. Their presence stops anonymous
- * reuse. The memory hooks cannot look for them, as that takes the dynamic linker's lock.
+ * Libraries whose calls we cannot see. One that pins pages stops anonymous reuse, and one that goes
+ * round the hooks stops everything. The memory hooks cannot look for them, as that takes the
+ * dynamic linker's lock.
  */
 #include "preload/preload.h"
 
@@ -13,13 +14,17 @@ static const char *const pinning[] = {
 	"libhsa-runtime", "librte_eal", "libcuda",    "libxdp",
 };
 
-static void check_name(const char *path)
+static bool is_named(const char *path, const char *prefix)
 {
 	const char *slash = strrchr(path, '/');
-	const char *name = slash ? slash + 1 : path;
 
+	return !strncmp(slash ? slash + 1 : path, prefix, strlen(prefix));
+}
+
+static void check_name(const char *path)
+{
 	for (size_t i = 0; i < ARRAY_SIZE(pinning); i++) {
-		if (!strncmp(name, pinning[i], strlen(pinning[i])))
+		if (is_named(path, pinning[i]))
 			lazy_bar_anon_reuse();
 	}
 }
@@ -55,15 +60,27 @@ HOOK void __gmon_start__(void) /* NOLINT(bugprone-reserved-identifier) */
 }
 
 /*
- * For a library that is built without start-up code, as liburing is. dlopen() finds its search path
- * from its return address, so this must be a tail call: the build always optimises this file.
+ * These find their search path from their return address, so each must end in a tail call: the
+ * build always optimises this file.
  */
 HOOK void *dlopen(const char *path, int flags)
 {
-	static void *_Atomic cache;
-	void *(*next)(const char *, int) = preload_next(&cache, "dlopen");
+	__typeof__(dlopen) *next = next_function(NEXT_DLOPEN);
 
+	/* dlsym() on libc's handle, as foreign function interfaces use it, finds libc's own munmap.
+	 */
+	if (path && ((flags & RTLD_DEEPBIND) || is_named(path, "libc.so")))
+		lazy_saw_bypass();
+	/* It may be built without start-up code, as liburing is. */
 	if (path && !(flags & RTLD_NOLOAD))
 		check_name(path);
 	return next(path, flags);
+}
+
+HOOK void *dlmopen(Lmid_t namespace, const char *path, int flags)
+{
+	__typeof__(dlmopen) *next = next_function(NEXT_DLMOPEN);
+
+	lazy_saw_bypass();
+	return next(namespace, path, flags);
 }

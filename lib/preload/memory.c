@@ -5,6 +5,7 @@
  */
 #include "preload/preload.h"
 
+#include <sched.h>
 #include <stdarg.h>
 #include <sys/prctl.h>
 #include <sys/shm.h>
@@ -76,6 +77,18 @@ static long advise_vector(const long args[6])
 	return result;
 }
 
+/* These forks run no handlers, and the child would keep what is held for life. */
+static long bare_fork(long number, const long args[6])
+{
+	long child;
+
+	lazy_before_fork();
+	child = call_kernel(number, args);
+	if (child)
+		lazy_after_fork();
+	return child;
+}
+
 static long dispatch(long number, const long args[6])
 {
 	switch (number) {
@@ -108,6 +121,16 @@ static long dispatch(long number, const long args[6])
 		if ((int)args[0] == SET_VMA)
 			return call_on_range(number, args, 2, FATE_BATCH);
 		break;
+#ifdef SYS_fork
+	case SYS_fork:
+		return bare_fork(number, args);
+#endif
+	case SYS_clone:
+		if (args[0] & CLONE_VM)
+			break;
+		/* fall through */
+	case SYS_clone3: /* through syscall(), it cannot share memory and survive */
+		return bare_fork(number, args);
 	case SYS_process_madvise:
 		return advise_vector(args);
 	case SYS_shmat:
@@ -211,6 +234,18 @@ HOOK int remap_file_pages(void *address, size_t length, int prot, size_t page, i
 HOOK void *shmat(int id, const void *address, int flags)
 {
 	return (void *)FORWARD(SYS_shmat, id, (long)address, flags);
+}
+
+HOOK pid_t _Fork(void) /* NOLINT(bugprone-reserved-identifier) */
+{
+	pid_t (*next)(void) = next_function(NEXT_FORK);
+	pid_t child;
+
+	lazy_before_fork();
+	child = next ? next() : (pid_t)os_to_libc(-ENOSYS);
+	if (child)
+		lazy_after_fork();
+	return child;
 }
 
 /* Like libc, these two read more arguments than the caller may have passed. */

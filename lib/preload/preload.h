@@ -13,8 +13,21 @@
 /* Sets the library up if need be. NULL while that is under way. Not for the memory hooks. */
 const struct lazy_config *preload_config(void);
 
-/* The function that a hook hides, looked up once. Not for the memory hooks. */
-void *preload_next(void *_Atomic *cache, const char *name);
+/* next.c */
+
+enum hidden {
+	NEXT_DLMOPEN,
+	NEXT_DLOPEN,
+	NEXT_FORK,
+	NEXT_PTHREAD_CREATE,
+	NEXT_SETCANCELTYPE,
+	NEXT_THRD_CREATE,
+	HIDDEN
+};
+
+/* The function that a hook hides. Not for the memory hooks. */
+void *next_function(enum hidden which);
+void next_init(void);
 
 /* watch.c */
 

@@ -20,13 +20,6 @@ static struct tally *tally;
 static bool print_stats;
 static char json_path[PATH_MAX];
 
-void *preload_next(void *_Atomic *cache, const char *name)
-{
-	if (!*cache)
-		*cache = dlsym(RTLD_NEXT, name);
-	return *cache;
-}
-
 /* So that child processes do not warn again. It is libc's: a shell's own is not ready yet. */
 static void drop_variable(const char *name)
 {
@@ -53,6 +46,7 @@ const struct lazy_config *preload_config(void)
 		config.reuse = !read_setting(SETTING_NO_REUSE);
 		if (!os_features_init())
 			drop_variable(FEATURES_VARIABLE);
+		next_init();
 		lazy_init();
 		threads_init();
 		libraries_scan();

@@ -22,6 +22,7 @@ static const struct {
 	[PASS_LOCKED] = { "locked", "a locked file, or after mlockall" },
 	[PASS_LARGE] = { "large", "larger than a quarter of --hold" },
 	[PASS_LIMIT] = { "limit", "under RLIMIT_AS or RLIMIT_DATA, or near vm.max_map_count" },
+	[PASS_BYPASS] = { "bypass", "after dlopen of libc, RTLD_DEEPBIND or dlmopen" },
 	[PASS_BUSY] = { "busy", "during a fork, or while another call was held up" },
 	[PASS_SYNC] = { "direct", "made with syscall()" },
 	[PASS_INVALID] = { "invalid", "bad arguments" },

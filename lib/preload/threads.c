@@ -32,8 +32,7 @@ static bool have_key;
 
 int os_thread_create(pthread_t *thread, const pthread_attr_t *attr, void *(*fn)(void *), void *arg)
 {
-	static void *_Atomic cache;
-	__typeof__(pthread_create) *next = preload_next(&cache, "pthread_create");
+	__typeof__(pthread_create) *next = next_function(NEXT_PTHREAD_CREATE);
 
 	return next(thread, attr, fn, arg);
 }
@@ -194,8 +193,7 @@ static int run_c11(void *launch)
 
 HOOK int thrd_create(thrd_t *thread, thrd_start_t fn, void *arg)
 {
-	static void *_Atomic cache;
-	__typeof__(thrd_create) *next = preload_next(&cache, "thrd_create");
+	__typeof__(thrd_create) *next = next_function(NEXT_THRD_CREATE);
 	struct launch *launch = prepare_launch(fn, arg);
 	int result;
 
@@ -211,8 +209,7 @@ HOOK int thrd_create(thrd_t *thread, thrd_start_t fn, void *arg)
 
 HOOK int pthread_setcanceltype(int type, int *old)
 {
-	static void *_Atomic cache;
-	__typeof__(pthread_setcanceltype) *next = preload_next(&cache, "pthread_setcanceltype");
+	__typeof__(pthread_setcanceltype) *next = next_function(NEXT_SETCANCELTYPE);
 	int error = next(type, old);
 
 	if (!error)

@@ -5,6 +5,7 @@
  */
 #include "preload/preload.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <linux/userfaultfd.h>
 #include <stdarg.h>
@@ -107,6 +108,11 @@ void watch_after(long number, const long args[6], long result)
 		lazy_numa_policy = hash_policy((int)args[0], (void *)args[1], args[2]);
 	} else if (number == SYS_recvmsg) {
 		saw_message((struct msghdr *)args[1]);
+	} else if (number == SYS_recvmmsg) {
+		for (long i = 0; i < result; i++)
+			saw_message(&((struct mmsghdr *)args[1])[i].msg_hdr);
+	} else if (number == SYS_pidfd_getfd) {
+		lazy_saw_file_lock((int)result);
 	} else if (number == SYS_setrlimit || (number == SYS_prlimit64 && args[2])) {
 		lazy_check_limits();
 	}
@@ -117,6 +123,7 @@ enum watched {
 	FLOCK,
 	IOCTL,
 	PRLIMIT,
+	RECVMMSG,
 	RECVMSG,
 	SEND,
 	SENDMMSG,
@@ -138,6 +145,7 @@ static struct {
 	[FLOCK] = { "flock", SYS_flock, true, NULL },
 	[IOCTL] = { "ioctl", SYS_ioctl, true, NULL },
 	[PRLIMIT] = { "prlimit", SYS_prlimit64, true, NULL },
+	[RECVMMSG] = { "recvmmsg", SYS_recvmmsg, true, NULL },
 	[RECVMSG] = { "recvmsg", SYS_recvmsg, false, NULL },
 	[SEND] = { "send", SYS_sendto, false, NULL },
 	[SENDMMSG] = { "sendmmsg", SYS_sendmmsg, true, NULL },
@@ -151,7 +159,7 @@ static struct {
 void watch_init(void)
 {
 	for (int i = 0; i < WATCHED; i++)
-		preload_next(&calls[i].next, calls[i].name);
+		calls[i].next = dlsym(RTLD_NEXT, calls[i].name);
 }
 
 static long forward(enum watched call, const long args[6])
@@ -223,6 +231,12 @@ HOOK int setrlimit(__rlimit_resource_t resource, const struct rlimit *limit)
 HOOK int setrlimit64(__rlimit_resource_t resource, const struct rlimit64 *limit)
 {
 	return (int)FORWARD(SETRLIMIT, resource, (long)limit);
+}
+
+HOOK int recvmmsg(int fd, struct mmsghdr *messages, unsigned count, int flags,
+		  struct timespec *timeout)
+{
+	return (int)FORWARD(RECVMMSG, fd, (long)messages, count, flags, (long)timeout);
 }
 
 HOOK ssize_t recvmsg(int fd, struct msghdr *message, int flags)

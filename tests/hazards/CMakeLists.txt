@@ -3,6 +3,8 @@ set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${tests_dir}/plugins)
 
 add_library(plain MODULE plugins/answer.c)
 add_library(strict-malloc MODULE plugins/strict-malloc.c)
+add_library(threaded MODULE plugins/threaded.c)
+target_link_libraries(threaded PRIVATE Threads::Threads)
 # Like liburing, it has no start-up code.
 add_library(uring-standin SHARED plugins/answer.c)
 target_link_options(uring-standin PRIVATE -nostdlib)
@@ -19,7 +21,7 @@ target_compile_definitions(hazards PRIVATE
   JEMALLOC="$<$<BOOL:${JEMALLOC}>:${JEMALLOC}>" MIMALLOC="$<$<BOOL:${MIMALLOC}>:${MIMALLOC}>")
 target_link_libraries(hazards PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(hazards PROPERTIES BUILD_RPATH "$ORIGIN/plugins")
-add_dependencies(hazards product plain strict-malloc ring-user)
+add_dependencies(hazards product plain strict-malloc threaded ring-user)
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${cases})
 foreach(file ${cases})

@@ -61,6 +61,28 @@ HAZARD(address_limit_before_any_thread, ALONE)
 	fits_under_address_limit();
 }
 
+static void *wait_for_ever(void *unused)
+{
+	pause();
+	return unused;
+}
+
+HAZARD(all_memory_can_still_be_locked, ALONE)
+{
+	const struct rlimit usual = { 8 * MIB, 8 * MIB };
+	pthread_attr_t small;
+	pthread_t thread;
+
+	skip_unless(!setrlimit(RLIMIT_MEMLOCK, &usual) && (geteuid() || !setuid(65534)),
+		    "RLIMIT_MEMLOCK of 8 MiB");
+	pthread_attr_init(&small);
+	pthread_attr_setstacksize(&small, 256 * KIB);
+	CHECK(!pthread_create(&thread, &small, wait_for_ever, NULL));
+	churn(10);
+	CHECK(!mlockall(MCL_CURRENT | MCL_FUTURE));
+	churn(10);
+}
+
 HAZARD(unseen_limit_is_met_by_a_retry, 0)
 {
 	struct rlimit limit = { read_number("/proc/self/statm") * page + 32 * MIB, RLIM_INFINITY };

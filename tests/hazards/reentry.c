@@ -113,6 +113,34 @@ HAZARD(dlopen_during_churn, SHORT_EPOCH)
 	}
 }
 
+HAZARD(constructor_waits_for_a_thread, 0)
+{
+	CHECK(dlopen("libthreaded.so", RTLD_NOW));
+}
+
+static void unseen_change_does_no_harm(const char *library, int flags)
+{
+	pid_t child = fork();
+	int (*protect)(void *, size_t, int);
+	char *memory;
+
+	if (child) {
+		wait_for_success(child);
+		return;
+	}
+	start_idle_thread();
+	memory = map(page);
+	protect = dlsym(dlopen(library, flags), "mprotect");
+	CHECK(protect && !protect(memory, page, PROT_READ) && !munmap(memory, page));
+	_exit(!map_filled(page, 1));
+}
+
+HAZARD(libraries_that_go_round_the_hooks, 0)
+{
+	unseen_change_does_no_harm("libc.so.6", RTLD_NOW);
+	unseen_change_does_no_harm("libthreaded.so", RTLD_NOW | RTLD_DEEPBIND);
+}
+
 static void live_as_child(const char *inherited)
 {
 	char *memory;
@@ -152,6 +180,21 @@ HAZARD(fork_without_handlers_during_churn, SHORT_EPOCH)
 			churn(50);
 			_exit(0);
 		}
+		wait_for_success(child);
+	}
+}
+
+HAZARD(fork_without_handlers_inherits_nothing_freed, 0)
+{
+	for (int by_syscall = 0; by_syscall < 2; by_syscall++) {
+		char *freed = map(page);
+		pid_t child;
+
+		unmap_deferred(freed, page);
+		child = by_syscall ? (pid_t)syscall(SYS_clone, (long)SIGCHLD, 0L, 0L, 0L, 0L)
+				   : _Fork();
+		if (!child)
+			_exit(is_mapped(freed));
 		wait_for_success(child);
 	}
 }
@@ -227,6 +270,38 @@ HAZARD(calls_from_a_signal_handler, SHORT_EPOCH)
 	CHECK(!setitimer(ITIMER_REAL, &(struct itimerval){ often, often }, NULL));
 	while (handled < 2500)
 		churn(1);
+}
+
+static volatile bool in_child;
+
+static void fork_in_handler(int signal)
+{
+	pid_t child = fork();
+
+	(void)signal;
+	in_child = !child;
+	if (child)
+		wait_for_success(child);
+	handled++;
+}
+
+HAZARD(child_returns_into_an_interrupted_hook, ALONE)
+{
+	sigset_t all, before;
+
+	/* The signal is for this thread alone. */
+	sigfillset(&all);
+	pthread_sigmask(SIG_SETMASK, &all, &before);
+	start_idle_thread();
+	pthread_sigmask(SIG_SETMASK, &before, NULL);
+	handle(SIGALRM, fork_in_handler);
+	for (int round = 0; round < 400 && !in_child; round++) {
+		CHECK(!setitimer(ITIMER_REAL, &(struct itimerval){ .it_value.tv_usec = 200 },
+				 NULL));
+		while (handled == round)
+			CHECK(!munmap(mmap(NULL, page, RW, ANON, -1, 0), page));
+	}
+	churn(5);
 }
 
 static sem_t stopped, resume;

@@ -85,6 +85,18 @@ TEST_CASE("a mapping that needs an unswept range fails", "[readers]")
 	CHECK(ecotlb_mmap(freed, pages(1), PROT_READ, flags | MAP_FIXED_NOREPLACE, -1, 0) == freed);
 }
 
+TEST_CASE("a failed mremap does not make the next free a sweep", "[readers]")
+{
+	Lazy lazy;
+	char *in_use = map(pages(1)), *stuck = map(pages(2));
+
+	ecotlb_join();
+	ecotlb_munmap(in_use, pages(1), 0);
+	CHECK(ecotlb_mremap(stuck, pages(1), pages(2), 0, nullptr) == MAP_FAILED);
+	ecotlb_munmap(stuck, pages(2), 0);
+	CHECK(stats().pending_bytes == pages(3));
+}
+
 TEST_CASE("a stalled reader is reported, and outranks every limit", "[readers]")
 {
 	Lazy lazy(1 << 20, 3);
