@@ -159,6 +159,16 @@ static long give_name(char *address)
 	return prctl(PR_SET_VMA, PR_SET_VMA_ANON_NAME, address, page, "old");
 }
 
+/* What can be shown on a kernel without names: the attempt alone keeps the range from reuse. */
+HAZARD(named_range_is_not_reused, 0)
+{
+	char *memory = map(page);
+
+	give_name(memory);
+	unmap_deferred(memory, page);
+	CHECK(!lazy || map(page) != memory);
+}
+
 HAZARD(name_does_not_survive, 0)
 {
 	leaves_no_trace(give_name, "CONFIG_ANON_VMA_NAME");
