@@ -28,6 +28,8 @@ static const char usage[] =
 	"  --hold SIZE    the most freed memory that a process may hold (64M)\n"
 	"  --epoch TIME   the longest that it may hold it (30ms)\n"
 	"  --no-reuse     only batch: never hand a freed range to a later mmap\n"
+	"  --minimal-syscalls\n"
+	"                 for a seccomp filter: make only calls that any threaded program does\n"
 	"\n"
 	"Each option is also a variable: ECOTLB_STATS=1, ECOTLB_HOLD=16M and so on.\n"
 	"\n"
@@ -59,6 +61,7 @@ static bool read_options(int argc, char **argv, struct report *report)
 		{ "hold", required_argument, NULL, 'H' },
 		{ "epoch", required_argument, NULL, 'e' },
 		{ "no-reuse", no_argument, NULL, 'n' },
+		{ "minimal-syscalls", no_argument, NULL, 'm' },
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
 	};
@@ -74,6 +77,8 @@ static bool read_options(int argc, char **argv, struct report *report)
 			set_from_option(SETTING_EPOCH, "--epoch");
 		else if (option == 'n')
 			set_variable(settings[SETTING_NO_REUSE].variable, "1");
+		else if (option == 'm')
+			set_variable(settings[SETTING_MINIMAL_SYSCALLS].variable, "1");
 		else
 			return false;
 	}

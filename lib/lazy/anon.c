@@ -29,7 +29,7 @@ bool anon_may_reuse(void)
 	return !barred;
 }
 
-enum lazy_fate anon_classify(int prot, int flags, struct likeness *likeness)
+enum lazy_fate anon_classify(size_t length, int prot, int flags, struct likeness *likeness)
 {
 	unsigned node = 0;
 
@@ -40,7 +40,10 @@ enum lazy_fate anon_classify(int prot, int flags, struct likeness *likeness)
 	if (prot != (PROT_READ | PROT_WRITE))
 		return FATE_BATCH;
 	/* Pages land on the node of the thread that touches them, so reuse stays within a node. */
-	getcpu(NULL, &node);
+	if (os_feature_allowed(OS_OPTIONAL_CALLS))
+		getcpu(NULL, &node);
+	else if (length > MAX_BLANK_BYTES) /* it could only be zeroed whole */
+		return FATE_BATCH;
 	likeness->node = node;
 	likeness->detail = lazy_numa_policy;
 	likeness->flags = (uint32_t)flags;
@@ -49,7 +52,7 @@ enum lazy_fate anon_classify(int prot, int flags, struct likeness *likeness)
 
 static void discard(char *start, size_t length)
 {
-	if (os_syscall(SYS_madvise, start, length, MADV_DONTNEED))
+	if (os_optional(SYS_madvise, start, length, MADV_DONTNEED))
 		memset(start, 0, length);
 }
 

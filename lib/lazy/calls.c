@@ -173,7 +173,7 @@ long lazy_mmap(uintptr_t address, size_t length, int prot, int flags, int fd, lo
 		lazy_count(COUNT_MAPPED, 1);
 		return lazy_syscall(SYS_mmap, args);
 	}
-	fate = flags & MAP_ANONYMOUS ? anon_classify(prot, flags, &likeness)
+	fate = flags & MAP_ANONYMOUS ? anon_classify(length, prot, flags, &likeness)
 				     : file_classify(prot, flags, fd, offset, &likeness);
 	fate = worse_fate(fate, best);
 

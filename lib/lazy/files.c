@@ -21,7 +21,8 @@
 #define KNOWN_DEVICES 16
 
 enum filesystem {
-	FS_LOCAL = 1, /* a mapping is a plain view of the page cache */
+	FS_UNKNOWN,
+	FS_LOCAL, /* a mapping is a plain view of the page cache */
 	FS_HUGE,
 	FS_OTHER,
 	FS_MASK = 3
@@ -38,8 +39,8 @@ static enum filesystem ask_filesystem(int fd)
 {
 	struct statfs fs = { 0 };
 
-	if (os_syscall(SYS_fstatfs, fd, &fs))
-		return FS_OTHER;
+	if (os_optional(SYS_fstatfs, fd, &fs))
+		return FS_UNKNOWN;
 	switch ((uint32_t)fs.f_type) {
 	case BCACHEFS_MAGIC:
 	case BTRFS_SUPER_MAGIC:
@@ -69,16 +70,20 @@ static enum filesystem filesystem_of(int fd, const struct stat *file)
 
 	if ((seen & ~FS_MASK) != key) {
 		seen = key | ask_filesystem(fd);
-		*entry = seen;
+		if (seen & FS_MASK)
+			*entry = seen;
 	}
 	return seen & FS_MASK;
 }
 
-static bool identify(int fd, struct stat *file, struct likeness *likeness)
+static long identify(int fd, struct stat *file, struct likeness *likeness)
 {
+	long error;
+
 	*file = (struct stat){ 0 };
-	if (os_syscall(SYS_fstat, fd, file))
-		return false;
+	error = os_optional(SYS_fstat, fd, file);
+	if (error)
+		return error;
 	likeness->device = file->st_dev;
 	likeness->inode = file->st_ino;
 	/* The page cache shows writes by itself, but an overlay's copy-up swaps the file beneath.
@@ -86,7 +91,7 @@ static bool identify(int fd, struct stat *file, struct likeness *likeness)
 	likeness->detail = hash_mix(
 		hash_mix(hash_mix(0, (uint64_t)file->st_size), (uint64_t)file->st_ctim.tv_sec),
 		(uint64_t)file->st_ctim.tv_nsec);
-	return true;
+	return 0;
 }
 
 enum lazy_fate file_classify(int prot, int flags, int fd, long offset, struct likeness *likeness)
@@ -95,17 +100,17 @@ enum lazy_fate file_classify(int prot, int flags, int fd, long offset, struct li
 	struct stat file;
 	long mode;
 
-	if (!identify(fd, &file, likeness))
+	if (identify(fd, &file, likeness))
 		return FATE_UNKNOWN;
 	if (!S_ISREG(file.st_mode))
 		return FATE_PROMPT;
 	filesystem = filesystem_of(fd, &file);
-	if (filesystem == FS_HUGE)
+	if (filesystem == FS_HUGE || filesystem == FS_UNKNOWN)
 		return FATE_UNKNOWN;
 	if (filesystem != FS_LOCAL || !is_file(likeness) || prot != PROT_READ ||
 	    (flags & ~PLAIN_FLAGS))
 		return FATE_PROMPT;
-	mode = os_syscall(SYS_fcntl, fd, F_GETFL);
+	mode = os_optional(SYS_fcntl, fd, F_GETFL);
 	if (mode < 0 || (mode & (O_ACCMODE | O_PATH)) != O_RDONLY)
 		return FATE_PROMPT;
 	likeness->offset = (uint64_t)offset;
@@ -118,7 +123,7 @@ bool file_is_still(int fd, const struct likeness *likeness)
 	struct likeness now = *likeness;
 	struct stat file;
 
-	return identify(fd, &file, &now) && !memcmp(&now, likeness, sizeof(now));
+	return !identify(fd, &file, &now) && !memcmp(&now, likeness, sizeof(now));
 }
 
 static uint32_t lock_bit(const struct likeness *likeness)
@@ -141,16 +146,21 @@ bool file_may_be_locked(const struct likeness *likeness)
 void lazy_saw_file_lock(int fd)
 {
 	struct lazy *lazy = lazy_get();
-	struct likeness likeness;
+	struct likeness likeness = { 0 };
 	struct stat file;
+	long error = identify(fd, &file, &likeness);
 	bool have_lock;
 
-	if (!identify(fd, &file, &likeness) || !S_ISREG(file.st_mode))
+	if (error == -EBADF || (!error && !S_ISREG(file.st_mode)))
 		return;
 	/* Mark under the lock: whoever finds the mark there then also finds the pool emptied. */
 	have_lock = lazy && lazy_lock(lazy, PATIENCE_LONG);
-	if (!is_marked(&likeness)) {
-		locked[lock_bit(&likeness) / 64] |= (uint64_t)1 << (lock_bit(&likeness) % 64);
+	if (error ? !locks_unknown : !is_marked(&likeness)) {
+		if (error)
+			locks_unknown = true;
+		else
+			locked[lock_bit(&likeness) / 64] |= (uint64_t)1
+							    << (lock_bit(&likeness) % 64);
 		if (have_lock)
 			release_all(lazy, &(struct filter){ 0 });
 	}
@@ -161,5 +171,7 @@ void lazy_saw_file_lock(int fd)
 /* A descriptor may have come to us with its lock, as from flock(1). */
 void files_init(void)
 {
-	locks_unknown = os_each_locked_descriptor(lazy_saw_file_lock) != 0;
+	locks_unknown = false;
+	if (os_each_locked_descriptor(lazy_saw_file_lock))
+		locks_unknown = true;
 }

@@ -16,20 +16,46 @@
 #define CENSUS_SHARE 100
 
 /* Any libc allocation might have needed the very bytes that we hold. */
-static _Atomic bool address_limit;
+static _Atomic enum {
+	LIMIT_UNKNOWN,
+	LIMIT_NONE,
+	LIMIT_SET
+} address_limit;
 
 /* If not 0, why nothing will be held again. */
 static _Atomic enum lazy_counter given_up;
 
-static uint64_t memory_limit;
+/* As last read. Until then: the kernel's defaults. */
+static _Atomic uint64_t memory_limit = UINT64_MAX;
+static _Atomic uint64_t max_mappings = 65530;
+static _Atomic uint64_t mappings_at_survey;
 
-void headroom_init(struct lazy *lazy)
+static void survey(void)
 {
 	long mappings = os_count_mappings();
 
-	lazy->max_mappings = os_max_mappings();
-	lazy->other_mappings = mappings > 0 ? (uint64_t)mappings : 0;
-	memory_limit = os_cgroup_memory_limit();
+	if (mappings > 0)
+		mappings_at_survey = (uint64_t)mappings;
+	max_mappings = os_max_mappings() ?: max_mappings;
+	memory_limit = os_cgroup_memory_limit() ?: memory_limit;
+	headroom_read_limits();
+}
+
+void headroom_init(struct lazy *lazy)
+{
+	survey();
+	lazy->max_mappings = max_mappings;
+	lazy->other_mappings = mappings_at_survey;
+}
+
+void lazy_avoid_optional_calls(void)
+{
+	if (!os_feature_allowed(OS_OPTIONAL_CALLS))
+		return;
+	survey();
+	os_feature_missing(OS_OPTIONAL_CALLS);
+	/* Sees out any that the reclaimer has begun. */
+	lazy_flush();
 }
 
 uint64_t headroom_cap(uint64_t hold)
@@ -44,7 +70,7 @@ static bool is_crowded(struct lazy *lazy)
 
 enum lazy_counter headroom_objection(struct lazy *lazy)
 {
-	if (unlikely(address_limit || is_crowded(lazy)))
+	if (unlikely(address_limit != LIMIT_NONE || is_crowded(lazy)))
 		return PASS_LIMIT;
 	if (unlikely(!lazy->running))
 		return PASS_STOPPED;
@@ -55,16 +81,16 @@ enum lazy_counter headroom_objection(struct lazy *lazy)
 
 enum lazy_counter headroom_idle_reason(void)
 {
-	return address_limit ? PASS_LIMIT : PASS_STOPPED;
+	return address_limit == LIMIT_SET ? PASS_LIMIT : PASS_STOPPED;
 }
 
 bool headroom_read_limits(void)
 {
-	bool limited = os_address_space_limited();
+	int limited = os_address_space_limited();
 
-	if (limited != address_limit)
-		address_limit = limited;
-	return limited;
+	if (limited >= 0 && address_limit != (limited ? LIMIT_SET : LIMIT_NONE))
+		address_limit = limited ? LIMIT_SET : LIMIT_NONE;
+	return address_limit != LIMIT_NONE;
 }
 
 /* The estimate only ever grows, so check it against the kernel when it stands in our way. */
@@ -120,13 +146,17 @@ long lazy_syscall(long number, const long args[6])
 	return result;
 }
 
-bool lazy_check_limits(void)
+bool lazy_is_limited(void)
 {
-	bool limited = headroom_read_limits();
+	return headroom_read_limits();
+}
 
-	if (limited)
+void lazy_saw_address_limit(void)
+{
+	/* This stands if the limits can no longer be read. */
+	address_limit = LIMIT_SET;
+	if (headroom_read_limits())
 		lazy_flush();
-	return limited;
 }
 
 void lazy_saw_bypass(void)

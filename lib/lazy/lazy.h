@@ -34,9 +34,9 @@ enum lazy_fate {
 /* Call once, before the first start. */
 void lazy_init(void);
 
-/* Round a fork that runs no handlers. The second is for the parent. */
+/* Round a fork that runs no handlers. */
 void lazy_before_fork(void);
-void lazy_after_fork(void);
+void lazy_after_fork(bool child);
 
 /* The caller keeps these two from overlapping. */
 int lazy_start(const struct lazy_config *config);
@@ -73,7 +73,12 @@ void lazy_saw_bypass(void);
 void lazy_saw_file_lock(int fd);
 
 /* Reads the limits on address space again. True if one is set, and so nothing can be held. */
-bool lazy_check_limits(void);
+bool lazy_is_limited(void);
+void lazy_saw_address_limit(void);
+
+/* Reads what it will need to know, and from then on makes only calls that any threaded program
+ * does. */
+void lazy_avoid_optional_calls(void);
 
 /* A hash of the thread's set_mempolicy(), or 0. Pages are reused only under the same one. */
 extern THREAD_LOCAL uint64_t lazy_numa_policy;

@@ -25,7 +25,7 @@ void lazy_before_fork(void)
 	}
 }
 
-void lazy_after_fork(void)
+static void in_parent(void)
 {
 	if (forking)
 		forking->forks--;
@@ -39,9 +39,14 @@ static void in_child(void)
 		own_counters.count[i] = 0;
 }
 
+void lazy_after_fork(bool child)
+{
+	(child ? in_child : in_parent)();
+}
+
 void lazy_init(void)
 {
-	pthread_atfork(lazy_before_fork, lazy_after_fork, in_child);
+	pthread_atfork(lazy_before_fork, in_parent, in_child);
 }
 
 /* All our memory is mapped here and never later, when it could land where the program plans to. */
@@ -62,7 +67,7 @@ static struct lazy *prepare(void)
 	lazy->max_ranges = MAX_RANGES;
 	lazy->page_size = os_page_size();
 	if (!os_feature_allowed(OS_WIPE_ON_FORK))
-		lazy->owner = os_syscall(SYS_getpid);
+		lazy->owner = os_optional(SYS_getpid);
 	headroom_init(lazy);
 	files_init();
 	*lazy_slot = lazy; /* pairs with lazy_get() */

@@ -32,10 +32,10 @@ static bool tick(struct lazy *lazy, uint32_t ticks)
 	int stalled = 0;
 	bool waiting, asleep;
 
-	/* Another process may have set one with prlimit(). */
-	headroom_read_limits();
 	if (!lazy_lock(lazy, PATIENCE_LONG))
 		return false;
+	/* Another process may have set one with prlimit(). */
+	headroom_read_limits();
 	lazy->tick += ticks;
 	waiting = readers_watch(lazy, &stalled);
 	release_excess(lazy);
@@ -60,7 +60,7 @@ static void *reclaim(void *argument)
 	uint64_t last = os_now_ns();
 	bool asleep = true;
 
-	os_syscall(SYS_prctl, PR_SET_NAME, "ecotlb-reclaim");
+	(void)os_optional(SYS_prctl, PR_SET_NAME, "ecotlb-reclaim");
 	/* The bell is read before the reasons to wait, so that no ring of it is lost. */
 	for (uint32_t bell = lazy->first_bell; lazy->running;) {
 		uint64_t now, ticks;
@@ -83,7 +83,7 @@ static void *reclaim(void *argument)
 
 static int create(struct lazy *lazy, size_t stack_size)
 {
-	long policy = os_syscall(SYS_sched_getscheduler, 0) & ~SCHED_RESET_ON_FORK;
+	long policy = os_optional(SYS_sched_getscheduler, 0) & ~SCHED_RESET_ON_FORK;
 	pthread_attr_t attr;
 	int error;
 

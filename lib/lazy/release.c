@@ -64,6 +64,7 @@ static void take_batch(struct lazy *lazy, const struct filter *filter)
 	uintptr_t end = 0;
 
 	sort_by_address(lazy->batch, count);
+	lazy_count(COUNT_BATCHED, count);
 	lazy->run_count = 0;
 	lazy->plain = true;
 	for (unsigned i = 0; i < count; i++) {

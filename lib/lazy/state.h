@@ -171,7 +171,13 @@ static inline struct lazy *lazy_get(void)
 
 	if (!lazy)
 		return NULL;
-	return likely(!lazy->owner) || lazy->owner == os_syscall(SYS_getpid) ? lazy : NULL;
+	if (unlikely(lazy->owner > 0)) {
+		long pid = os_optional(SYS_getpid);
+
+		if (pid > 0 && pid != lazy->owner)
+			return NULL;
+	}
+	return lazy;
 }
 
 /* lock.c */
@@ -263,7 +269,7 @@ void headroom_recount(struct lazy *lazy);
 
 /* anon.c and files.c: none needs the lock. */
 
-enum lazy_fate anon_classify(int prot, int flags, struct likeness *likeness);
+enum lazy_fate anon_classify(size_t length, int prot, int flags, struct likeness *likeness);
 bool anon_may_reuse(void);
 void anon_zero(char *start, size_t length, size_t page_size);
 

@@ -17,7 +17,7 @@ static _Atomic unsigned missing;
 static unsigned bit_of(const char *name, size_t length)
 {
 	for (int i = 0; i < OS_FEATURES; i++) {
-		if (strlen(names[i]) == length && !strncmp(names[i], name, length))
+		if (names[i] && strlen(names[i]) == length && !strncmp(names[i], name, length))
 			return 1U << i;
 	}
 	return 0;
@@ -45,7 +45,9 @@ bool os_features_init(void)
 
 bool os_feature_allowed(enum os_feature feature)
 {
-	return !(atomic_load(&missing) & 1U << feature);
+	unsigned needs = 1U << feature | (feature < OS_OPTIONAL_CALLS) << OS_OPTIONAL_CALLS;
+
+	return !(atomic_load(&missing) & needs);
 }
 
 void os_feature_missing(enum os_feature feature)

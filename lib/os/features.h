@@ -12,6 +12,7 @@ enum os_feature {
 	OS_PROCESS_MADVISE,
 	OS_MINCORE,
 	OS_WIPE_ON_FORK,
+	OS_OPTIONAL_CALLS, /* any call that a threaded program need not make; covers those above */
 	OS_BPF,
 	OS_CSD_EVENTS,
 	OS_FEATURES

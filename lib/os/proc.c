@@ -10,8 +10,6 @@
 #include <stdio.h>
 #include <sys/resource.h>
 
-#define DEFAULT_MAX_MAP_COUNT 65530
-
 /* Small, since some of this runs on the stacks of signal handlers and coroutines. */
 #define CHUNK 1024
 
@@ -19,7 +17,7 @@ static const struct unit_rule any_number = { UNIT_COUNT, 0, UINT64_MAX };
 
 static long open_at(long directory, const char *path)
 {
-	return os_syscall(SYS_openat, directory, path, O_RDONLY | O_CLOEXEC);
+	return os_optional(SYS_openat, directory, path, O_RDONLY | O_CLOEXEC);
 }
 
 /* Reads as much of the start of a file as fits, as a string. */
@@ -47,7 +45,7 @@ static uint64_t read_number(const char *path, uint64_t otherwise)
 
 uint64_t os_max_mappings(void)
 {
-	return read_number("/proc/sys/vm/max_map_count", DEFAULT_MAX_MAP_COUNT);
+	return read_number("/proc/sys/vm/max_map_count", 0);
 }
 
 long os_count_mappings(void)
@@ -88,7 +86,7 @@ uint64_t os_cgroup_memory_limit(void)
 	char text[4 * CHUNK], *rest = text, *line, *group;
 
 	if (!read_text(AT_FDCWD, "/proc/self/cgroup", text, sizeof(text)))
-		return lowest;
+		return 0;
 	while ((line = strsep(&rest, "\n"))) {
 		if (!strncmp(line, v2, strlen(v2)))
 			lowest = min_u64(lowest, lowest_limit("/sys/fs/cgroup", line + strlen(v2),
@@ -101,17 +99,17 @@ uint64_t os_cgroup_memory_limit(void)
 	return lowest;
 }
 
-static bool is_limited(int resource)
+static int is_limited(int resource)
 {
 	struct rlimit limit = { 0 };
 
-	return os_syscall(SYS_prlimit64, 0, resource, NULL, &limit) ||
-	       limit.rlim_cur != RLIM_INFINITY;
+	return (int)os_optional(SYS_prlimit64, 0, resource, NULL, &limit)
+		       ?: limit.rlim_cur != RLIM_INFINITY;
 }
 
-bool os_address_space_limited(void)
+int os_address_space_limited(void)
 {
-	return is_limited(RLIMIT_AS) || is_limited(RLIMIT_DATA);
+	return is_limited(RLIMIT_AS) ?: is_limited(RLIMIT_DATA);
 }
 
 int os_each_locked_descriptor(void (*fn)(int fd))

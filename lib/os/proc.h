@@ -5,17 +5,18 @@
 
 #include "base.h"
 
-/* vm.max_map_count, or the kernel's default if it cannot be read. */
+/* vm.max_map_count, or 0 if it cannot be read. */
 uint64_t os_max_mappings(void);
 
 /* The mappings that the process has now, or a negative errno. Takes time in their number. */
 long os_count_mappings(void);
 
-/* The lowest memory limit of the process's cgroup and those above it, or UINT64_MAX. */
+/* The lowest memory limit of the process's cgroup and those above: UINT64_MAX if none, 0 if
+ * unknown. */
 uint64_t os_cgroup_memory_limit(void);
 
-/* Whether RLIMIT_AS or RLIMIT_DATA is set. */
-bool os_address_space_limited(void);
+/* Whether RLIMIT_AS or RLIMIT_DATA is set, or a negative errno. */
+int os_address_space_limited(void);
 
 /* Calls `fn` for each descriptor that holds a file lock or lease. */
 int os_each_locked_descriptor(void (*fn)(int fd));

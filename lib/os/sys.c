@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "os/sys.h"
 
-#include "os/features.h"
-
 #include <linux/futex.h>
 #include <signal.h>
 #include <time.h>
@@ -33,25 +31,22 @@ uint64_t os_now_ns(void)
 
 void os_sleep_ns(uint64_t ns)
 {
-	struct timespec span = to_timespec(ns);
+	uint64_t deadline = os_now_ns() + ns;
+	_Atomic uint32_t never = 0;
 
-	os_syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0, &span);
-}
-
-static void *map_at(void *address, size_t size)
-{
-	int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | (address ? MAP_FIXED : 0);
-	long result = os_syscall(SYS_mmap, address, size, PROT_READ | PROT_WRITE, flags, -1);
-
-	if (os_failed(result))
-		return NULL;
-	os_syscall(SYS_madvise, result, size, MADV_NOHUGEPAGE);
-	return (void *)result;
+	/* A futex is the one way to wait that every threaded program is allowed. */
+	os_futex_wait(&never, 0, deadline);
 }
 
 void *os_map(size_t size)
 {
-	return map_at(NULL, size);
+	long result = os_syscall(SYS_mmap, NULL, size, PROT_READ | PROT_WRITE,
+				 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
+
+	if (os_failed(result))
+		return NULL;
+	(void)os_optional(SYS_madvise, result, size, MADV_NOHUGEPAGE);
+	return (void *)result;
 }
 
 void *os_map_unforked(size_t size)
@@ -67,7 +62,7 @@ void *os_map_unforked(size_t size)
 
 void os_wipe_in_child(void *memory, size_t size)
 {
-	if (memory && !os_feature_allowed(OS_WIPE_ON_FORK) && !map_at(memory, size))
+	if (memory && !os_feature_allowed(OS_WIPE_ON_FORK))
 		memset(memory, 0, size);
 }
 

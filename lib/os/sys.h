@@ -7,6 +7,7 @@
 #define ECOTLB_OS_SYS_H
 
 #include "base.h"
+#include "os/features.h"
 
 #include <pthread.h>
 #include <stdatomic.h>
@@ -23,6 +24,9 @@ int os_thread_create(pthread_t *thread, const pthread_attr_t *attr, void *(*fn)(
 #define os_syscall(...) os_syscall_pad(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
 #define os_syscall_pad(number, a, b, c, d, e, f, ...) \
 	os_syscall6(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
+
+/* For a call that we can do without, which a seccomp filter may deny, or kill for. */
+#define os_optional(...) (os_feature_allowed(OS_OPTIONAL_CALLS) ? os_syscall(__VA_ARGS__) : -ENOSYS)
 
 static inline bool os_failed(long result)
 {

@@ -24,6 +24,7 @@ static const struct unit times[] = {
 	{ NS_PER_MS, { "ms", "msec" } },
 	{ NS_PER_S, { "s", "sec", "second", "seconds" } },
 	{ 60 * NS_PER_S, { "min", "minute", "minutes" } },
+	{ 3600 * NS_PER_S, { "h", "hour", "hours" } },
 	{ 0 },
 };
 static const struct unit switches[] = {

@@ -84,8 +84,7 @@ static long bare_fork(long number, const long args[6])
 
 	lazy_before_fork();
 	child = call_kernel(number, args);
-	if (child)
-		lazy_after_fork();
+	lazy_after_fork(!child);
 	return child;
 }
 
@@ -106,6 +105,7 @@ static long dispatch(long number, const long args[6])
 	case NR_SET_MEMPOLICY_HOME_NODE:
 		return call_on_range(number, args, 0, FATE_BATCH);
 	case SYS_madvise:
+		lazy_count(COUNT_ADVISED, 1);
 		return call_on_range(number, args, 0, fate_after_advice((int)args[2]));
 	case SYS_munlock:
 		return call_on_range(number, args, 0, FATE_REUSE);
@@ -120,6 +120,11 @@ static long dispatch(long number, const long args[6])
 	case SYS_prctl:
 		if ((int)args[0] == SET_VMA)
 			return call_on_range(number, args, 2, FATE_BATCH);
+		if ((int)args[0] == PR_SET_SECCOMP)
+			lazy_avoid_optional_calls();
+		break;
+	case SYS_seccomp:
+		lazy_avoid_optional_calls();
 		break;
 #ifdef SYS_fork
 	case SYS_fork:
@@ -243,8 +248,7 @@ HOOK pid_t _Fork(void) /* NOLINT(bugprone-reserved-identifier) */
 
 	lazy_before_fork();
 	child = next ? next() : (pid_t)os_to_libc(-ENOSYS);
-	if (child)
-		lazy_after_fork();
+	lazy_after_fork(!child);
 	return child;
 }
 

@@ -46,6 +46,8 @@ const struct lazy_config *preload_config(void)
 		config.reuse = !read_setting(SETTING_NO_REUSE);
 		if (!os_features_init())
 			drop_variable(FEATURES_VARIABLE);
+		if (read_setting(SETTING_MINIMAL_SYSCALLS))
+			lazy_avoid_optional_calls();
 		next_init();
 		lazy_init();
 		threads_init();
@@ -114,14 +116,18 @@ __attribute__((constructor)) static void start(void)
 	errno = saved;
 }
 
+static bool reports(void)
+{
+	return tally && (print_stats || *json_path);
+}
+
 /* Without `ecotlb run`. A daemon outlives the first process, so the last one reports too. */
 __attribute__((destructor)) static void finish(void)
 {
 	char json[TALLY_JSON_SIZE];
 	int error;
 
-	if (!tally || (!print_stats && !*json_path) ||
-	    (tally->owner != getpid() && !tally_is_last_user(tally)))
+	if (!reports() || (tally->owner != getpid() && !tally_is_last_user(tally)))
 		return;
 	if (print_stats)
 		tally_print(tally);
@@ -136,7 +142,7 @@ __attribute__((destructor)) static void finish(void)
 /* Shells end this way, which runs no destructor. */
 HOOK void _exit(int status)
 {
-	if (tally && tally->owner == getpid())
+	if (reports() && tally->owner == getpid())
 		finish();
 	for (;;)
 		os_syscall(SYS_exit_group, status);

@@ -17,7 +17,7 @@ static const struct {
 } reasons[LAZY_COUNTERS] = {
 	[PASS_STOPPED] = { "one_thread", "the process had one thread" },
 	[PASS_UNKNOWN] = { "not_seen_mapped",
-			   "mapped before the first thread, or not through libc" },
+			   "mapped before the first thread, or where we could not see" },
 	[PASS_KIND] = { "kind", "shared, writable file, device, locked or remapped memory" },
 	[PASS_LOCKED] = { "locked", "a locked file, or after mlockall" },
 	[PASS_LARGE] = { "large", "larger than a quarter of --hold" },
@@ -108,6 +108,32 @@ static struct totals sum(const struct tally *tally)
 static const char not_loaded[] =
 	"the library was not loaded: static and setuid programs do not take LD_PRELOAD";
 
+/* Fewer frees than this cost a program no time worth saving. */
+#define FEW_FREES 100
+
+static void advise(const struct totals *totals)
+{
+	const uint64_t *count = totals->count;
+	uint64_t frees = count[COUNT_DEFERRED] + totals->passed_through;
+
+	if (count[COUNT_ADVISED] >= max_u64(frees, FEW_FREES))
+		os_log("Most frees here are madvise calls, which go to the kernel. Try a longer "
+		       "decay "
+		       "in the allocator: dirty_decay_ms in MALLOC_CONF, or MIMALLOC_PURGE_DELAY.");
+	if (frees < FEW_FREES) {
+		os_log("Little or nothing was intercepted. glibc's malloc, Go, and static or "
+		       "setuid "
+		       "programs free without calling munmap through libc.");
+		os_log("If malloc causes the shootdowns, raise its two thresholds: "
+		       "MALLOC_MMAP_THRESHOLD_=33554432 MALLOC_TRIM_THRESHOLD_=1073741824");
+	} else if (count[PASS_STOPPED] > frees / 2) {
+		os_log("Most frees came from a process with one thread, which causes no "
+		       "shootdowns.");
+	} else if (count[PASS_LARGE] > frees / 2) {
+		os_log("Most frees were too large to hold. Try a larger --hold.");
+	}
+}
+
 void tally_print(const struct tally *tally)
 {
 	struct totals totals = sum(tally);
@@ -128,10 +154,14 @@ void tally_print(const struct tally *tally)
 		if (count[i])
 			os_log("            %" PRIu64 ": %s", count[i], reasons[i].meaning);
 	}
-	os_log("  held    at most %s in one process; %" PRIu64 " batches released",
-	       unit_format(UNIT_SIZE, count[COUNT_LARGEST_PEAK]).text, count[COUNT_BATCHES]);
+	os_log("  madvise %" PRIu64 " calls, all passed through", count[COUNT_ADVISED]);
+	os_log("  batched %" PRIu64 " ranges in %" PRIu64 " releases", count[COUNT_BATCHED],
+	       count[COUNT_BATCHES]);
+	os_log("  held    at most %s in one process",
+	       unit_format(UNIT_SIZE, count[COUNT_LARGEST_PEAK]).text);
 	if (!tally_is_last_user(tally))
 		os_log("  some processes are still running, and their later calls are left out");
+	advise(&totals);
 }
 
 /* By hand, since the preload library needs nothing but libc. No string in it comes from a user. */
@@ -147,6 +177,9 @@ void tally_format_json(const struct tally *tally, char text[TALLY_JSON_SIZE])
 		{ "reused", count[COUNT_REUSED] },
 		{ "passed_through", totals.passed_through },
 		{ "batches", count[COUNT_BATCHES] },
+		{ "batched", count[COUNT_BATCHED] },
+		{ "mmap_calls", count[COUNT_MAPPED] + count[COUNT_REUSED] },
+		{ "madvise_calls", count[COUNT_ADVISED] },
 		{ "peak_held_bytes", count[COUNT_PEAK_HELD] },
 		{ "largest_peak_bytes", count[COUNT_LARGEST_PEAK] },
 	};

@@ -13,7 +13,7 @@
 
 #define TALLY_VARIABLE "ECOTLB_TALLY"
 #define TALLY_STRIPES 64
-#define TALLY_JSON_SIZE 1024 /* enough with every count at 20 digits */
+#define TALLY_JSON_SIZE 2048 /* enough with every count at 20 digits */
 
 struct tally {
 	char name[48]; /* the value of the variable, which tells it from a later segment of its id

@@ -9,6 +9,9 @@
 
 #define LAUNCHES 128
 
+/* A program that starts a thread for each task, and frees nothing, must not pay for two. */
+#define MAX_IDLE_SPELLS 16
+
 /* Carries a new thread's function to it. Not from malloc: free() would give the thread an arena. */
 struct launch {
 	_Atomic bool taken;
@@ -22,7 +25,10 @@ struct census {
 	_Atomic uint32_t threads;
 	_Atomic uint32_t requests;
 	_Atomic bool
-		stand_aside; /* the program needed the reclaimer's place under a thread limit */
+		stand_aside;  /* the program needed the reclaimer's place under a thread limit */
+	uint32_t idle_spells; /* with two threads and no munmap, in a row */
+	uint64_t frees_seen;
+	bool threaded;
 	struct launch launches[LAUNCHES];
 };
 
@@ -37,6 +43,23 @@ int os_thread_create(pthread_t *thread, const pthread_attr_t *attr, void *(*fn)(
 	return next(thread, attr, fn, arg);
 }
 
+static bool wants_reclaimer(struct census *census)
+{
+	const struct lazy_counters *counters = lazy_counters;
+	uint64_t frees = counters->count[COUNT_DEFERRED] + lazy_passed_through(counters);
+	uint32_t threads = census->threads;
+
+	if (frees != census->frees_seen || threads > 2)
+		census->idle_spells = 0;
+	else if (threads <= 1 && census->threaded && census->idle_spells < MAX_IDLE_SPELLS)
+		census->idle_spells++;
+	census->frees_seen = frees;
+	census->threaded = threads > 1;
+	if (threads <= 1)
+		census->stand_aside = false;
+	return threads > 1 && !census->stand_aside && census->idle_spells < MAX_IDLE_SPELLS;
+}
+
 /*
  * Whoever comes first does the work, again for each request made meanwhile. A lock would not do:
  * starting a thread can start an allocator, which starts a thread.
@@ -48,11 +71,9 @@ static void reconcile(struct census *census)
 	if (census->requests++)
 		return;
 	do {
-		if (census->threads <= 1)
-			census->stand_aside = false;
-		if (census->threads <= 1 || census->stand_aside)
+		if (!wants_reclaimer(census))
 			lazy_stop();
-		else if (!lazy_running() && !lazy_check_limits())
+		else if (!lazy_running() && !lazy_is_limited())
 			lazy_start(preload_config());
 	} while (--census->requests);
 	errno = saved;

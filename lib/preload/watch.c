@@ -114,7 +114,10 @@ void watch_after(long number, const long args[6], long result)
 	} else if (number == SYS_pidfd_getfd) {
 		lazy_saw_file_lock((int)result);
 	} else if (number == SYS_setrlimit || (number == SYS_prlimit64 && args[2])) {
-		lazy_check_limits();
+		int resource = (int)args[number == SYS_prlimit64];
+
+		if (resource == RLIMIT_AS || resource == RLIMIT_DATA)
+			lazy_saw_address_limit();
 	}
 }
 

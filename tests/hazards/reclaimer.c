@@ -46,6 +46,25 @@ HAZARD(alone_again_after_threads_end, ALONE)
 	skip_unless(!result, "user namespaces");
 }
 
+static void *count_and_end(void *count)
+{
+	*(int *)count = count_threads();
+	return NULL;
+}
+
+HAZARD(thread_per_task_stops_paying_for_the_reclaimer, ALONE)
+{
+	int count = 0;
+
+	for (int i = 0; i < 30; i++) {
+		CHECK_EVENTUALLY(count_threads() == 1);
+		pthread_join(start_thread(count_and_end, &count), NULL);
+	}
+	CHECK(count == 2);
+	churn(1);
+	pthread_join(start_thread(defer_one, NULL), NULL);
+}
+
 static void *outlive_main(void *unused)
 {
 	sleep_ms(20);

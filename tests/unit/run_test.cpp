@@ -138,6 +138,16 @@ TEST_CASE("a program that does not load the library has no counts", "[cli]")
 	CHECK(json_is_null(Json(shell.out)["deferred"].value.get()));
 }
 
+TEST_CASE("the counts say why little was intercepted, and what to try", "[cli]")
+{
+	Shell idle("ecotlb run --stats -- true"), busy("ecotlb run --stats -- hazards --churn 500");
+
+	CHECK(has(idle.err, "MALLOC_MMAP_THRESHOLD_"));
+	CHECK(has(idle.err, "MALLOC_TRIM_THRESHOLD_"));
+	CHECK(has(busy.err, "500 deferred"));
+	CHECK(!has(busy.err, "intercepted"));
+}
+
 TEST_CASE("run says when its command has left processes running", "[cli]")
 {
 	Shell shell("mkfifo up go\n"
