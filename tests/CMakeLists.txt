@@ -90,4 +90,11 @@ foreach(fault NO_WAIT NO_GENERATION NO_RECHECK NO_CATCH_UP)
     ${here}/model/check.sh ${here}/model/ring.pml -D${fault})
 endforeach()
 
+# Real programs, and random ones
+
+foreach(program rg git xz jemalloc mimalloc node java)
+  check(program/${program} ${here}/programs.sh $<TARGET_FILE:ecotlb-command> ${program})
+endforeach()
+
+add_subdirectory(differential)
 add_subdirectory(hazards)

@@ -1,0 +1,19 @@
+get_target_property(sources ecotlb-preload SOURCES)
+list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/lib/)
+add_library(faulty-preload MODULE faults.c ${sources})
+target_link_libraries(faulty-preload PRIVATE lazy settings ${CMAKE_DL_LIBS})
+target_link_options(faulty-preload PRIVATE LINKER:--wrap=os_syscall6)
+set_target_properties(faulty-preload PROPERTIES
+  LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+add_executable(differential main.c play.c)
+target_compile_definitions(differential PRIVATE
+  PRELOAD="$<TARGET_FILE:ecotlb-preload>" FAULTY_PRELOAD="$<TARGET_FILE:faulty-preload>"
+  TESTS_DIR="${CMAKE_CURRENT_BINARY_DIR}")
+target_link_libraries(differential PRIVATE os)
+add_dependencies(differential ecotlb-preload faulty-preload)
+
+foreach(seed 1 2 3 4 5 6)
+  check(differential/${seed} differential 0s ${seed})
+endforeach()
+check_fails(differential/planted "shrunk to [1-9] steps" differential 0s 1 planted)
