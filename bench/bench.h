@@ -70,6 +70,9 @@ void bench_cycle_64(void);
 void bench_no_reuse(void);
 void bench_handoff(void);
 void bench_call(void);
+void bench_pass(void);
+void bench_discard(void);
+void bench_jemalloc(void);
 
 /* ring.c */
 

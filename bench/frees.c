@@ -67,3 +67,40 @@ void bench_call(void)
 	printf("  published: ecoTLB %.1f%% (Figure 8), LATR %.1f%% (Figure 6)\n",
 	       ECOTLB_MUNMAP_SAVED, LATR_MUNMAP_SAVED);
 }
+
+void bench_pass(void)
+{
+	struct side sides[] = { STOCK, ECOTLB_RUN("--") };
+
+	compare(sides, "shared", "1");
+	print_verdict("of stock's speed", 100 * speedup(&sides[0], &sides[1]), "%", 100 / 1.05);
+}
+
+void bench_jemalloc(void)
+{
+#define JEMALLOC \
+	"env", "LD_PRELOAD=libjemalloc.so.2", "MALLOC_CONF=dirty_decay_ms:0,muzzy_decay_ms:0"
+	struct side sides[] = {
+		{ .name = "stock", .prefix = ARGS(JEMALLOC) },
+		{ .name = "with --madvise",
+		  .prefix = ARGS(JEMALLOC, ECOTLB_COMMAND, "run", "--madvise", "--") },
+	};
+
+	interleave(sides, 2, run, (void *)ARGS(ALLOCATE_COMMAND, "malloc"));
+	print_sides("block", sides, 2);
+	print_gains(&sides[0], &sides[1], 10, 95);
+}
+
+void bench_discard(void)
+{
+	struct side sides[] = {
+		{ .name = "madvise", .prefix = ARGS(ALLOCATE_COMMAND, "madvise") },
+		{ .name = "ecotlb_discard", .prefix = ARGS(ALLOCATE_COMMAND, "discard") },
+		{ .name = "64 to a vector", .prefix = ARGS(ALLOCATE_COMMAND, "vector") },
+	};
+
+	interleave(sides, 3, run, (void *)ARGS("--"));
+	print_sides("page", sides, 3);
+	print_gains(&sides[0], &sides[1], 4, 0);
+	print_verdict("of the vector's speed", 100 * speedup(&sides[2], &sides[1]), "%", 100 / 1.1);
+}

@@ -29,15 +29,18 @@ add_library(ring-tests OBJECT unit/ring_test.cpp)
 target_link_libraries(ring-tests PUBLIC catch)
 
 add_executable(unit
-  unit/calibrate_test.cpp unit/emulate_test.cpp unit/lazy_test.cpp unit/readers_test.cpp
-  unit/run_test.cpp unit/units_test.cpp)
+  unit/calibrate_test.cpp unit/discard_test.cpp unit/emulate_test.cpp unit/lazy_test.cpp
+  unit/readers_test.cpp unit/run_test.cpp unit/units_test.cpp)
 target_compile_definitions(unit PRIVATE
   BUILD_DIR="${PROJECT_BINARY_DIR}" SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-target_link_libraries(unit PRIVATE ring-tests ecotlb os PkgConfig::jansson)
+target_link_libraries(unit PRIVATE ring-tests ecotlb lazy PkgConfig::jansson)
 add_dependencies(unit product hazards)
-foreach(tag ring units lazy readers cli emulate calibrate-ebpf calibrate-vectors calibrate-timing)
+foreach(tag ring units lazy discard readers cli emulate
+    calibrate-ebpf calibrate-vectors calibrate-timing)
   check(${tag} unit [${tag}])
 endforeach()
+
+check(discard-merged env ECOTLB_DISABLE=process_madvise $<TARGET_FILE:unit> [discard])
 
 add_executable(oracle oracle.c)
 target_link_libraries(oracle PRIVATE emu)

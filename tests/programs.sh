@@ -25,7 +25,7 @@ same_output() {
 	shift
 	"$@" | LC_ALL=C sort >expected
 	[[ -s expected ]]
-	for option in --epoch=30ms --epoch=1ms --no-reuse --minimal-syscalls; do
+	for option in --epoch=30ms --epoch=1ms --no-reuse --madvise --minimal-syscalls; do
 		"$ecotlb" run "$option" --json counts.json -- "$@" | LC_ALL=C sort | cmp - expected
 		deferred=$(sed -E 's/.*"deferred": ([0-9]+).*/\1/' counts.json)
 		echo "$option: $deferred deferred"

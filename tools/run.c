@@ -28,6 +28,7 @@ static const char usage[] =
 	"  --hold SIZE    the most freed memory that a process may hold (64M)\n"
 	"  --epoch TIME   the longest that it may hold it (30ms)\n"
 	"  --no-reuse     only batch: never hand a freed range to a later mmap\n"
+	"  --madvise      zero in place for MADV_DONTNEED and skip MADV_FREE, up to --hold\n"
 	"  --minimal-syscalls\n"
 	"                 for a seccomp filter: make only calls that any threaded program does\n"
 	"\n"
@@ -62,6 +63,7 @@ static bool read_options(int argc, char **argv, struct report *report)
 		{ "epoch", required_argument, NULL, 'e' },
 		{ "no-reuse", no_argument, NULL, 'n' },
 		{ "minimal-syscalls", no_argument, NULL, 'm' },
+		{ "madvise", no_argument, NULL, 'a' },
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
 	};
@@ -77,6 +79,8 @@ static bool read_options(int argc, char **argv, struct report *report)
 			set_from_option(SETTING_EPOCH, "--epoch");
 		else if (option == 'n')
 			set_variable(settings[SETTING_NO_REUSE].variable, "1");
+		else if (option == 'a')
+			set_variable(settings[SETTING_MADVISE].variable, "1");
 		else if (option == 'm')
 			set_variable(settings[SETTING_MINIMAL_SYSCALLS].variable, "1");
 		else

@@ -63,6 +63,19 @@ ECOTLB_API int ecotlb_mprotect(void *address, size_t length, int prot);
 ECOTLB_API void *ecotlb_mremap(void *address, size_t old_length, size_t new_length, int flags,
 			       void *new_address);
 
+/*
+ * Lazy MADV_DONTNEED, for pools and allocators, on whole pages of private anonymous memory from any
+ * source. ecotlb_discard() gives them up, and they are dropped with many others within the limits
+ * of size and age. It does not wait for joined threads. Until they are taken back, or unmapped by
+ * ecotlb_munmap(), they must not be used, moved, or unmapped by any other call.
+ *
+ * ecotlb_take_back() may take any part of what was given up. It returns 1 if all of that is known
+ * to be zero, and 0 if each page may be zero or as it was. The library remembers up to 6,144
+ * stretches of 64 pages as zero.
+ */
+ECOTLB_API int ecotlb_discard(void *address, size_t length);
+ECOTLB_API int ecotlb_take_back(void *address, size_t length);
+
 /* Releases every range that no reader can reach. -EAGAIN if some had to be kept for a retry. */
 ECOTLB_API int ecotlb_flush(unsigned flags);
 

@@ -61,7 +61,6 @@ static bool is_blank(const char *page, size_t size)
 	return !page[0] && !memcmp(page, page + 1, size - 1);
 }
 
-/* Returns false, with the work unfinished, if the chunk turns out to be sparse. */
 static bool zero_chunk(char *start, size_t pages, size_t page_size)
 {
 	unsigned char resident[CHUNK_PAGES] = { 0 };
@@ -94,21 +93,21 @@ static bool zero_chunk(char *start, size_t pages, size_t page_size)
 	return true;
 }
 
+bool anon_zero_dense(char *start, size_t length, size_t page_size)
+{
+	for (size_t chunk; length; start += chunk, length -= chunk) {
+		chunk = min_u64(length, CHUNK_PAGES * page_size);
+		if (!zero_chunk(start, chunk / page_size, page_size))
+			return false;
+	}
+	return true;
+}
+
 /* Makes no page resident that was not, unless the range is a single page. */
 void anon_zero(char *start, size_t length, size_t page_size)
 {
-	if (length == page_size) {
+	if (length == page_size)
 		memset(start, 0, length);
-		return;
-	}
-	while (length) {
-		size_t chunk = min_u64(length, CHUNK_PAGES * page_size);
-
-		if (!zero_chunk(start, chunk / page_size, page_size)) {
-			discard(start, length);
-			return;
-		}
-		start += chunk;
-		length -= chunk;
-	}
+	else if (!anon_zero_dense(start, length, page_size))
+		discard(start, length);
 }

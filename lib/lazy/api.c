@@ -37,7 +37,7 @@ static int read_opts(const struct ecotlb_lazy_opts *user, struct lazy_config *co
 int ecotlb_lazy_start(const struct ecotlb_lazy_opts *opts)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	struct lazy_config config;
+	struct lazy_config config = { 0 };
 	int saved = errno;
 	int error = read_opts(opts, &config);
 
@@ -87,6 +87,26 @@ void *ecotlb_mremap(void *address, size_t old_length, size_t new_length, int fla
 {
 	return (void *)os_to_libc(lazy_mremap((uintptr_t)address, old_length, new_length, flags,
 					      (uintptr_t)new_address));
+}
+
+static bool is_whole_pages(const void *address, size_t length)
+{
+	return length && !(((uintptr_t)address | length) & (os_page_size() - 1)) &&
+	       (uintptr_t)address + length > length;
+}
+
+int ecotlb_discard(void *address, size_t length)
+{
+	if (!is_whole_pages(address, length))
+		return api_result(-EINVAL);
+	return api_result(lazy_discard((uintptr_t)address, (uintptr_t)address + length));
+}
+
+int ecotlb_take_back(void *address, size_t length)
+{
+	if (!is_whole_pages(address, length))
+		return api_result(-EINVAL);
+	return lazy_take_back((uintptr_t)address, (uintptr_t)address + length);
 }
 
 int ecotlb_flush(unsigned flags)

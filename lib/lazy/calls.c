@@ -38,7 +38,7 @@ static int settle_locked(struct lazy *lazy, uintptr_t start, uintptr_t end, enum
 	if (held)
 		release_all(lazy, &(struct filter){ .start = start, .end = end });
 	/* What could not be released must at least not be reused. */
-	if (any)
+	if (any || lazy->discarding)
 		table_lower(lazy, start, end, held ? worse_fate(fate, FATE_BATCH) : fate);
 	return 0;
 }
@@ -232,6 +232,7 @@ static enum lazy_counter defer(struct lazy *lazy, uintptr_t start, uintptr_t end
 		return objection;
 	if (!whole && (!table_split(lazy, start) || !table_split(lazy, end)))
 		return PASS_LIMIT;
+	discard_forget(lazy, start, end);
 
 	for (uintptr_t at = start; at < end; at = range->end) {
 		range = table_first(lazy, at, end);

@@ -14,6 +14,7 @@ enum lazy_counter {
 	COUNT_BATCHES,
 	COUNT_BATCHED, /* the ranges in them */
 	COUNT_ADVISED,
+	COUNT_IN_PLACE,	 /* of those */
 	COUNT_PEAK_HELD, /* grows with the peak, so that processes can add theirs to one counter */
 	COUNT_LARGEST_PEAK, /* a maximum, not a sum */
 	COUNT_PROCESSES,

@@ -70,10 +70,10 @@ static bool is_crowded(struct lazy *lazy)
 
 enum lazy_counter headroom_objection(struct lazy *lazy)
 {
+	if (unlikely(!lazy->running))
+		return headroom_idle_reason();
 	if (unlikely(address_limit != LIMIT_NONE || is_crowded(lazy)))
 		return PASS_LIMIT;
-	if (unlikely(!lazy->running))
-		return PASS_STOPPED;
 	if (unlikely(given_up))
 		return given_up;
 	return unlikely(lazy->forks) ? PASS_BUSY : 0;

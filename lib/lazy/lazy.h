@@ -21,6 +21,7 @@ struct lazy_config {
 	uint64_t hold;
 	uint64_t epoch;
 	bool reuse;
+	bool in_place; /* see lazy_advise_in_place() */
 };
 
 /* What may become of a range once it is freed. A range only ever moves down this list. */
@@ -38,7 +39,8 @@ void lazy_init(void);
 void lazy_before_fork(void);
 void lazy_after_fork(bool child);
 
-/* The caller keeps these two from overlapping. */
+/* The caller keeps these three from overlapping. The first has mappings recorded before a start. */
+void lazy_track(void);
 int lazy_start(const struct lazy_config *config);
 int lazy_stop(void);
 bool lazy_running(void);
@@ -54,6 +56,13 @@ long lazy_mremap(uintptr_t address, size_t old_length, size_t new_length, int fl
  * answers as it would have, and lowers the fate of what is live.
  */
 int lazy_settle(uintptr_t address, size_t length, enum lazy_fate fate);
+
+/* Of whole pages. Taking back returns whether they are known to be zero. */
+int lazy_discard(uintptr_t start, uintptr_t end);
+bool lazy_take_back(uintptr_t start, uintptr_t end);
+
+/* Does the work of an madvise() with no flush and returns true, or leaves it to the kernel. */
+bool lazy_advise_in_place(uintptr_t start, size_t length, int advice);
 
 /* A system call that what we hold could make fail: if it does, releases all and tries again. */
 long lazy_syscall(long number, const long args[6]);

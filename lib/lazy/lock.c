@@ -106,6 +106,11 @@ void gate_read_notes(struct lazy *lazy)
 	uint32_t count = atomic_load(&lazy->note_count);
 
 	for (const struct note *note = lazy->notes; note < lazy->notes + count; note++) {
+		/* Taking back leaves a note too, and must stop the drop whatever its fate. */
+		pageset_remove(&lazy->given_up, note->start >> lazy->page_shift,
+			       note->end >> lazy->page_shift);
+		pageset_remove(&lazy->dropped, note->start >> lazy->page_shift,
+			       note->end >> lazy->page_shift);
 		if (note->kept)
 			hold_again(lazy, note);
 		else

@@ -130,6 +130,7 @@ void pool_split(struct lazy *lazy, struct range *first, struct range *second)
 	second->tick = first->tick;
 	second->state = first->state;
 	second->fate = first->fate;
+	second->plain = first->plain;
 	second->revived = first->revived;
 	second->lent = min_u64(first->lent, range_length(second));
 	first->lent -= second->lent;

@@ -66,12 +66,23 @@ static struct lazy *prepare(void)
 	newest = lazy;
 	lazy->max_ranges = MAX_RANGES;
 	lazy->page_size = os_page_size();
+	lazy->page_shift = (unsigned)__builtin_ctzll(lazy->page_size);
+	*lazy_slot = lazy; /* pairs with lazy_get() */
+	return lazy;
+}
+
+void lazy_track(void)
+{
+	prepare();
+}
+
+/* As late as can be, since a program sets its limits and opens its files before its threads. */
+static void look_round(struct lazy *lazy)
+{
 	if (!os_feature_allowed(OS_WIPE_ON_FORK))
 		lazy->owner = os_optional(SYS_getpid);
 	headroom_init(lazy);
 	files_init();
-	*lazy_slot = lazy; /* pairs with lazy_get() */
-	return lazy;
 }
 
 static bool set_running(struct lazy *lazy, const struct lazy_config *config)
@@ -81,6 +92,7 @@ static bool set_running(struct lazy *lazy, const struct lazy_config *config)
 	lazy->hold = headroom_cap(config->hold);
 	lazy->tick_ns = config->epoch / TICKS_PER_EPOCH;
 	lazy->reuse = config->reuse;
+	lazy->in_place = config->in_place;
 	lazy->first_bell = lazy->bell;
 	lazy->asleep = true;
 	lazy->running = true;
@@ -97,6 +109,8 @@ int lazy_start(const struct lazy_config *config)
 		return -ENOMEM;
 	if (lazy->running)
 		return -EALREADY;
+	if (!lazy->tick_ns)
+		look_round(lazy);
 	headroom_read_limits();
 	if (!set_running(lazy, config))
 		return -EDEADLK;
@@ -120,6 +134,7 @@ int lazy_stop(void)
 	if (!lazy->joined)
 		lazy->running = false;
 	if (have_lock) {
+		discard_flush(lazy);
 		release_all(lazy, &(struct filter){ 0 });
 		lazy_unlock(lazy);
 	}

@@ -38,6 +38,7 @@ static bool tick(struct lazy *lazy, uint32_t ticks)
 	headroom_read_limits();
 	lazy->tick += ticks;
 	waiting = readers_watch(lazy, &stalled);
+	discard_flush(lazy);
 	release_excess(lazy);
 	while (release_unlocked(lazy, &old)) {
 		if (!lazy_lock(lazy, PATIENCE_LONG))

@@ -164,6 +164,8 @@ void release_excess(struct lazy *lazy)
 		lazy->owes_release = false;
 		release_all(lazy, &prompt);
 	}
+	if (unlikely(lazy->discarding) && over_limit(lazy))
+		discard_flush(lazy);
 	while (lazy->held.count && unlikely(over_limit(lazy)) && release_batch(lazy, &any))
 		;
 	bytes = held_bytes(lazy) + lazy->pending.bytes;
@@ -182,6 +184,7 @@ int lazy_flush(void)
 		return 0;
 	if (!lazy_lock(lazy, PATIENCE_LONG))
 		return -EAGAIN;
+	discard_flush(lazy);
 	release_all(lazy, &(struct filter){ 0 });
 	kept = lazy->held.count;
 	lazy_unlock(lazy);

@@ -17,6 +17,7 @@
 #define ECOTLB_LAZY_STATE_H
 
 #include "lazy/lazy.h"
+#include "lazy/pageset.h"
 
 #include <pthread.h>
 
@@ -63,6 +64,7 @@ struct range {
 	uint8_t state;
 	uint8_t fate;
 	bool revived;
+	bool plain; /* private, anonymous, writable, and marked in no way */
 };
 
 struct queue {
@@ -86,18 +88,22 @@ struct lazy {
 	/* Read without the lock, and seldom written. */
 	_Atomic bool running;
 	_Atomic bool reuse;
+	_Atomic bool in_place;
 	_Atomic uint32_t forks; /* in progress */
 	_Atomic uint32_t joined;
 	_Atomic uint32_t note_count;
 	_Atomic uint64_t releasing; /* bytes that have left the table but not yet the process */
 	size_t page_size;
-	long owner; /* our pid, where the kernel does not wipe the slot in a child; else 0 */
+	unsigned page_shift;
+	_Atomic long
+		owner; /* our pid, where the kernel does not wipe the slot in a child; else 0 */
 
 	alignas(CACHE_LINE) _Atomic uint32_t lock;
 	uint32_t tick;
 	bool asleep; /* the reclaimer waits for its bell */
 	bool busy;   /* something was freed since its last tick */
 	bool owes_release;
+	bool discarding; /* the page sets have been used */
 	struct queue held;
 	uint64_t lent;
 	uint32_t reuse_tick; /* until then, reuse is taken to be going on */
@@ -113,7 +119,7 @@ struct lazy {
 	uint32_t ranges_touched;
 	uint32_t max_ranges; /* the records that are still mapped */
 
-	uint64_t max_mappings;
+	_Atomic uint64_t max_mappings;
 	_Atomic uint64_t other_mappings; /* an estimate of those with no record */
 	_Atomic uint64_t next_census;
 
@@ -133,6 +139,11 @@ struct lazy {
 	unsigned run_count;
 	bool plain; /* no run is of a kind that MADV_DONTNEED could upset */
 
+	unsigned discards_waiting;
+	struct pageset given_up;
+	struct pageset dropped; /* and so zero */
+	struct pageset kept;	/* resident, though the program advised otherwise */
+
 	struct range *buckets[POOL_BUCKETS];
 	struct range *hints[TABLE_HINTS];
 	alignas(CACHE_LINE) struct range records[MAX_RANGES]; /* last, so that it can shrink */
@@ -145,7 +156,8 @@ static inline size_t range_length(const struct range *range)
 
 static inline uint64_t held_bytes(const struct lazy *lazy)
 {
-	return lazy->held.bytes + lazy->releasing;
+	return lazy->held.bytes + lazy->releasing +
+	       (unlikely(lazy->discarding) ? lazy->given_up.pages << lazy->page_shift : 0);
 }
 
 static inline bool is_file(const struct likeness *likeness)
@@ -231,6 +243,12 @@ void pool_bar_reuse(struct lazy *lazy, struct range *range);
 /* `second` has just been cut from the end of `first`. */
 void pool_split(struct lazy *lazy, struct range *first, struct range *second);
 
+/* discard.c */
+
+void discard_flush(struct lazy *lazy);
+/* The pages are in use again, or gone. */
+void discard_forget(struct lazy *lazy, uintptr_t start, uintptr_t end);
+
 /* fresh.c */
 
 /* Without the lock: a plain anonymous mapping that was never used, or 0. */
@@ -271,6 +289,8 @@ void headroom_recount(struct lazy *lazy);
 
 enum lazy_fate anon_classify(size_t length, int prot, int flags, struct likeness *likeness);
 bool anon_may_reuse(void);
+/* Returns false, with the work unfinished, if the range turns out to be sparse. */
+bool anon_zero_dense(char *start, size_t length, size_t page_size);
 void anon_zero(char *start, size_t length, size_t page_size);
 
 void files_init(void);

@@ -107,6 +107,8 @@ void table_lower(struct lazy *lazy, uintptr_t start, uintptr_t end, enum lazy_fa
 {
 	struct range *range = table_first(lazy, start, end);
 
+	if (fate == FATE_UNKNOWN)
+		discard_forget(lazy, start, end);
 	if (range && fate == FATE_UNKNOWN && (range->start != start || range->end != end)) {
 		/* If a split fails, the whole record goes, which is safe. */
 		table_split(lazy, start);
@@ -119,6 +121,7 @@ void table_lower(struct lazy *lazy, uintptr_t start, uintptr_t end, enum lazy_fa
 			table_remove(lazy, range);
 		} else if (fate != FATE_REUSE) {
 			range->fate = worse_fate(range->fate, fate);
+			range->plain = false;
 			pool_bar_reuse(lazy, range);
 		}
 	}
@@ -135,6 +138,7 @@ struct range *table_track(struct lazy *lazy, uintptr_t start, uintptr_t end, enu
 	if (range) {
 		range->fate = fate;
 		range->likeness = *likeness;
+		range->plain = fate < FATE_PROMPT && likeness->flags & MAP_ANONYMOUS;
 	}
 	return range;
 }

@@ -66,15 +66,16 @@ void os_wipe_in_child(void *memory, size_t size)
 		memset(memory, 0, size);
 }
 
-void os_discard_ranges(const struct iovec *ranges, size_t count)
+size_t os_discard_ranges(const struct iovec *ranges, size_t count)
 {
 	long result;
 
 	if (!os_feature_allowed(OS_PROCESS_MADVISE))
-		return;
+		return 0;
 	result = os_syscall(SYS_process_madvise, PIDFD_SELF_THREAD, ranges, count, MADV_DONTNEED);
 	if (result == -EBADF || result == -ENOSYS || result == -EPERM)
 		os_feature_missing(OS_PROCESS_MADVISE);
+	return result < 0 ? 0 : (size_t)result;
 }
 
 int os_futex_wait(_Atomic uint32_t *word, uint32_t expected, uint64_t deadline)

@@ -52,8 +52,8 @@ void *os_map(size_t size);
 void *os_map_unforked(size_t size);
 void os_wipe_in_child(void *memory, size_t size);
 
-/* Empties many ranges, with one flush on kernels that batch. Best effort: may do nothing. */
-void os_discard_ranges(const struct iovec *ranges, size_t count);
+/* Empties many ranges, with one flush on kernels that batch. Returns the bytes done, maybe 0. */
+size_t os_discard_ranges(const struct iovec *ranges, size_t count);
 
 /* Returns -ETIMEDOUT at the deadline, which is on the clock of os_now_ns(). */
 int os_futex_wait(_Atomic uint32_t *word, uint32_t expected, uint64_t deadline);

@@ -106,6 +106,10 @@ static long dispatch(long number, const long args[6])
 		return call_on_range(number, args, 0, FATE_BATCH);
 	case SYS_madvise:
 		lazy_count(COUNT_ADVISED, 1);
+		if (lazy_advise_in_place(args[0], args[1], (int)args[2])) {
+			lazy_count(COUNT_IN_PLACE, 1);
+			return 0;
+		}
 		return call_on_range(number, args, 0, fate_after_advice((int)args[2]));
 	case SYS_munlock:
 		return call_on_range(number, args, 0, FATE_REUSE);
@@ -150,6 +154,8 @@ static long dispatch(long number, const long args[6])
 
 HOOK void *mmap(void *address, size_t length, int prot, int flags, int fd, off_t offset)
 {
+	if (unlikely(!preload_mapped))
+		preload_first_mapping();
 	return (void *)os_to_libc(
 		lazy_mmap((uintptr_t)address, length, prot, flags, fd, offset, FATE_REUSE));
 }

@@ -13,6 +13,10 @@
 /* Sets the library up if need be. NULL while that is under way. Not for the memory hooks. */
 const struct lazy_config *preload_config(void);
 
+/* From the mmap hook, until `preload_mapped` is set. */
+void preload_first_mapping(void);
+extern _Atomic bool preload_mapped;
+
 /* next.c */
 
 enum hidden {
@@ -44,5 +48,6 @@ void libraries_scan(void);
 
 void threads_init(void);
 void threads_note_exit(void);
+bool threads_started(void);
 
 #endif

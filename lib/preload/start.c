@@ -44,6 +44,7 @@ const struct lazy_config *preload_config(void)
 		config.hold = read_setting(SETTING_HOLD);
 		config.epoch = read_setting(SETTING_EPOCH);
 		config.reuse = !read_setting(SETTING_NO_REUSE);
+		config.in_place = read_setting(SETTING_MADVISE);
 		if (!os_features_init())
 			drop_variable(FEATURES_VARIABLE);
 		if (read_setting(SETTING_MINIMAL_SYSCALLS))
@@ -55,6 +56,24 @@ const struct lazy_config *preload_config(void)
 		configured = true; /* pairs with the loads above and below */
 	}
 	return configured ? &config : NULL;
+}
+
+static bool is_on(enum setting_id id)
+{
+	uint64_t value = 0;
+
+	unit_parse(&settings[id].rule, secure_getenv(settings[id].variable) ?: "", &value);
+	return value;
+}
+
+_Atomic bool preload_mapped;
+
+/* An allocator maps its arenas before any thread starts, and often before our constructor. */
+void preload_first_mapping(void)
+{
+	if (environ && !atomic_exchange(&preload_mapped, true) && is_on(SETTING_MADVISE) &&
+	    !is_on(SETTING_MINIMAL_SYSCALLS) && !threads_started() && !lazy_is_limited())
+		lazy_track();
 }
 
 static void enrol(void)

@@ -116,11 +116,12 @@ static void advise(const struct totals *totals)
 	const uint64_t *count = totals->count;
 	uint64_t frees = count[COUNT_DEFERRED] + totals->passed_through;
 
-	if (count[COUNT_ADVISED] >= max_u64(frees, FEW_FREES))
-		os_log("Most frees here are madvise calls, which go to the kernel. Try a longer "
-		       "decay "
-		       "in the allocator: dirty_decay_ms in MALLOC_CONF, or MIMALLOC_PURGE_DELAY.");
-	if (frees < FEW_FREES) {
+	if (count[COUNT_ADVISED] >= max_u64(frees, FEW_FREES)) {
+		if (count[COUNT_IN_PLACE] < count[COUNT_ADVISED] / 2)
+			os_log("Most frees are madvise calls that went to the kernel. Try "
+			       "--madvise "
+			       "and a larger --hold, or a longer decay in the allocator.");
+	} else if (frees < FEW_FREES) {
 		os_log("Little or nothing was intercepted. glibc's malloc, Go, and static or "
 		       "setuid "
 		       "programs free without calling munmap through libc.");
@@ -154,7 +155,8 @@ void tally_print(const struct tally *tally)
 		if (count[i])
 			os_log("            %" PRIu64 ": %s", count[i], reasons[i].meaning);
 	}
-	os_log("  madvise %" PRIu64 " calls, all passed through", count[COUNT_ADVISED]);
+	os_log("  madvise %" PRIu64 " calls: %" PRIu64 " done in place", count[COUNT_ADVISED],
+	       count[COUNT_IN_PLACE]);
 	os_log("  batched %" PRIu64 " ranges in %" PRIu64 " releases", count[COUNT_BATCHED],
 	       count[COUNT_BATCHES]);
 	os_log("  held    at most %s in one process",
@@ -180,6 +182,7 @@ void tally_format_json(const struct tally *tally, char text[TALLY_JSON_SIZE])
 		{ "batched", count[COUNT_BATCHED] },
 		{ "mmap_calls", count[COUNT_MAPPED] + count[COUNT_REUSED] },
 		{ "madvise_calls", count[COUNT_ADVISED] },
+		{ "madvise_in_place", count[COUNT_IN_PLACE] },
 		{ "peak_held_bytes", count[COUNT_PEAK_HELD] },
 		{ "largest_peak_bytes", count[COUNT_LARGEST_PEAK] },
 	};

@@ -46,7 +46,8 @@ int os_thread_create(pthread_t *thread, const pthread_attr_t *attr, void *(*fn)(
 static bool wants_reclaimer(struct census *census)
 {
 	const struct lazy_counters *counters = lazy_counters;
-	uint64_t frees = counters->count[COUNT_DEFERRED] + lazy_passed_through(counters);
+	uint64_t frees = counters->count[COUNT_DEFERRED] + counters->count[COUNT_ADVISED] +
+			 lazy_passed_through(counters);
 	uint32_t threads = census->threads;
 
 	if (frees != census->frees_seen || threads > 2)
@@ -96,6 +97,11 @@ void threads_note_exit(void)
 
 	if (census)
 		count_down(census);
+}
+
+bool threads_started(void)
+{
+	return shared_census;
 }
 
 static void wipe_in_child(void)

@@ -17,6 +17,7 @@ static const struct mode {
 	{ "kernel", NULL },
 	{ "default", "ECOTLB_NO_REUSE=0" },
 	{ "no-reuse", "ECOTLB_NO_REUSE=1" },
+	{ "madvise", "ECOTLB_MADVISE=1" },
 	{ "fallbacks", "ECOTLB_DISABLE=process_madvise,mincore,wipeonfork" },
 };
 

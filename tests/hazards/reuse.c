@@ -250,6 +250,42 @@ HAZARD(madvise_acts_at_once, 0)
 	CHECK(madvise(anon, page, MADV_DONTNEED) == -1 && errno == ENOMEM);
 }
 
+HAZARD(pages_kept_in_place_stay_under_the_limit, 0)
+{
+	const size_t length = 96 * MIB, piece = 256 * KIB;
+	bool in_place = getenv("ECOTLB_MADVISE");
+
+	CHECK(!prctl(PR_SET_THP_DISABLE, 1L, 0L, 0L, 0L));
+	/* The second time, the first mapping's pages no longer count. */
+	for (int round = 0; round < 2; round++) {
+		char *memory = memset(map_untouched(length), 1, length);
+
+		/* The same pages count once. */
+		for (int i = 0; i < 1000; i++)
+			CHECK(!madvise(memset(memory, 1, piece), piece, MADV_DONTNEED));
+		for (size_t at = 0; at < length; at += piece)
+			CHECK(!madvise(memory + at, piece, MADV_DONTNEED));
+		CHECK(resident_bytes(memory, length) == (in_place ? 64 * MIB : 0));
+		CHECK(is_filled(memory, length, 0) && !munmap(memory, length));
+	}
+}
+
+HAZARD(unsuitable_ranges_are_not_zeroed_in_place, 0)
+{
+	char *read_only = map_filled(page, 1), *locked = map_filled(page, 1),
+	     *large = map_filled(4 * MIB, 1);
+	struct iovec spliced = { map_filled(page, 1), page };
+	int ends[2];
+
+	CHECK(!mprotect(read_only, page, PROT_READ) && !madvise(read_only, page, MADV_DONTNEED) &&
+	      !*read_only);
+	CHECK(!mlock(locked, page) && madvise(locked, page, MADV_DONTNEED) == -1 && *locked == 1);
+	CHECK(!madvise(large, 4 * MIB, MADV_DONTNEED) && !resident_bytes(large, 4 * MIB));
+	CHECK(!pipe(ends) && vmsplice(ends[1], &spliced, 1, 0) == (long)page);
+	CHECK(!madvise(spliced.iov_base, page, MADV_DONTNEED));
+	CHECK(read(ends[0], large, page) == (long)page && is_filled(large, page, 1));
+}
+
 static void spliced_pages_keep_their_bytes(bool by_syscall)
 {
 	struct iovec data = { map_filled(page, 1), page };
