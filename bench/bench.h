@@ -63,8 +63,19 @@ void bench_apache_files(void);
 double emulated_field(json_t *run, const char *policy, const char *field);
 void bench_emulate(void);
 
+/* costs.c */
+
+void bench_mappings(void);
+void bench_threads(void);
+void bench_tail(void);
+void bench_burst(void);
+void bench_no_gain(void);
+
 /* frees.c */
 
+/* Runs a command that prints its number of operations and a time. */
+struct sample run_counted(const struct side *side, void *command);
+void bench_rcu(void);
 void bench_cycle(void);
 void bench_cycle_64(void);
 void bench_no_reuse(void);

@@ -9,7 +9,7 @@
 /* Many epochs, so that the reclaimer's work is in the figures. */
 #define MILLISECONDS "400"
 
-static struct sample run(const struct side *side, void *command)
+struct sample run_counted(const struct side *side, void *command)
 {
 	int64_t interrupts = os_tlb_interrupts();
 	struct child child = child_start(side->prefix, command);
@@ -22,7 +22,7 @@ static struct sample run(const struct side *side, void *command)
 
 static void compare(struct side sides[2], const char *work, const char *pages)
 {
-	interleave(sides, 2, run, (void *)ARGS(MICRO_COMMAND, work, pages, MILLISECONDS));
+	interleave(sides, 2, run_counted, (void *)ARGS(MICRO_COMMAND, work, pages, MILLISECONDS));
 	print_sides("cycle", sides, 2);
 }
 
@@ -86,7 +86,7 @@ void bench_jemalloc(void)
 		  .prefix = ARGS(JEMALLOC, ECOTLB_COMMAND, "run", "--madvise", "--") },
 	};
 
-	interleave(sides, 2, run, (void *)ARGS(ALLOCATE_COMMAND, "malloc"));
+	interleave(sides, 2, run_counted, (void *)ARGS(ALLOCATE_COMMAND, "malloc"));
 	print_sides("block", sides, 2);
 	print_gains(&sides[0], &sides[1], 10, 95);
 }
@@ -99,8 +99,20 @@ void bench_discard(void)
 		{ .name = "64 to a vector", .prefix = ARGS(ALLOCATE_COMMAND, "vector") },
 	};
 
-	interleave(sides, 3, run, (void *)ARGS("--"));
+	interleave(sides, 3, run_counted, (void *)ARGS("--"));
 	print_sides("page", sides, 3);
 	print_gains(&sides[0], &sides[1], 4, 0);
 	print_verdict("of the vector's speed", 100 * speedup(&sides[2], &sides[1]), "%", 100 / 1.1);
+}
+
+void bench_rcu(void)
+{
+	struct side sides[] = {
+		{ .name = "call_rcu", .prefix = ARGS(RCU_COMMAND, "call_rcu") },
+		{ .name = "ecotlb_munmap", .prefix = ARGS(RCU_COMMAND, "ecotlb") },
+	};
+
+	interleave(sides, 2, run_counted, (void *)ARGS("--"));
+	print_sides("page", sides, 2);
+	print_gains(&sides[0], &sides[1], 5, 0);
 }

@@ -5,9 +5,9 @@ add_library(os STATIC os/features.c os/log.c os/output.c os/proc.c os/sys.c os/u
 target_link_libraries(os PUBLIC Threads::Threads)
 
 add_library(lazy STATIC
-  lazy/anon.c lazy/calls.c lazy/discard.c lazy/files.c lazy/fresh.c lazy/headroom.c lazy/lock.c
-  lazy/pageset.c lazy/pool.c lazy/process.c lazy/readers.c lazy/reclaimer.c lazy/release.c
-  lazy/table.c)
+  lazy/anon.c lazy/calls.c lazy/discard.c lazy/files.c lazy/fresh.c lazy/grace.c lazy/headroom.c
+  lazy/lock.c lazy/pageset.c lazy/pool.c lazy/process.c lazy/readers.c lazy/reclaimer.c
+  lazy/release.c lazy/table.c)
 target_link_libraries(lazy PUBLIC ring os)
 
 add_library(settings STATIC preload/settings.c preload/tally.c)

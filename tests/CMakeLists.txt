@@ -46,6 +46,10 @@ add_executable(oracle oracle.c)
 target_link_libraries(oracle PRIVATE emu)
 check(oracle oracle)
 
+add_executable(rcu_index ${PROJECT_SOURCE_DIR}/examples/rcu_index.c)
+target_link_libraries(rcu_index PRIVATE ecotlb PkgConfig::urcu Threads::Threads)
+check(example/rcu_index rcu_index)
+
 check(demo ${here}/demo.sh $<TARGET_FILE:ecotlb-demo>)
 
 # The ring's three proofs, and each again on a ring where the first core to sweep completes

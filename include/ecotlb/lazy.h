@@ -38,6 +38,12 @@ struct ecotlb_lazy_opts {
 	uint64_t hold_bytes; /* the most to hold: 64 KiB to 1 TiB; default 64 MiB */
 	uint64_t epoch_ns;   /* the longest to hold it: 1 ms to 1 minute; default 30 ms */
 	uint64_t flags;
+	/*
+	 * For a program that uses RCU: its synchronize_rcu(), which a thread of the library will
+	 * call. Until the stop, each free then waits for the read-side sections that had begun, as
+	 * it does for joined threads. Inside one, make no call that blocks for readers.
+	 */
+	void (*wait_for_readers)(void);
 };
 
 /*
@@ -90,7 +96,7 @@ ECOTLB_API int ecotlb_flush(unsigned flags);
  * 65,536th, or one that a failed fixed mapping touched. A joined thread sweeps while it blocks, so
  * it must hold no pointer into a freed range across such a call.
  *
- * Up to 1023 threads may join (-EUSERS), after the start (-ESRCH), once each (-EALREADY). A thread
+ * Up to 1021 threads may join (-EUSERS), after the start (-ESRCH), once each (-EALREADY). A thread
  * that ends leaves by itself. Sweeping or leaving without having joined is -ENOENT.
  */
 ECOTLB_API int ecotlb_join(void);

@@ -19,7 +19,8 @@ static void init(void)
 	pthread_atfork(NULL, NULL, reset_in_child);
 }
 
-static int read_opts(const struct ecotlb_lazy_opts *user, struct lazy_config *config)
+static int read_opts(const struct ecotlb_lazy_opts *user, struct lazy_config *config,
+		     void (**wait)(void))
 {
 	struct ecotlb_lazy_opts opts;
 
@@ -27,6 +28,7 @@ static int read_opts(const struct ecotlb_lazy_opts *user, struct lazy_config *co
 		return -EINVAL;
 	config->hold = opts.hold_bytes ?: LAZY_DEFAULT_HOLD;
 	config->epoch = opts.epoch_ns ?: LAZY_DEFAULT_EPOCH;
+	*wait = opts.wait_for_readers;
 	config->reuse = !(opts.flags & ECOTLB_LAZY_NO_REUSE);
 	if (config->hold < LAZY_MIN_HOLD || config->hold > LAZY_MAX_HOLD ||
 	    config->epoch < LAZY_MIN_EPOCH || config->epoch > LAZY_MAX_EPOCH)
@@ -39,13 +41,16 @@ int ecotlb_lazy_start(const struct ecotlb_lazy_opts *opts)
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	struct lazy_config config = { 0 };
 	int saved = errno;
-	int error = read_opts(opts, &config);
+	void (*wait)(void) = NULL;
+	int error = read_opts(opts, &config, &wait);
 
 	if (error)
 		return api_result(error);
 	pthread_once(&once, init);
 	pthread_mutex_lock(&lifecycle);
 	error = lazy_start(&config);
+	if (!error && wait && (error = grace_start(lazy_get(), wait)))
+		lazy_stop();
 	pthread_mutex_unlock(&lifecycle);
 	errno = saved;
 	return api_result(error);
@@ -56,7 +61,7 @@ int ecotlb_lazy_stop(void)
 	int error;
 
 	pthread_mutex_lock(&lifecycle);
-	error = lazy_stop();
+	error = (lazy_running() ? grace_stop(lazy_get()) : 0) ?: lazy_stop();
 	pthread_mutex_unlock(&lifecycle);
 	return api_result(error);
 }

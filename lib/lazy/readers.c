@@ -12,6 +12,8 @@
 #include <ecotlb/ring.h>
 
 #define POSTER 0
+#define FIRST_SPARE 1
+#define FIRST_THREAD 3
 
 /* A reader that was merely descheduled is counted as stalled, but not worth a warning. */
 #define WARN_AFTER_NS NS_PER_S
@@ -32,6 +34,7 @@ struct readers {
 	uint64_t watched; /* the ticket that readers_watch() is timing */
 	uint64_t watched_since;
 	bool warned;
+	uint32_t threads;
 	struct reader cores[ECOTLB_RING_MAX_CORES];
 };
 
@@ -93,6 +96,18 @@ void readers_advance(struct lazy *lazy)
 	while (lazy->pending.oldest && lazy->pending.oldest->ticket <= swept)
 		pool_hold(lazy, lazy->pending.oldest);
 	release_excess(lazy);
+	if (readers_waited_for(lazy))
+		grace_wake(lazy);
+}
+
+bool readers_waited_for(struct lazy *lazy)
+{
+	return lazy->readers->swept < lazy->readers->issued;
+}
+
+uint32_t readers_threads(struct lazy *lazy)
+{
+	return lazy->readers->threads;
 }
 
 /* Counts the readers that have kept the watched ticket waiting for `ns`, and names one. */
@@ -125,7 +140,7 @@ bool readers_watch(struct lazy *lazy, int *stalled)
 	} else if (!readers->warned) {
 		readers->warned = count_behind(readers, WARN_AFTER_NS, stalled);
 	}
-	return lazy->pending.count || readers->swept < readers->issued;
+	return lazy->pending.count || readers_waited_for(lazy);
 }
 
 uint64_t readers_stalled(struct lazy *lazy)
@@ -210,27 +225,62 @@ static struct readers *create(struct lazy *lazy)
 	return readers;
 }
 
+static bool have_readers(struct lazy *lazy)
+{
+	return lazy->readers || (lazy->readers = create(lazy));
+}
+
+static void enter_core(struct lazy *lazy, uint32_t core)
+{
+	struct readers *readers = lazy->readers;
+	struct ecotlb_core_ops ops = ops_for(readers);
+
+	readers->cores[core].tid = (int)os_syscall(SYS_gettid);
+	readers->cores[core].seen = readers->posted;
+	lazy->joined++;
+	ecotlb_ring_enter(readers->ring, core, 0, &ops);
+}
+
+static void leave_core(struct lazy *lazy, uint32_t core)
+{
+	struct ecotlb_core_ops ops = ops_for(lazy->readers);
+
+	ecotlb_ring_leave(lazy->readers->ring, core, &ops);
+	lazy->readers->cores[core].tid = 0;
+	lazy->joined--;
+	readers_advance(lazy);
+}
+
+int readers_enter_spare(struct lazy *lazy, bool which)
+{
+	if (!have_readers(lazy))
+		return -ENOMEM;
+	enter_core(lazy, FIRST_SPARE + which);
+	return 0;
+}
+
+void readers_leave_spare(struct lazy *lazy, bool which)
+{
+	leave_core(lazy, FIRST_SPARE + which);
+}
+
 static int take_core(struct lazy *lazy)
 {
-	struct ecotlb_core_ops ops;
-	uint32_t core = POSTER + 1;
+	uint32_t core = FIRST_THREAD;
 
 	if (!lazy->running)
 		return -ESRCH;
-	if (!lazy->readers && !(lazy->readers = create(lazy)))
+	if (!have_readers(lazy))
 		return -ENOMEM;
 	while (core < ECOTLB_RING_MAX_CORES && lazy->readers->cores[core].tid)
 		core++;
 	if (core == ECOTLB_RING_MAX_CORES)
 		return -EUSERS;
-
 	self.readers = lazy->readers;
 	self.core = core;
-	self.readers->cores[core].tid = (int)os_syscall(SYS_gettid);
-	self.readers->cores[core].seen = self.readers->posted;
-	lazy->joined++;
-	ops = ops_for(self.readers);
-	return ecotlb_ring_enter(self.readers->ring, core, 0, &ops);
+	self.readers->threads++;
+	enter_core(lazy, core);
+	return 0;
 }
 
 static void leave_at_exit(void *unused)
@@ -269,18 +319,15 @@ int readers_join(void)
 
 int readers_leave(void)
 {
-	struct ecotlb_core_ops ops = ops_for(self.readers);
 	struct lazy *lazy = joined_state();
 
 	if (!lazy)
 		return -ENOENT;
 	if (!lazy_lock(lazy, PATIENCE_ENDLESS))
 		return -EDEADLK;
-	ecotlb_ring_leave(self.readers->ring, self.core, &ops);
-	self.readers->cores[self.core].tid = 0;
+	self.readers->threads--;
 	self.readers = NULL;
-	lazy->joined--;
-	readers_advance(lazy);
+	leave_core(lazy, self.core);
 	lazy_unlock(lazy);
 	return 0;
 }

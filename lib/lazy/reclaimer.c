@@ -47,6 +47,8 @@ static bool tick(struct lazy *lazy, uint32_t ticks)
 	release_await(lazy);
 	asleep = lazy->asleep = !lazy->held.count && !waiting && !lazy->busy;
 	lazy->busy = false;
+	if (asleep)
+		table_trim(lazy);
 	lazy_unlock(lazy);
 
 	if (stalled)
@@ -82,7 +84,7 @@ static void *reclaim(void *argument)
 	return NULL;
 }
 
-static int create(struct lazy *lazy, size_t stack_size)
+static int create(pthread_t *thread, void *(*fn)(void *), struct lazy *lazy, size_t stack_size)
 {
 	long policy = os_optional(SYS_sched_getscheduler, 0) & ~SCHED_RESET_ON_FORK;
 	pthread_attr_t attr;
@@ -96,12 +98,12 @@ static int create(struct lazy *lazy, size_t stack_size)
 		pthread_attr_setschedpolicy(&attr, SCHED_OTHER);
 		pthread_attr_setschedparam(&attr, &(struct sched_param){ 0 });
 	}
-	error = os_thread_create(&lazy->reclaimer, &attr, reclaim, lazy);
+	error = os_thread_create(thread, &attr, fn, lazy);
 	pthread_attr_destroy(&attr);
 	return -error;
 }
 
-int reclaimer_start(struct lazy *lazy)
+int helper_start(pthread_t *thread, void *(*fn)(void *), struct lazy *lazy)
 {
 	sigset_t all, before;
 	int error;
@@ -109,20 +111,30 @@ int reclaimer_start(struct lazy *lazy)
 	/* libc's mask, not the kernel's: setuid() must still reach the thread. */
 	sigfillset(&all);
 	pthread_sigmask(SIG_SETMASK, &all, &before);
-	error = create(lazy, STACK_SIZE);
+	error = create(thread, fn, lazy, STACK_SIZE);
 	/* The program's thread-local data comes out of the stack, and may not fit. */
 	if (error == -EINVAL)
-		error = create(lazy, 0);
+		error = create(thread, fn, lazy, 0);
 	pthread_sigmask(SIG_SETMASK, &before, NULL);
 	return error;
 }
 
-void reclaimer_join(struct lazy *lazy)
+void helper_join(pthread_t thread)
 {
 	int cancel;
 
-	ring_bell(lazy);
 	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
-	pthread_join(lazy->reclaimer, NULL);
+	pthread_join(thread, NULL);
 	pthread_setcancelstate(cancel, NULL);
+}
+
+int reclaimer_start(struct lazy *lazy)
+{
+	return helper_start(&lazy->reclaimer, reclaim, lazy);
+}
+
+void reclaimer_join(struct lazy *lazy)
+{
+	ring_bell(lazy);
+	helper_join(lazy->reclaimer);
 }

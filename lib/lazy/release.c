@@ -151,7 +151,11 @@ void release_when_due(struct lazy *lazy)
 
 static bool over_limit(struct lazy *lazy)
 {
-	return lazy->held.count > MAX_HELD || held_bytes(lazy) + lazy->lent > lazy->hold ||
+	/* A large table counts too, but may not crowd out everything else. */
+	uint64_t table = min_u64(max_u64(lazy->ranges_touched * sizeof(struct range), MIB) - MIB,
+				 lazy->hold / 4);
+
+	return lazy->held.count > MAX_HELD || held_bytes(lazy) + lazy->lent + table > lazy->hold ||
 	       headroom_objection(lazy);
 }
 

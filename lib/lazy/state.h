@@ -82,6 +82,21 @@ struct note {
 	bool kept; /* the kernel refused to release it, so it is held again */
 };
 
+enum grace_state {
+	GRACE_BUSY,
+	GRACE_IDLE,
+	GRACE_GATHERING
+};
+
+struct grace {
+	void (*wait)(void);
+	pthread_t thread;
+	_Atomic uint32_t bell;
+	enum grace_state state;
+	bool turn; /* the spare core that it holds */
+	bool stopping;
+};
+
 /* Zero is its initial state. A forked child abandons its copy, and makes another if it needs one.
  */
 struct lazy {
@@ -129,6 +144,7 @@ struct lazy {
 	pthread_t reclaimer;
 
 	struct readers *readers;
+	struct grace grace;
 
 	_Atomic uint32_t
 		gate; /* guards notes[], batch[], runs[] and the system calls of a release */
@@ -227,6 +243,8 @@ struct range *table_track(struct lazy *lazy, uintptr_t start, uintptr_t end, enu
 struct range *table_add(struct lazy *lazy, uintptr_t start, uintptr_t end);
 bool table_split(struct lazy *lazy, uintptr_t address);
 void table_remove(struct lazy *lazy, struct range *range);
+/* Gives back the pages of records that a burst has left unused. */
+void table_trim(struct lazy *lazy);
 /* Unmaps the records that were never used. */
 void table_shrink(struct lazy *lazy);
 /* Lowers the fate of what overlaps. FATE_UNKNOWN cuts it out of the table. */
@@ -301,10 +319,20 @@ bool file_may_be_locked(const struct likeness *likeness);
 
 /* reclaimer.c */
 
-/* These two run without the lock. */
+/* All but the last run without the lock. A helper thread takes no signal and no real-time priority.
+ */
+int helper_start(pthread_t *thread, void *(*fn)(void *), struct lazy *lazy);
+void helper_join(pthread_t thread);
 int reclaimer_start(struct lazy *lazy);
 void reclaimer_join(struct lazy *lazy);
 void reclaimer_wake(struct lazy *lazy);
+
+/* grace.c */
+
+void grace_wake(struct lazy *lazy);
+/* These two run without the lock. */
+int grace_start(struct lazy *lazy, void (*wait)(void));
+int grace_stop(struct lazy *lazy);
 
 /* readers.c */
 
@@ -315,6 +343,11 @@ void readers_advance(struct lazy *lazy);
 /* Once a tick. Returns whether a free is waiting, and sets `stalled` to a thread to warn of. */
 bool readers_watch(struct lazy *lazy, int *stalled);
 uint64_t readers_stalled(struct lazy *lazy);
+bool readers_waited_for(struct lazy *lazy);
+uint32_t readers_threads(struct lazy *lazy);
+/* Two cores that belong to no thread. They count as joined. */
+int readers_enter_spare(struct lazy *lazy, bool which);
+void readers_leave_spare(struct lazy *lazy, bool which);
 /* These run without the lock. */
 int readers_wait(struct lazy *lazy);
 int readers_join(void);

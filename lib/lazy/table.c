@@ -149,6 +149,29 @@ void table_shrink(struct lazy *lazy)
 	uintptr_t end = round_up((uintptr_t)&lazy->records[lazy->max_ranges], lazy->page_size);
 
 	lazy->max_ranges = lazy->ranges_touched;
+	/* After a trim, some may point into what goes. */
+	memset(lazy->hints, 0, sizeof(lazy->hints));
 	if (used < end)
 		os_syscall(SYS_munmap, used, end - used);
+}
+
+void table_trim(struct lazy *lazy)
+{
+	uint32_t used = lazy->ranges_touched;
+	uintptr_t start, end = (uintptr_t)&lazy->records[used] & -lazy->page_size;
+
+	while (used && lazy->records[used - 1].state == RANGE_UNUSED)
+		used--;
+	if (lazy->ranges_touched - used <= MAX_HELD)
+		return;
+	lazy->ranges_touched = used;
+	/* Lowest first, so that the next trim finds the top free again. */
+	for (lazy->unused = NULL; used--;) {
+		if (lazy->records[used].state == RANGE_UNUSED) {
+			lazy->records[used].older = lazy->unused;
+			lazy->unused = &lazy->records[used];
+		}
+	}
+	start = round_up((uintptr_t)&lazy->records[lazy->ranges_touched], lazy->page_size);
+	(void)os_optional(SYS_madvise, start, end - start, MADV_DONTNEED);
 }

@@ -78,7 +78,7 @@ static void *run(void *seed)
 
 int main(int argc, char **argv)
 {
-	const struct ecotlb_lazy_opts opts = { sizeof(opts), 256 * KIB, NS_PER_MS, 0 };
+	const struct ecotlb_lazy_opts opts = { sizeof(opts), 256 * KIB, NS_PER_MS, 0, NULL };
 	struct ecotlb_lazy_stats stats = { .size = sizeof(stats) };
 	uint64_t seed = argc > 2 ? strtoull(argv[2], NULL, 0) : 1;
 	pthread_t threads[THREADS];

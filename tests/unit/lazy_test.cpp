@@ -138,10 +138,11 @@ TEST_CASE("mprotect and mremap see a freed range as gone", "[lazy]")
 
 TEST_CASE("starting and stopping", "[lazy]")
 {
-	for (ecotlb_lazy_opts bad : { ecotlb_lazy_opts{ sizeof(ecotlb_lazy_opts), 1, 0, 0 },
-				      ecotlb_lazy_opts{ sizeof(ecotlb_lazy_opts), 0, 1, 0 },
-				      ecotlb_lazy_opts{ sizeof(ecotlb_lazy_opts), 0, 0, 2 },
-				      ecotlb_lazy_opts{ 0, 0, 0, 0 } })
+	for (ecotlb_lazy_opts bad :
+	     { ecotlb_lazy_opts{ sizeof(ecotlb_lazy_opts), 1, 0, 0, nullptr },
+	       ecotlb_lazy_opts{ sizeof(ecotlb_lazy_opts), 0, 1, 0, nullptr },
+	       ecotlb_lazy_opts{ sizeof(ecotlb_lazy_opts), 0, 0, 2, nullptr },
+	       ecotlb_lazy_opts{ 0, 0, 0, 0, nullptr } })
 		CHECK(ecotlb_lazy_start(&bad) == -EINVAL);
 	CHECK(ecotlb_join() == -ESRCH);
 

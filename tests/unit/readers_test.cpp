@@ -97,6 +97,30 @@ TEST_CASE("a failed mremap does not make the next free a sweep", "[readers]")
 	CHECK(stats().pending_bytes == pages(3));
 }
 
+TEST_CASE("a free waits for a grace period that began after it", "[readers]")
+{
+	static std::atomic<int> begun, allowed;
+	Lazy lazy(0, 60000, 0, [] {
+		int mine = ++begun;
+
+		eventually([&] { return allowed >= mine; });
+	});
+	char *first = map(pages(1)), *second = map(pages(2));
+
+	ecotlb_munmap(first, pages(1), 0);
+	CHECK(eventually([] { return begun == 1; }));
+	ecotlb_munmap(second, pages(2), 0);
+	CHECK(stats().pending_bytes == pages(3));
+	allowed = 1;
+	CHECK(eventually([] { return begun == 2; }));
+	CHECK(stats().pending_bytes == pages(2));
+	allowed = 1000;
+	CHECK(ecotlb_flush(ECOTLB_SYNC) == 0);
+	CHECK(!is_mapped(second));
+	ecotlb_join();
+	CHECK(ecotlb_lazy_stop() == -EBUSY);
+}
+
 TEST_CASE("a stalled reader is reported, and outranks every limit", "[readers]")
 {
 	Lazy lazy(1 << 20, 3);

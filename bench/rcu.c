@@ -1,0 +1,90 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * One thread replaces a mapped page while another reads it under liburcu. Prints the number of
+ * replacements and the nanoseconds that each took, up to the release of the last.
+ *
+ *   ecotlb-rcu call_rcu|ecotlb
+ */
+#include "os/cpus.h"
+#include "os/sys.h"
+
+#include <ecotlb/lazy.h>
+#include <err.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <urcu/urcu-memb.h>
+
+#define DURATION_NS (400 * NS_PER_MS)
+
+struct page {
+	struct rcu_head head;
+	uint64_t value;
+};
+
+static struct page *_Atomic current;
+static _Atomic bool done;
+static struct os_cpus cpus;
+static bool lazy;
+
+static void *read_on(void *unused)
+{
+	os_pin_thread(cpus.id[1]);
+	urcu_memb_register_thread();
+	while (!done) {
+		urcu_memb_read_lock();
+		if (!current->value)
+			errx(1, "a page was reused under a reader");
+		urcu_memb_read_unlock();
+	}
+	urcu_memb_unregister_thread();
+	return unused;
+}
+
+static void unmap(struct rcu_head *head)
+{
+	munmap(head, sizeof(struct page));
+}
+
+static void replace(void)
+{
+	struct page *page = (lazy ? ecotlb_mmap : mmap)(NULL, sizeof(*page), PROT_READ | PROT_WRITE,
+							MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	if (page == MAP_FAILED)
+		err(1, "mmap");
+	page->value = 1;
+	page = atomic_exchange(&current, page);
+	if (page && lazy)
+		ecotlb_munmap(page, sizeof(*page), 0);
+	else if (page)
+		urcu_memb_call_rcu(&page->head, unmap);
+}
+
+int main(int argc, char **argv)
+{
+	const struct ecotlb_lazy_opts opts = { .size = sizeof(opts),
+					       .wait_for_readers = urcu_memb_synchronize_rcu };
+	uint64_t count = 0, began;
+	pthread_t reader;
+
+	lazy = argc > 1 && !strcmp(argv[1], "ecotlb");
+	if (os_allowed_cpus(&cpus) || cpus.count < 2)
+		errx(1, "needs two CPUs");
+	/* Each side's helper thread starts before the pinning, and so may use any CPU. */
+	urcu_memb_register_thread();
+	if (lazy ? ecotlb_lazy_start(&opts) : !urcu_memb_get_default_call_rcu_data())
+		err(1, "cannot start");
+	replace();
+	if (pthread_create(&reader, NULL, read_on, NULL))
+		errx(1, "cannot start a thread");
+	os_pin_thread(cpus.id[0]);
+	for (began = os_now_ns(); os_now_ns() - began < DURATION_NS; count++)
+		replace();
+	if (lazy)
+		ecotlb_flush(ECOTLB_SYNC);
+	else
+		urcu_memb_barrier();
+	printf("%" PRIu64 " %f\n", count, (double)(os_now_ns() - began) / (double)count);
+	done = true;
+	return pthread_join(reader, NULL);
+}
