@@ -29,6 +29,9 @@ static void compare_sizes(const char *work, const char *few, const char *many)
 
 void bench_mappings(void)
 {
+	puts("  replacing 64 of them, which stay in cache");
+	compare_sizes("beside", "5000", "50000");
+	puts("  replacing any of them");
 	compare_sizes("live", "5000", "50000");
 }
 
@@ -82,7 +85,7 @@ void bench_no_gain(void)
 	struct side sides[] = { STOCK, ECOTLB_RUN("--") };
 
 	interleave(sides, 2, run_whole,
-		   (void *)ARGS("awk", "BEGIN { for (i = 0; i < 1e7; i++) s += i }"));
+		   (void *)ARGS("awk", "BEGIN { for (i = 0; i < 4e7; i++) s += i }"));
 	print_sides("run", sides, 2);
 	print_limit("time against stock", speedup(&sides[1], &sides[0]), " times", 1.01);
 	print_verdict("by the fastest rounds", sides[1].fastest_ns / sides[0].fastest_ns, " times",

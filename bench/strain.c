@@ -4,6 +4,7 @@
  * the number of operations and a time in nanoseconds.
  *
  *   ecotlb-strain live N      replaces one of N live mappings at random; the time of each
+ *   ecotlb-strain beside N    replaces one of the same 64 among them; the time of each
  *   ecotlb-strain threads N   N threads map, touch and unmap; the time of each
  *   ecotlb-strain tail N      N such cycles; their 99.9th percentile
  *   ecotlb-strain burst N     N mappings are made and freed, twice; the time until RSS is back
@@ -47,7 +48,7 @@ static int report(uint64_t ops, double ns)
 	return printf("%" PRIu64 " %f\n", ops, ns) < 0;
 }
 
-static int live(size_t count)
+static int replace(size_t count, size_t chosen)
 {
 	char **all = must(calloc(count, sizeof(*all)));
 	uint64_t ops = 0, began;
@@ -55,13 +56,24 @@ static int live(size_t count)
 	for (size_t i = 0; i < count; i++)
 		all[i] = map_and_touch(page);
 	for (began = os_now_ns(); ops % 64 || os_now_ns() - began < DURATION_NS; ops++) {
-		char **one = &all[(hash_mix(hash_mix(1, ops), 0) >> 32) % count];
+		char **one =
+			&all[(hash_mix(hash_mix(1, ops), 0) >> 32) % chosen * (count / chosen)];
 
 		munmap(*one, page);
 		*one = map_and_touch(page);
 	}
 	free(all);
 	return report(ops, (double)(os_now_ns() - began) / (double)ops);
+}
+
+static int live(size_t count)
+{
+	return replace(count, count);
+}
+
+static int beside(size_t count)
+{
+	return replace(count, min_u64(count, 64));
 }
 
 static void *cycle_until_deadline(void *unused)
@@ -149,7 +161,7 @@ int main(int argc, char **argv)
 
 	page = os_page_size();
 	if (!count)
-		errx(2, "usage: ecotlb-strain live|threads|tail|burst N");
+		errx(2, "usage: ecotlb-strain live|beside|threads|tail|burst N");
 	if (!strcmp(argv[1], "threads"))
 		return threads(count);
 	if (os_allowed_cpus(&cpus) || cpus.count < 2 ||
@@ -157,5 +169,9 @@ int main(int argc, char **argv)
 		errx(1, "needs a thread on a second CPU");
 	os_pin_thread(cpus.id[0]);
 	os_spinners_set(spinner, 1);
-	return (!strcmp(argv[1], "live") ? live : !strcmp(argv[1], "tail") ? tail : burst)(count);
+	if (!strcmp(argv[1], "live"))
+		return live(count);
+	if (!strcmp(argv[1], "beside"))
+		return beside(count);
+	return (!strcmp(argv[1], "tail") ? tail : burst)(count);
 }

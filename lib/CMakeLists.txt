@@ -45,11 +45,13 @@ target_include_directories(ecotlb INTERFACE ${PROJECT_SOURCE_DIR}/include)
 target_link_options(ecotlb PRIVATE LINKER:-Bsymbolic-functions)
 set_target_properties(ecotlb PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 
-add_product(ecotlb-preload preload/preload.map
+add_library(hooks OBJECT
   preload/gate.c preload/libraries.c preload/memory.c preload/next.c preload/start.c
   preload/threads.c preload/watch.c)
+target_link_libraries(hooks PUBLIC lazy settings ${CMAKE_DL_LIBS})
+add_product(ecotlb-preload preload/preload.map $<TARGET_OBJECTS:hooks>)
 target_link_libraries(ecotlb-preload PRIVATE settings ${CMAKE_DL_LIBS})
 # With this set, libc's headers would rename the very functions that we define.
-target_compile_options(ecotlb-preload PRIVATE -U_FILE_OFFSET_BITS -U_TIME_BITS)
+target_compile_options(hooks PRIVATE -U_FILE_OFFSET_BITS -U_TIME_BITS)
 set_source_files_properties(preload/libraries.c PROPERTIES
   COMPILE_OPTIONS "-O2;-foptimize-sibling-calls;-fno-sanitize=all")

@@ -26,7 +26,7 @@
 #define BATCH_RANGES 256
 #define MAX_NOTES 1024
 #define POOL_BUCKETS 1024
-#define TABLE_HINTS 4096
+#define TABLE_HINTS 65536
 
 /* The reclaimer ticks three times an epoch and releases at the second tick, to have one spare. */
 #define TICKS_PER_EPOCH 3
@@ -161,7 +161,7 @@ struct lazy {
 	struct pageset kept;	/* resident, though the program advised otherwise */
 
 	struct range *buckets[POOL_BUCKETS];
-	struct range *hints[TABLE_HINTS];
+	uint16_t hints[TABLE_HINTS];			      /* places in records[] */
 	alignas(CACHE_LINE) struct range records[MAX_RANGES]; /* last, so that it can shrink */
 };
 

@@ -8,19 +8,25 @@ static uint64_t priority(const struct range *range)
 	return hash_mix(hash_mix(0, (uintptr_t)range), 0);
 }
 
-static struct range **hint_for(struct lazy *lazy, uintptr_t start)
+_Static_assert(MAX_RANGES - 1 <= UINT16_MAX, "a hint must be able to name any record");
+
+static uint16_t *hint_for(struct lazy *lazy, uintptr_t start)
 {
-	return &lazy->hints[(hash_mix(0, start) >> 32) % TABLE_HINTS];
+	uint64_t page = start >> lazy->page_shift;
+
+	/* Neighbours never collide, and aligned ranges far apart seldom do. */
+	return &lazy->hints[(page + (hash_mix(0, page / TABLE_HINTS) >> 32)) % TABLE_HINTS];
 }
 
 struct range *table_first(struct lazy *lazy, uintptr_t start, uintptr_t end)
 {
-	struct range *first = *hint_for(lazy, start);
+	uint16_t hint = *hint_for(lazy, start);
+	struct range *first = &lazy->records[hint];
 
 	if (start >= end)
 		return NULL;
 	/* A hint is never cleared, but records stay where they are and can be checked. */
-	if (first && first->start == start && first->state != RANGE_UNUSED)
+	if (hint < lazy->ranges_touched && first->start == start && first->state != RANGE_UNUSED)
 		return first;
 
 	first = NULL;
@@ -43,7 +49,7 @@ struct range *table_add(struct lazy *lazy, uintptr_t start, uintptr_t end)
 	else
 		return NULL;
 	*range = (struct range){ .start = start, .end = end, .state = RANGE_LIVE };
-	*hint_for(lazy, start) = range;
+	*hint_for(lazy, start) = (uint16_t)(range - lazy->records);
 	lazy->ranges++;
 
 	while (*link && priority(*link) > priority(range))
@@ -149,8 +155,6 @@ void table_shrink(struct lazy *lazy)
 	uintptr_t end = round_up((uintptr_t)&lazy->records[lazy->max_ranges], lazy->page_size);
 
 	lazy->max_ranges = lazy->ranges_touched;
-	/* After a trim, some may point into what goes. */
-	memset(lazy->hints, 0, sizeof(lazy->hints));
 	if (used < end)
 		os_syscall(SYS_munmap, used, end - used);
 }

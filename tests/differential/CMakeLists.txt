@@ -1,7 +1,5 @@
-get_target_property(sources ecotlb-preload SOURCES)
-list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/lib/)
-add_library(faulty-preload MODULE faults.c ${sources})
-target_link_libraries(faulty-preload PRIVATE lazy settings ${CMAKE_DL_LIBS})
+add_library(faulty-preload MODULE faults.c)
+target_link_libraries(faulty-preload PRIVATE hooks)
 target_link_options(faulty-preload PRIVATE LINKER:--wrap=os_syscall6)
 set_target_properties(faulty-preload PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

@@ -114,7 +114,8 @@ TEST_CASE("taking back races with the reclaimer, and no write is lost", "[discar
 			REQUIRE(*page == 0);
 			zeros++;
 		}
-		marks[at] = *page = static_cast<char>(1 + step % 100);
+		marks[at] = 1 + step % 100;
+		*page = static_cast<char>(marks[at]);
 	}
 	CHECK(zeros > 0);
 	CHECK(eventually([] { return stats().held_bytes == 0; }));

@@ -26,9 +26,11 @@ inline ecotlb_lazy_stats stats()
 struct Lazy {
 	ecotlb_lazy_stats before = stats();
 
-	explicit Lazy(uint64_t hold = 0, uint64_t epoch_ms = 60000, uint64_t flags = 0, void (*wait)() = nullptr)
+	explicit Lazy(uint64_t hold = 0, uint64_t epoch_ms = 60000, uint64_t flags = 0,
+		      void (*wait)() = nullptr)
 	{
-		const ecotlb_lazy_opts opts = { sizeof(opts), hold, epoch_ms * 1000000, flags, wait };
+		const ecotlb_lazy_opts opts = { sizeof(opts), hold, epoch_ms * 1000000, flags,
+						wait };
 
 		REQUIRE(ecotlb_lazy_start(&opts) == 0);
 	}
