@@ -62,7 +62,14 @@ xz)
 	seq 1500000 >numbers
 	same_output 0 sh -c 'xz -1 -T2 --block-size=200k <numbers | tee packed | xz -d -T2 | cksum; cksum packed'
 	;;
-jemalloc) with_allocator 1 ;;
+jemalloc)
+	with_allocator 1
+	# By default it keeps its addresses, and frees with madvise.
+	export MALLOC_CONF=dirty_decay_ms:0,muzzy_decay_ms:0
+	xz -1 -T2 --block-size=200k <numbers >packed
+	"$ecotlb" run --madvise --json counts.json -- xz -d -T2 <packed | cmp - numbers
+	grep -E '"madvise_in_place": [1-9]' counts.json
+	;;
 mimalloc) with_allocator 0 ;;
 node)
 	need node

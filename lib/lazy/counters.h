@@ -17,6 +17,7 @@ enum lazy_counter {
 	COUNT_IN_PLACE,	 /* of those */
 	COUNT_PEAK_HELD, /* grows with the peak, so that processes can add theirs to one counter */
 	COUNT_LARGEST_PEAK, /* a maximum, not a sum */
+	COUNT_PEAK_KEPT,    /* as COUNT_PEAK_HELD */
 	COUNT_PROCESSES,
 
 	/* Frees that went to the kernel at once, by reason. */

@@ -70,6 +70,7 @@ static bool put_off(struct lazy *lazy, uintptr_t start, uintptr_t end)
 	if (!lazy_lock(lazy, PATIENCE_SHORT))
 		return false;
 	lazy->discarding = true;
+	pageset_remove(&lazy->dropped, PAGES(lazy, start, end));
 	waits = !headroom_objection(lazy) && end - start <= lazy->hold / 4 &&
 		pageset_add(&lazy->given_up, PAGES(lazy, start, end));
 	if (waits) {
@@ -91,6 +92,7 @@ int lazy_discard(uintptr_t start, uintptr_t end)
 		return 0;
 	error = (int)os_syscall(SYS_madvise, start, end - start, MADV_DONTNEED);
 	if (!error && lazy && lazy_lock(lazy, PATIENCE_SHORT)) {
+		lazy->discarding = true;
 		pageset_add(&lazy->dropped, PAGES(lazy, start, end));
 		lazy_unlock(lazy);
 	}
@@ -138,6 +140,11 @@ static bool keep(struct lazy *lazy, uintptr_t start, uintptr_t end, bool wanted)
 		 (lazy->kept.pages << lazy->page_shift) + (end - start) <= lazy->hold &&
 		 is_plain_memory(lazy, start, end) &&
 		 pageset_add(&lazy->kept, PAGES(lazy, start, end));
+	if (lazy->kept.pages > lazy->peak_kept) {
+		lazy_count(COUNT_PEAK_KEPT, (lazy->kept.pages - lazy->peak_kept)
+						    << lazy->page_shift);
+		lazy->peak_kept = lazy->kept.pages;
+	}
 	lazy_unlock(lazy);
 	return wanted;
 }

@@ -65,7 +65,6 @@ int grace_start(struct lazy *lazy, void (*wait)(void))
 	if (!lazy_lock(lazy, PATIENCE_ENDLESS))
 		return -EDEADLK;
 	error = readers_enter_spare(lazy, lazy->grace.turn);
-	lazy->grace.stopping = false;
 	lazy->grace.wait = error ? NULL : wait;
 	lazy_unlock(lazy);
 	if (error)

@@ -95,6 +95,7 @@ static bool set_running(struct lazy *lazy, const struct lazy_config *config)
 	lazy->in_place = config->in_place;
 	lazy->first_bell = lazy->bell;
 	lazy->asleep = true;
+	lazy->grace.stopping = false;
 	lazy->running = true;
 	lazy_unlock(lazy);
 	return true;

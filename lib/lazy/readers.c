@@ -268,7 +268,8 @@ static int take_core(struct lazy *lazy)
 {
 	uint32_t core = FIRST_THREAD;
 
-	if (!lazy->running)
+	/* A stop that has begun to end the wait for RCU readers must not fail halfway. */
+	if (!lazy->running || lazy->grace.stopping)
 		return -ESRCH;
 	if (!have_readers(lazy))
 		return -ENOMEM;

@@ -63,7 +63,11 @@ static void *reclaim(void *argument)
 	uint64_t last = os_now_ns();
 	bool asleep = true;
 
-	(void)os_optional(SYS_prctl, PR_SET_NAME, "ecotlb-reclaim");
+	/* Optional calls are made under the lock, for lazy_avoid_optional_calls(). */
+	if (lazy_lock(lazy, PATIENCE_LONG)) {
+		(void)os_optional(SYS_prctl, PR_SET_NAME, "ecotlb-reclaim");
+		lazy_unlock(lazy);
+	}
 	/* The bell is read before the reasons to wait, so that no ring of it is lost. */
 	for (uint32_t bell = lazy->first_bell; lazy->running;) {
 		uint64_t now, ticks;

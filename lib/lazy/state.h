@@ -156,6 +156,7 @@ struct lazy {
 	bool plain; /* no run is of a kind that MADV_DONTNEED could upset */
 
 	unsigned discards_waiting;
+	uint64_t peak_kept; /* pages */
 	struct pageset given_up;
 	struct pageset dropped; /* and so zero */
 	struct pageset kept;	/* resident, though the program advised otherwise */

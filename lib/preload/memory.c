@@ -154,7 +154,8 @@ static long dispatch(long number, const long args[6])
 
 HOOK void *mmap(void *address, size_t length, int prot, int flags, int fd, off_t offset)
 {
-	if (unlikely(!preload_mapped))
+	/* Our own memory could land on an address that the program has chosen. */
+	if (unlikely(!preload_mapped) && !address)
 		preload_first_mapping();
 	return (void *)os_to_libc(
 		lazy_mmap((uintptr_t)address, length, prot, flags, fd, offset, FATE_REUSE));

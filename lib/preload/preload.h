@@ -13,7 +13,7 @@
 /* Sets the library up if need be. NULL while that is under way. Not for the memory hooks. */
 const struct lazy_config *preload_config(void);
 
-/* From the mmap hook, until `preload_mapped` is set. */
+/* From the constructor, or from the mmap hook if that comes first. */
 void preload_first_mapping(void);
 extern _Atomic bool preload_mapped;
 

@@ -122,6 +122,7 @@ __attribute__((constructor)) static void start(void)
 	int saved = errno;
 
 	preload_config();
+	preload_first_mapping();
 	watch_init();
 	print_stats = read_setting(SETTING_STATS);
 	read_json_path();

@@ -132,6 +132,12 @@ static void advise(const struct totals *totals)
 		       "shootdowns.");
 	} else if (count[PASS_LARGE] > frees / 2) {
 		os_log("Most frees were too large to hold. Try a larger --hold.");
+	} else if (count[PASS_LIMIT] > frees / 2) {
+		os_log("Most frees met a limit. Lift 'ulimit -v' and 'ulimit -d', or raise "
+		       "vm.max_map_count.");
+	} else if (totals->passed_through > frees / 2) {
+		os_log("Most frees could not safely linger, for the reasons above. No option "
+		       "changes that.");
 	}
 }
 
@@ -161,6 +167,9 @@ void tally_print(const struct tally *tally)
 	       count[COUNT_BATCHES]);
 	os_log("  held    at most %s in one process",
 	       unit_format(UNIT_SIZE, count[COUNT_LARGEST_PEAK]).text);
+	if (count[COUNT_PEAK_KEPT])
+		os_log("  kept    at most %s in place, summed",
+		       unit_format(UNIT_SIZE, count[COUNT_PEAK_KEPT]).text);
 	if (!tally_is_last_user(tally))
 		os_log("  some processes are still running, and their later calls are left out");
 	advise(&totals);
@@ -183,6 +192,7 @@ void tally_format_json(const struct tally *tally, char text[TALLY_JSON_SIZE])
 		{ "mmap_calls", count[COUNT_MAPPED] + count[COUNT_REUSED] },
 		{ "madvise_calls", count[COUNT_ADVISED] },
 		{ "madvise_in_place", count[COUNT_IN_PLACE] },
+		{ "peak_kept_bytes", count[COUNT_PEAK_KEPT] },
 		{ "peak_held_bytes", count[COUNT_PEAK_HELD] },
 		{ "largest_peak_bytes", count[COUNT_LARGEST_PEAK] },
 	};

@@ -21,6 +21,8 @@ static const struct setup {
 	{ "tight", { "LD_PRELOAD=" PRELOAD, "ECOTLB_HOLD=64K", "ECOTLB_EPOCH=1ms" } },
 	{ "no-reuse", { "LD_PRELOAD=" PRELOAD, "ECOTLB_NO_REUSE=1" } },
 	{ "madvise", { "LD_PRELOAD=" PRELOAD, "ECOTLB_MADVISE=1" } },
+	{ "madvise-no-mincore", { "LD_PRELOAD=" PRELOAD, "ECOTLB_MADVISE=1", "ECOTLB_DISABLE=mincore" } },
+	{ "madvise-failing-calls", { "LD_PRELOAD=" FAULTY_PRELOAD, "ECOTLB_MADVISE=1" } },
 	{ "minimal", { "LD_PRELOAD=" PRELOAD, "ECOTLB_MINIMAL_SYSCALLS=1" } },
 	{ "no-process-madvise", { "LD_PRELOAD=" PRELOAD, "ECOTLB_DISABLE=process_madvise" } },
 	{ "no-mincore", { "LD_PRELOAD=" PRELOAD, "ECOTLB_DISABLE=mincore" } },

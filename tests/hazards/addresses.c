@@ -119,6 +119,13 @@ HAZARD(fixed_mapping_races_release, SHORT_EPOCH)
 	}
 }
 
+HAZARD(first_mapping_is_at_a_chosen_address, ALONE)
+{
+	char *chosen = (char *)unseen(SYS_mmap, 0, 64 * MIB, RW, ANON);
+
+	CHECK(!munmap(chosen, 64 * MIB) && by_noreplace(chosen, 64 * MIB) == chosen);
+}
+
 HAZARD(mremap_grows_into_freed, 0)
 {
 	char *memory = map_filled(4 * page, 1);

@@ -121,6 +121,23 @@ TEST_CASE("a free waits for a grace period that began after it", "[readers]")
 	CHECK(ecotlb_lazy_stop() == -EBUSY);
 }
 
+TEST_CASE("nobody can join once a stop is waiting for its last grace period", "[readers]")
+{
+	static std::atomic<bool> waiting, go_on;
+	Lazy lazy(0, 60000, 0, [] {
+		waiting = true;
+		eventually([] { return go_on.load(); });
+	});
+	int stopped = 1;
+	std::thread stopping([&] { stopped = ecotlb_lazy_stop(); });
+
+	CHECK(eventually([] { return waiting.load(); }));
+	CHECK(ecotlb_join() == -ESRCH);
+	go_on = true;
+	stopping.join();
+	CHECK(stopped == 0);
+}
+
 TEST_CASE("a stalled reader is reported, and outranks every limit", "[readers]")
 {
 	Lazy lazy(1 << 20, 3);
