@@ -311,15 +311,13 @@ long lazy_munmap(uintptr_t address, size_t length, bool sync)
 /* Whether all of the range is live in the table, and so of ordinary pages. */
 static bool is_tracked(struct lazy *lazy, uintptr_t start, uintptr_t end)
 {
-	struct range *range;
+	bool tracked;
 
 	if (start >= end || !lazy_lock(lazy, patience_for(lazy, PATIENCE_SHORT)))
 		return false;
-	while ((range = table_first(lazy, start, end)) && range->start <= start &&
-	       range->state == RANGE_LIVE)
-		start = range->end;
+	tracked = table_covers(lazy, start, end, false);
 	lazy_unlock(lazy);
-	return start >= end;
+	return tracked;
 }
 
 long lazy_mremap(uintptr_t address, size_t old_length, size_t new_length, int flags,

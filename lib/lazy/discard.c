@@ -119,16 +119,6 @@ bool lazy_take_back(uintptr_t start, uintptr_t end)
 
 /* Zeroing in place */
 
-static bool is_plain_memory(struct lazy *lazy, uintptr_t start, uintptr_t end)
-{
-	for (const struct range *range; start < end; start = range->end) {
-		range = table_first(lazy, start, end);
-		if (!range || range->start > start || range->state != RANGE_LIVE || !range->plain)
-			return false;
-	}
-	return true;
-}
-
 /* Counts the pages as kept, if they can be; otherwise the kernel is about to have them. */
 static bool keep(struct lazy *lazy, uintptr_t start, uintptr_t end, bool wanted)
 {
@@ -138,7 +128,7 @@ static bool keep(struct lazy *lazy, uintptr_t start, uintptr_t end, bool wanted)
 	pageset_remove(&lazy->kept, PAGES(lazy, start, end));
 	wanted = wanted && !headroom_objection(lazy) && anon_may_reuse() &&
 		 (lazy->kept.pages << lazy->page_shift) + (end - start) <= lazy->hold &&
-		 is_plain_memory(lazy, start, end) &&
+		 table_covers(lazy, start, end, true) &&
 		 pageset_add(&lazy->kept, PAGES(lazy, start, end));
 	if (lazy->kept.pages > lazy->peak_kept) {
 		lazy_count(COUNT_PEAK_KEPT, (lazy->kept.pages - lazy->peak_kept)

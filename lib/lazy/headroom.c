@@ -38,13 +38,12 @@ static void survey(void)
 		mappings_at_survey = (uint64_t)mappings;
 	max_mappings = os_max_mappings() ?: max_mappings;
 	memory_limit = os_cgroup_memory_limit() ?: memory_limit;
-	headroom_read_limits();
+	lazy_read_limits();
 }
 
 void headroom_init(struct lazy *lazy)
 {
 	survey();
-	lazy->max_mappings = max_mappings;
 	lazy->other_mappings = mappings_at_survey;
 }
 
@@ -65,7 +64,7 @@ uint64_t headroom_cap(uint64_t hold)
 
 static bool is_crowded(struct lazy *lazy)
 {
-	return lazy->ranges + lazy->other_mappings + SPARE_MAPPINGS > lazy->max_mappings;
+	return lazy->ranges + lazy->other_mappings + SPARE_MAPPINGS > max_mappings;
 }
 
 enum lazy_counter headroom_objection(struct lazy *lazy)
@@ -84,7 +83,7 @@ enum lazy_counter headroom_idle_reason(void)
 	return address_limit == LIMIT_SET ? PASS_LIMIT : PASS_STOPPED;
 }
 
-bool headroom_read_limits(void)
+bool lazy_read_limits(void)
 {
 	int limited = os_address_space_limited();
 
@@ -104,7 +103,7 @@ void headroom_recount(struct lazy *lazy)
 		return;
 	before = lazy->other_mappings;
 	/* The limit may be gone, or have been set by a vfork child for itself. */
-	mappings = headroom_read_limits() ? 0 : os_count_mappings();
+	mappings = lazy_read_limits() ? 0 : os_count_mappings();
 	if (mappings > 0 && lazy_lock(lazy, PATIENCE_SHORT)) {
 		/* Keep what other threads have added meanwhile. */
 		lazy->other_mappings +=
@@ -130,7 +129,7 @@ bool lazy_relieve(void)
 	if (!lazy)
 		return false;
 	/* The estimate may have been too low: hold nothing until the next count. */
-	lazy->other_mappings += lazy->max_mappings;
+	lazy->other_mappings += max_mappings;
 	lazy_flush();
 	/* Even if we found nothing: another thread may have released it since the failure. */
 	return true;
@@ -146,16 +145,11 @@ long lazy_syscall(long number, const long args[6])
 	return result;
 }
 
-bool lazy_is_limited(void)
-{
-	return headroom_read_limits();
-}
-
 void lazy_saw_address_limit(void)
 {
 	/* This stands if the limits can no longer be read. */
 	address_limit = LIMIT_SET;
-	if (headroom_read_limits())
+	if (lazy_read_limits())
 		lazy_flush();
 }
 

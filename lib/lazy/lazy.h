@@ -82,7 +82,7 @@ void lazy_saw_bypass(void);
 void lazy_saw_file_lock(int fd);
 
 /* Reads the limits on address space again. True if one is set, and so nothing can be held. */
-bool lazy_is_limited(void);
+bool lazy_read_limits(void);
 void lazy_saw_address_limit(void);
 
 /* Reads what it will need to know, and from then on makes only calls that any threaded program

@@ -112,7 +112,7 @@ int lazy_start(const struct lazy_config *config)
 		return -EALREADY;
 	if (!lazy->tick_ns)
 		look_round(lazy);
-	headroom_read_limits();
+	lazy_read_limits();
 	if (!set_running(lazy, config))
 		return -EDEADLK;
 	error = reclaimer_start(lazy);

@@ -35,7 +35,7 @@ static bool tick(struct lazy *lazy, uint32_t ticks)
 	if (!lazy_lock(lazy, PATIENCE_LONG))
 		return false;
 	/* Another process may have set one with prlimit(). */
-	headroom_read_limits();
+	lazy_read_limits();
 	lazy->tick += ticks;
 	waiting = readers_watch(lazy, &stalled);
 	discard_flush(lazy);

@@ -134,7 +134,6 @@ struct lazy {
 	uint32_t ranges_touched;
 	uint32_t max_ranges; /* the records that are still mapped */
 
-	_Atomic uint64_t max_mappings;
 	_Atomic uint64_t other_mappings; /* an estimate of those with no record */
 	_Atomic uint64_t next_census;
 
@@ -238,6 +237,8 @@ void gate_finish_unlocked(struct lazy *lazy, uint64_t signals, void (*fn)(struct
 
 /* The first record that overlaps [start, end), or NULL. */
 struct range *table_first(struct lazy *lazy, uintptr_t start, uintptr_t end);
+/* Whether every page of the range is live and, if `plain` is asked for, plain. */
+bool table_covers(struct lazy *lazy, uintptr_t start, uintptr_t end, bool plain);
 /* These three fail when the records have run out. The first is for a new mapping. */
 struct range *table_track(struct lazy *lazy, uintptr_t start, uintptr_t end, enum lazy_fate fate,
 			  const struct likeness *likeness);
@@ -301,7 +302,6 @@ uint64_t headroom_cap(uint64_t hold);
 enum lazy_counter headroom_objection(struct lazy *lazy);
 /* These run without the lock. The first is the reason while there is no state. */
 enum lazy_counter headroom_idle_reason(void);
-bool headroom_read_limits(void);
 void headroom_recount(struct lazy *lazy);
 
 /* anon.c and files.c: none needs the lock. */

@@ -37,6 +37,17 @@ struct range *table_first(struct lazy *lazy, uintptr_t start, uintptr_t end)
 	return first && first->start < end ? first : NULL;
 }
 
+bool table_covers(struct lazy *lazy, uintptr_t start, uintptr_t end, bool plain)
+{
+	for (const struct range *range; start < end; start = range->end) {
+		range = table_first(lazy, start, end);
+		if (!range || range->start > start || range->state != RANGE_LIVE ||
+		    (plain && !range->plain))
+			return false;
+	}
+	return true;
+}
+
 struct range *table_add(struct lazy *lazy, uintptr_t start, uintptr_t end)
 {
 	struct range *range = lazy->unused, **link = &lazy->root, *below;

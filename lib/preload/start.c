@@ -72,7 +72,7 @@ _Atomic bool preload_mapped;
 void preload_first_mapping(void)
 {
 	if (environ && !atomic_exchange(&preload_mapped, true) && is_on(SETTING_MADVISE) &&
-	    !is_on(SETTING_MINIMAL_SYSCALLS) && !threads_started() && !lazy_is_limited())
+	    !is_on(SETTING_MINIMAL_SYSCALLS) && !threads_started() && !lazy_read_limits())
 		lazy_track();
 }
 

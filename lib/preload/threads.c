@@ -74,7 +74,7 @@ static void reconcile(struct census *census)
 	do {
 		if (!wants_reclaimer(census))
 			lazy_stop();
-		else if (!lazy_running() && !lazy_is_limited())
+		else if (!lazy_running() && !lazy_read_limits())
 			lazy_start(preload_config());
 	} while (--census->requests);
 	errno = saved;
