@@ -14,12 +14,17 @@
 
 #define PAGES(lazy, start, end) (start) >> (lazy)->page_shift, (end) >> (lazy)->page_shift
 
+void discard_cancel(struct lazy *lazy, uintptr_t start, uintptr_t end)
+{
+	pageset_remove(&lazy->given_up, PAGES(lazy, start, end));
+	pageset_remove(&lazy->dropped, PAGES(lazy, start, end));
+}
+
 void discard_forget(struct lazy *lazy, uintptr_t start, uintptr_t end)
 {
 	if (likely(!lazy->discarding))
 		return;
-	pageset_remove(&lazy->given_up, PAGES(lazy, start, end));
-	pageset_remove(&lazy->dropped, PAGES(lazy, start, end));
+	discard_cancel(lazy, start, end);
 	pageset_remove(&lazy->kept, PAGES(lazy, start, end));
 }
 

@@ -107,10 +107,7 @@ void gate_read_notes(struct lazy *lazy)
 
 	for (const struct note *note = lazy->notes; note < lazy->notes + count; note++) {
 		/* Taking back leaves a note too, and must stop the drop whatever its fate. */
-		pageset_remove(&lazy->given_up, note->start >> lazy->page_shift,
-			       note->end >> lazy->page_shift);
-		pageset_remove(&lazy->dropped, note->start >> lazy->page_shift,
-			       note->end >> lazy->page_shift);
+		discard_cancel(lazy, note->start, note->end);
 		if (note->kept)
 			hold_again(lazy, note);
 		else

@@ -92,6 +92,7 @@ struct grace {
 	void (*wait)(void);
 	pthread_t thread;
 	_Atomic uint32_t bell;
+	_Atomic bool in_wait;
 	enum grace_state state;
 	bool turn; /* the spare core that it holds */
 	bool stopping;
@@ -102,6 +103,7 @@ struct grace {
 struct lazy {
 	/* Read without the lock, and seldom written. */
 	_Atomic bool running;
+	_Atomic bool asleep; /* the reclaimer waits for its bell, so nothing is held */
 	_Atomic bool reuse;
 	_Atomic bool in_place;
 	_Atomic uint32_t forks; /* in progress */
@@ -115,8 +117,7 @@ struct lazy {
 
 	alignas(CACHE_LINE) _Atomic uint32_t lock;
 	uint32_t tick;
-	bool asleep; /* the reclaimer waits for its bell */
-	bool busy;   /* something was freed since its last tick */
+	bool busy; /* something was freed since its last tick */
 	bool owes_release;
 	bool discarding; /* the page sets have been used */
 	struct queue held;
@@ -266,7 +267,9 @@ void pool_split(struct lazy *lazy, struct range *first, struct range *second);
 /* discard.c */
 
 void discard_flush(struct lazy *lazy);
-/* The pages are in use again, or gone. */
+/* The pages are in use again. */
+void discard_cancel(struct lazy *lazy, uintptr_t start, uintptr_t end);
+/* The same, or they are gone: they no longer count as kept either. */
 void discard_forget(struct lazy *lazy, uintptr_t start, uintptr_t end);
 
 /* fresh.c */
@@ -331,7 +334,8 @@ void reclaimer_wake(struct lazy *lazy);
 /* grace.c */
 
 void grace_wake(struct lazy *lazy);
-/* These two run without the lock. */
+/* These run without the lock. The first follows a rise in `forks`, and then a locked section. */
+void grace_before_fork(struct lazy *lazy);
 int grace_start(struct lazy *lazy, void (*wait)(void));
 int grace_stop(struct lazy *lazy);
 

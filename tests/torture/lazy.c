@@ -1,7 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * Threads swap shared mappings and free the old ones under each other's reads. An early reuse shows
- * as a wrong stamp or a report from ThreadSanitizer, and an early release as a fault.
+ * as a wrong stamp or a report from ThreadSanitizer, and an early release as a fault. Some
+ * reads are in a stand-in for RCU sections. A late discard shows as a lost stamp.
  *
  *   lazy-torture [STEPS [SEED]]
  */
@@ -23,6 +24,16 @@ struct block {
 
 static struct block *_Atomic slots[SLOTS];
 static uint64_t steps;
+static _Atomic uint64_t sections[THREADS]; /* odd inside a read-side section */
+static _Atomic unsigned started;
+
+static void wait_for_sections(void)
+{
+	for (int i = 0; i < THREADS; i++) {
+		for (uint64_t seen = sections[i]; seen % 2 && sections[i] == seen;)
+			sched_yield();
+	}
+}
 
 /*
  * The kernel orders the last use of an address before its next mapping, but the sanitizer does not
@@ -49,16 +60,44 @@ static void read_block(struct block *block, bool dawdle)
 		check_failed(__FILE__, __LINE__, "a range was reused before the last sweep");
 }
 
+static void read_in_section(unsigned self, uint32_t slot)
+{
+	CHECK(!ecotlb_leave());
+	sections[self]++; /* pairs with wait_for_sections(), as does the next */
+	read_block(slots[slot], true);
+	sections[self]++;
+	CHECK(!ecotlb_join());
+}
+
+static void discard_and_take_back(struct block *own, bool dawdle)
+{
+	struct block was = *own;
+	int zero;
+
+	CHECK(was.stamp && !ecotlb_discard(own, was.length));
+	if (dawdle)
+		sched_yield();
+	zero = ecotlb_take_back(own, was.length);
+	CHECK(zero >= 0 && (!own->stamp || (!zero && own->stamp == was.stamp)));
+	*own = was;
+}
+
 static void *run(void *seed)
 {
 	uint64_t random = (uintptr_t)seed;
+	struct block *own = make_block(&random);
+	unsigned self = started++;
 
 	CHECK(!ecotlb_join());
 	for (uint64_t step = 0; step < steps; step++) {
 		uint32_t roll = next_random(&random) % 1000, slot = next_random(&random) % SLOTS;
 
-		if (roll < 600) {
+		if (roll < 500) {
 			read_block(slots[slot], roll < 30);
+		} else if (roll < 530) {
+			read_in_section(self, slot);
+		} else if (roll < 600) {
+			discard_and_take_back(own, roll < 545);
 		} else if (roll < 800) {
 			struct block *old = atomic_exchange(&slots[slot], make_block(&random));
 
@@ -78,7 +117,8 @@ static void *run(void *seed)
 
 int main(int argc, char **argv)
 {
-	const struct ecotlb_lazy_opts opts = { sizeof(opts), 256 * KIB, NS_PER_MS, 0, NULL };
+	const struct ecotlb_lazy_opts opts = { sizeof(opts), 256 * KIB, NS_PER_MS, 0,
+					       wait_for_sections };
 	struct ecotlb_lazy_stats stats = { .size = sizeof(stats) };
 	uint64_t seed = argc > 2 ? strtoull(argv[2], NULL, 0) : 1;
 	pthread_t threads[THREADS];
