@@ -70,7 +70,12 @@ jemalloc)
 	"$ecotlb" run --madvise --json counts.json -- xz -d -T2 <packed | cmp - numbers
 	grep -E '"madvise_in_place": [1-9]' counts.json
 	;;
-mimalloc) with_allocator 0 ;;
+mimalloc)
+	with_allocator 0
+	# It keeps its addresses and frees with madvise, so nothing need be deferred.
+	"$ecotlb" run --madvise --json counts.json -- sort --parallel=2 -n numbers | cmp - numbers
+	grep -E '"mmap_calls": [1-9]' counts.json
+	;;
 node)
 	need node
 	same_output 10 node -e '

@@ -33,12 +33,12 @@ static int settle_locked(struct lazy *lazy, uintptr_t start, uintptr_t end, enum
 		if (range->state == RANGE_PENDING)
 			return -EBUSY;
 		held |= range->state == RANGE_HELD;
-		any = true;
+		any |= range->fate < fate || range->plain;
 	}
 	if (held)
 		release_all(lazy, &(struct filter){ .start = start, .end = end });
 	/* What could not be released must at least not be reused. */
-	if (any || lazy->discarding)
+	if (any || held || lazy->discarding)
 		table_lower(lazy, start, end, held ? worse_fate(fate, FATE_BATCH) : fate);
 	return 0;
 }
@@ -73,7 +73,10 @@ int lazy_settle(uintptr_t address, size_t length, enum lazy_fate fate)
 {
 	struct lazy *lazy = lazy_get();
 
-	return lazy ? settle(lazy, address, length, fate, PATIENCE_SHORT) : 0;
+	/* Pairs with reclaimer_wake(): a free that has returned has cleared `asleep`. */
+	if (!lazy || (fate == FATE_REUSE && lazy->asleep && !lazy->joined))
+		return 0;
+	return settle(lazy, address, length, fate, PATIENCE_SHORT);
 }
 
 /* The program wants this very address if it is free. */

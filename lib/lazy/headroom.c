@@ -135,14 +135,19 @@ bool lazy_relieve(void)
 	return true;
 }
 
-long lazy_syscall(long number, const long args[6])
+long lazy_retry(long number, const long args[6], long result)
 {
-	long result = os_syscall6(number, args[0], args[1], args[2], args[3], args[4], args[5]);
-
 	/* madvise says EAGAIN when it is out of mappings. */
 	if (unlikely(result == -ENOMEM || result == -EAGAIN) && lazy_relieve())
 		result = os_syscall6(number, args[0], args[1], args[2], args[3], args[4], args[5]);
 	return result;
+}
+
+long lazy_syscall(long number, const long args[6])
+{
+	return lazy_retry(
+		number, args,
+		os_syscall6(number, args[0], args[1], args[2], args[3], args[4], args[5]));
 }
 
 void lazy_saw_address_limit(void)

@@ -66,6 +66,8 @@ bool lazy_advise_in_place(uintptr_t start, size_t length, int advice);
 
 /* A system call that what we hold could make fail: if it does, releases all and tries again. */
 long lazy_syscall(long number, const long args[6]);
+/* The same, for a call that has been made once. */
+long lazy_retry(long number, const long args[6], long result);
 
 /* After a failure for lack of memory or mappings. True if it is worth another try. */
 bool lazy_relieve(void);

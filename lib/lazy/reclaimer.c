@@ -20,7 +20,7 @@ void reclaimer_wake(struct lazy *lazy)
 {
 	lazy->busy = true;
 	if (unlikely(lazy->asleep)) {
-		lazy->asleep = false;
+		lazy->asleep = false; /* pairs with lazy_settle() */
 		ring_bell(lazy);
 	}
 }

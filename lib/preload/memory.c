@@ -3,6 +3,7 @@
  * Hooks on the calls that change the address space, and on syscall(). They go to the kernel and not
  * to the next library, which could only be found with dlsym().
  */
+#include "preload/gate.h"
 #include "preload/preload.h"
 
 #include <sched.h>
@@ -35,9 +36,29 @@ static enum lazy_fate fate_after_advice(int advice)
 	}
 }
 
-static long call_on_range(long number, const long args[6], int first, enum lazy_fate fate)
+/*
+ * Inline down to the system call: a kernel's mitigations empty the return predictor, so each frame
+ * that is open across the call adds 2% to the cheapest ones.
+ */
+static ALWAYS_INLINE long call_on_range(long number, const long args[6], int first,
+					enum lazy_fate fate)
 {
-	return lazy_settle(args[first], args[first + 1], fate) ?: lazy_syscall(number, args);
+	long result = lazy_settle(args[first], args[first + 1], fate);
+
+	if (result)
+		return result;
+	result = inline_syscall(number, args[0], args[1], args[2], args[3], args[4], args[5]);
+	return unlikely(result < 0) ? lazy_retry(number, args, result) : result;
+}
+
+static ALWAYS_INLINE long advise(const long args[6])
+{
+	lazy_count(COUNT_ADVISED, 1);
+	if (lazy_advise_in_place(args[0], args[1], (int)args[2])) {
+		lazy_count(COUNT_IN_PLACE, 1);
+		return 0;
+	}
+	return call_on_range(SYS_madvise, args, 0, fate_after_advice((int)args[2]));
 }
 
 static long attach_segment(const long args[6])
@@ -105,12 +126,7 @@ static long dispatch(long number, const long args[6])
 	case NR_SET_MEMPOLICY_HOME_NODE:
 		return call_on_range(number, args, 0, FATE_BATCH);
 	case SYS_madvise:
-		lazy_count(COUNT_ADVISED, 1);
-		if (lazy_advise_in_place(args[0], args[1], (int)args[2])) {
-			lazy_count(COUNT_IN_PLACE, 1);
-			return 0;
-		}
-		return call_on_range(number, args, 0, fate_after_advice((int)args[2]));
+		return advise(args);
 	case SYS_munlock:
 		return call_on_range(number, args, 0, FATE_REUSE);
 	case SYS_mlock:
@@ -184,7 +200,8 @@ HOOK void *mremap(void *address, size_t old_length, size_t new_length, int flags
 
 HOOK int mprotect(void *address, size_t length, int prot)
 {
-	return (int)FORWARD(SYS_mprotect, (long)address, length, prot);
+	return (int)os_to_libc(call_on_range(
+		SYS_mprotect, (const long[6]){ (long)address, (long)length, prot }, 0, FATE_BATCH));
 }
 
 HOOK int pkey_mprotect(void *address, size_t length, int prot, int key)
@@ -196,7 +213,7 @@ HOOK int pkey_mprotect(void *address, size_t length, int prot, int key)
 
 HOOK int madvise(void *address, size_t length, int advice)
 {
-	return (int)FORWARD(SYS_madvise, (long)address, length, advice);
+	return (int)os_to_libc(advise((const long[6]){ (long)address, (long)length, advice }));
 }
 
 HOOK int posix_madvise(void *address, size_t length, int advice)
@@ -204,7 +221,7 @@ HOOK int posix_madvise(void *address, size_t length, int advice)
 	/* As in libc: Linux's advice of this number would destroy the data. */
 	if (advice == POSIX_MADV_DONTNEED)
 		return 0;
-	return (int)-dispatch(SYS_madvise, (const long[6]){ (long)address, (long)length, advice });
+	return (int)-advise((const long[6]){ (long)address, (long)length, advice });
 }
 
 HOOK ssize_t process_madvise(int pidfd, const struct iovec *ranges, size_t count, int advice,

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Runs the reclaimer exactly while the program has more than one thread. A process with one has no
+ * Runs the reclaimer only while the program has more than one thread. A process with one has no
  * shootdowns to save, may need to be alone (unshare, setns), and must end with its last thread.
  */
 #include "preload/preload.h"

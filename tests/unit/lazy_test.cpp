@@ -224,3 +224,17 @@ TEST_CASE("random maps and partial unmaps lose nothing and leave nothing", "[laz
 	CHECK(std::none_of(ever.begin(), ever.end(), is_mapped));
 	CHECK(lazy.count(&ecotlb_lazy_stats::deferred) > 4000);
 }
+
+TEST_CASE("a large pool is released in bounded batches", "[lazy]")
+{
+	Lazy lazy;
+	std::vector<char *> all(48);
+
+	for (auto &memory : all)
+		memory = map(1 << 20);
+	for (auto *memory : all)
+		ecotlb_munmap(memory, 1 << 20, 0);
+	CHECK(lazy.count(&ecotlb_lazy_stats::batches) == 0);
+	CHECK(ecotlb_flush(0) == 0);
+	CHECK(lazy.count(&ecotlb_lazy_stats::batches) == 3);
+}

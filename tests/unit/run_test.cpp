@@ -148,6 +148,15 @@ TEST_CASE("the counts say why little was intercepted, and what to try", "[cli]")
 	CHECK(!has(busy.err, "intercepted"));
 }
 
+TEST_CASE("a call that passes through is counted under its reason", "[cli]")
+{
+	Json json(Shell("ecotlb run --json - -- hazards --case huge_range_passes_through default")
+			  .out);
+
+	CHECK(json["passed_through_by_reason"]["large"].number() == 1);
+	CHECK(json["passed_through_by_reason"]["kind"].number() == 0);
+}
+
 TEST_CASE("run says when its command has left processes running", "[cli]")
 {
 	Shell shell("mkfifo up go\n"
