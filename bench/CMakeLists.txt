@@ -4,6 +4,9 @@ target_link_libraries(ecotlb-micro PRIVATE host)
 add_executable(ecotlb-allocate allocate.c)
 target_link_libraries(ecotlb-allocate PRIVATE host ecotlb)
 
+add_executable(ecotlb-pass pass.c)
+target_link_libraries(ecotlb-pass PRIVATE host ${CMAKE_DL_LIBS})
+
 add_executable(ecotlb-rcu rcu.c)
 target_link_libraries(ecotlb-rcu PRIVATE host ecotlb PkgConfig::urcu)
 
@@ -20,7 +23,7 @@ target_link_libraries(ecotlb-demo PRIVATE harness)
 
 add_executable(ecotlb-bench costs.c frees.c main.c ring.c search.c)
 target_link_libraries(ecotlb-bench PRIVATE harness ecotlb)
-foreach(program allocate micro rcu strain)
+foreach(program allocate micro pass rcu strain)
   string(TOUPPER ${program} name)
   target_compile_definitions(ecotlb-bench PRIVATE ${name}_COMMAND="$<TARGET_FILE:ecotlb-${program}>")
   add_dependencies(ecotlb-bench ecotlb-${program})

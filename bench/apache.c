@@ -184,6 +184,7 @@ unsigned apache_compare(struct side *sides, unsigned count, unsigned files, unsi
 
 	write_site(&site);
 	check_under_load(&site, &sides[1]);
+	check_under_load(&site, &ECOTLB_RUN("--madvise", "--"));
 	checked = site.bodies_checked;
 	interleave(sides, count, run, &site);
 	return checked;

@@ -45,6 +45,7 @@ double fewer_interrupts(const struct side *stock, const struct side *ours);
 void print_sides(const char *operation, const struct side *sides, unsigned count);
 /* A target of 0 is none. */
 void print_verdict(const char *what, double value, const char *unit, double target);
+void print_limit(const char *what, double value, const char *unit, double most);
 void print_gains(const struct side *stock, const struct side *ours, double times, double percent);
 
 /* apache.c */
@@ -70,6 +71,7 @@ void bench_threads(void);
 void bench_tail(void);
 void bench_burst(void);
 void bench_no_gain(void);
+void bench_pass(void);
 
 /* frees.c */
 
@@ -81,7 +83,6 @@ void bench_cycle_64(void);
 void bench_no_reuse(void);
 void bench_handoff(void);
 void bench_call(void);
-void bench_pass(void);
 void bench_discard(void);
 void bench_jemalloc(void);
 

@@ -68,14 +68,6 @@ void bench_call(void)
 	       ECOTLB_MUNMAP_SAVED, LATR_MUNMAP_SAVED);
 }
 
-void bench_pass(void)
-{
-	struct side sides[] = { STOCK, ECOTLB_RUN("--") };
-
-	compare(sides, "shared", "1");
-	print_verdict("of stock's speed", 100 * speedup(&sides[0], &sides[1]), "%", 100 / 1.05);
-}
-
 void bench_jemalloc(void)
 {
 #define JEMALLOC \

@@ -3,7 +3,7 @@
  * The microbenchmarks, as a program that knows nothing of ecotlb. It works for a fixed time, and
  * prints the number of operations and the nanoseconds that each took.
  *
- *   ecotlb-micro cycle|call|handoff|shared PAGES MILLISECONDS
+ *   ecotlb-micro cycle|call|handoff PAGES MILLISECONDS
  */
 #include "os/cpus.h"
 #include "os/spinners.h"
@@ -65,13 +65,6 @@ static uint64_t call(void)
 	return os_now_ns() - began;
 }
 
-/* Untouched and shared, so that it passes through and no shootdown hides what that costs. */
-static uint64_t shared(void)
-{
-	unmap(mmap(NULL, length, PROT_READ, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
-	return 0;
-}
-
 static void push(char *memory)
 {
 	uint64_t at = queue.pushed;
@@ -123,7 +116,7 @@ int main(int argc, char **argv)
 
 	if (argc != 4 || unit_parse(&positive, argv[2], &pages) ||
 	    unit_parse(&positive, argv[3], &ms))
-		errx(2, "usage: ecotlb-micro cycle|call|handoff|shared PAGES MILLISECONDS");
+		errx(2, "usage: ecotlb-micro cycle|call|handoff PAGES MILLISECONDS");
 	if (os_allowed_cpus(&cpus) || cpus.count < 2)
 		errx(1, "needs two CPUs");
 	page_size = os_page_size();
@@ -140,10 +133,7 @@ int main(int argc, char **argv)
 	if (!spinner)
 		err(1, "cannot start a thread");
 	os_spinners_set(spinner, 1);
-	measure(!strcmp(argv[1], "call")     ? call
-		: !strcmp(argv[1], "shared") ? shared
-					     : cycle,
-		ms * NS_PER_MS);
+	measure(!strcmp(argv[1], "call") ? call : cycle, ms * NS_PER_MS);
 	os_spinners_stop(spinner);
 	return 0;
 }

@@ -89,6 +89,12 @@ void print_verdict(const char *what, double value, const char *unit, double targ
 	putchar('\n');
 }
 
+void print_limit(const char *what, double value, const char *unit, double most)
+{
+	printf("  %s: %.3f%s (at most %g: %s)\n", what, value, unit, most,
+	       value <= most ? "met" : "MISSED");
+}
+
 void print_gains(const struct side *stock, const struct side *ours, double times, double percent)
 {
 	print_verdict("faster", speedup(stock, ours), " times", times);

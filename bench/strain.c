@@ -7,7 +7,9 @@
  *   ecotlb-strain beside N    replaces one of the same 64 among them; the time of each
  *   ecotlb-strain threads N   N threads map, touch and unmap; the time of each
  *   ecotlb-strain tail N      N such cycles; their 99.9th percentile
+ *   ecotlb-strain zero N      no call at all: zeroes one of N pages at random; the time of each
  *   ecotlb-strain burst N     N mappings are made and freed, twice; the time until RSS is back
+ *   ecotlb-strain extra N     the same; in place of a time, the most RSS seen beyond what is live
  */
 #include "os/cpus.h"
 #include "os/spinners.h"
@@ -76,6 +78,19 @@ static int beside(size_t count)
 	return replace(count, min_u64(count, 64));
 }
 
+static int zero(size_t count)
+{
+	char *all = memset(map_and_touch(count * page), 1, count * page);
+	uint64_t ops = 0, began;
+
+	for (began = os_now_ns(); ops % 64 || os_now_ns() - began < DURATION_NS; ops++) {
+		memset(all + (hash_mix(hash_mix(1, ops), 0) >> 32) % count * page, 0, page);
+		atomic_thread_fence(
+			memory_order_seq_cst); /* as any lock would; it has no partner */
+	}
+	return report(ops, (double)(os_now_ns() - began) / (double)ops);
+}
+
 static void *cycle_until_deadline(void *unused)
 {
 	uint64_t mine = 0;
@@ -133,45 +148,64 @@ static uint64_t resident(void)
 }
 
 /* The second round cannot reuse the first's ranges, so what is held adds to its peak. */
-static int burst(size_t count)
+static int run_burst(size_t count, bool watch)
 {
 	char **all = memset(must(malloc(count * sizeof(*all))), 1, count * sizeof(*all));
-	uint64_t before = resident(), began;
+	uint64_t before = resident(), began, most = before;
 
 	for (size_t round = 0; round < 2; round++) {
 		size_t length = round_up(256 * MIB / count, page) + round * page;
 
-		for (size_t i = 0; i < count; i++)
-			all[i] = memset(map_and_touch(length), 1, length);
-		for (size_t i = 0; i < count; i++)
-			munmap(all[i], length);
+		for (size_t i = 0; i < 2 * count; i++) {
+			size_t live = i < count ? i + 1 : 2 * count - i - 1;
+
+			if (i < count)
+				all[i] = memset(map_and_touch(length), 1, length);
+			else
+				munmap(all[i - count], length);
+			if (watch)
+				most = max_u64(most + live * length, resident()) - live * length;
+		}
 	}
 	for (began = os_now_ns();
 	     resident() > before + RSS_SLACK && os_now_ns() - began < NS_PER_S;)
 		os_sleep_ns(NS_PER_MS);
 	free(all);
-	return report(1, (double)(os_now_ns() - began));
+	return report(1, (double)(watch ? most - before : os_now_ns() - began));
+}
+
+static int burst(size_t count)
+{
+	return run_burst(count, false);
+}
+
+static int extra(size_t count)
+{
+	return run_burst(count, true);
 }
 
 int main(int argc, char **argv)
 {
+	static const struct {
+		const char *name;
+		int (*run)(size_t count);
+	} works[] = { { "live", live }, { "beside", beside }, { "zero", zero },
+		      { "tail", tail }, { "burst", burst },   { "extra", extra } };
 	size_t count = argc > 2 ? strtoul(argv[2], NULL, 10) : 0;
 	struct os_spinners *spinner;
 	struct os_cpus cpus;
 
 	page = os_page_size();
-	if (!count)
-		errx(2, "usage: ecotlb-strain live|beside|threads|tail|burst N");
-	if (!strcmp(argv[1], "threads"))
+	if (count && !strcmp(argv[1], "threads"))
 		return threads(count);
 	if (os_allowed_cpus(&cpus) || cpus.count < 2 ||
 	    !(spinner = os_spinners_start(cpus.id + 1, 1)))
 		errx(1, "needs a thread on a second CPU");
 	os_pin_thread(cpus.id[0]);
 	os_spinners_set(spinner, 1);
-	if (!strcmp(argv[1], "live"))
-		return live(count);
-	if (!strcmp(argv[1], "beside"))
-		return beside(count);
-	return (!strcmp(argv[1], "tail") ? tail : burst)(count);
+	for (size_t i = 0; count && i < ARRAY_SIZE(works); i++) {
+		if (!strcmp(argv[1], works[i].name))
+			return works[i].run(count);
+	}
+	errx(2, "usage: ecotlb-strain live|beside|zero|threads|tail|burst|extra N");
 }

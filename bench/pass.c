@@ -1,0 +1,95 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * What the hooks add to calls that pass through. Short blocks of hooked calls take turns with
+ * blocks of libc's own, in one process. The memory is untouched, so that no shootdown hides the
+ * cost. Prints the number of pairs, and the median ratio of their times.
+ *
+ *   ecotlb-pass munmap|mprotect|madvise
+ */
+#include "os/cpus.h"
+#include "os/spinners.h"
+#include "os/sys.h"
+#include "samples.h"
+
+#include <dlfcn.h>
+#include <err.h>
+#include <gnu/lib-names.h>
+#include <stdio.h>
+
+#define PAIRS 500
+#define BLOCK 128
+
+struct calls {
+	typeof(mmap) *mmap;
+	typeof(munmap) *munmap;
+	typeof(mprotect) *mprotect;
+	typeof(madvise) *madvise;
+};
+
+static size_t page;
+static void *untouched;
+
+static int map_shared(const struct calls *calls, int turn)
+{
+	(void)turn;
+	return calls->munmap(calls->mmap(NULL, page, PROT_READ, MAP_SHARED | MAP_ANONYMOUS, -1, 0),
+			     page);
+}
+
+static int protect(const struct calls *calls, int turn)
+{
+	return calls->mprotect(untouched, page, turn % 2 ? PROT_READ | PROT_WRITE : PROT_READ);
+}
+
+static int advise(const struct calls *calls, int turn)
+{
+	(void)turn;
+	return calls->madvise(untouched, page, MADV_DONTNEED);
+}
+
+static double time_block(int (*work)(const struct calls *, int), const struct calls *calls)
+{
+	uint64_t began = os_now_ns();
+
+	for (int turn = 0; turn < BLOCK; turn++) {
+		if (work(calls, turn))
+			err(1, "a call failed");
+	}
+	return (double)(os_now_ns() - began);
+}
+
+int main(int argc, char **argv)
+{
+	void *libc = dlopen(LIBC_SO, RTLD_NOW);
+	const struct calls sides[] = {
+		{ dlsym(libc, "mmap"), dlsym(libc, "munmap"), dlsym(libc, "mprotect"),
+		  dlsym(libc, "madvise") },
+		{ mmap, munmap, mprotect, madvise },
+	};
+	int (*work)(const struct calls *, int);
+	struct os_spinners *spinner;
+	double ratios[PAIRS];
+	struct os_cpus cpus;
+
+	if (argc != 2)
+		errx(2, "usage: ecotlb-pass munmap|mprotect|madvise");
+	work = !strcmp(argv[1], "munmap")     ? map_shared
+	       : !strcmp(argv[1], "mprotect") ? protect
+					      : advise;
+	if (os_allowed_cpus(&cpus) || cpus.count < 2 ||
+	    !(spinner = os_spinners_start(cpus.id + 1, 1)))
+		errx(1, "needs a thread on a second CPU");
+	os_pin_thread(cpus.id[0]);
+	os_spinners_set(spinner, 1);
+	page = os_page_size();
+	untouched = mmap(NULL, page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	for (int pair = 0; pair < PAIRS; pair++) {
+		double ns[2];
+
+		for (int i = pair; i < pair + 2; i++)
+			ns[i % 2] = time_block(work, &sides[i % 2]);
+		ratios[pair] = ns[1] / ns[0];
+	}
+	return printf("%d %f\n", PAIRS, spread_of(ratios, PAIRS).p50) < 0;
+}
