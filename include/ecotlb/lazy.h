@@ -41,8 +41,9 @@ struct ecotlb_lazy_opts {
 	/*
 	 * For a program that uses RCU: its synchronize_rcu(), which a thread of the library will
 	 * call. Until the stop, each free then waits for the read-side sections that had begun, as
-	 * it does for joined threads. Inside one, make no call that blocks for readers. A fork
-	 * waits up to a second for that thread to return from it, so do not fork inside one either.
+	 * it does for joined threads. Inside one, make no call that blocks for readers. That thread
+	 * may hold the flavour's locks at any time, so stop the library before a fork whose child
+	 * uses RCU.
 	 */
 	void (*wait_for_readers)(void);
 };

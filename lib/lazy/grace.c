@@ -10,9 +10,6 @@
 #define GATHER_NS NS_PER_MS
 #define GATHER_RANGES 256
 
-/* The forking thread may be the very reader that the grace period waits for. */
-#define FORK_PATIENCE_NS NS_PER_S
-
 void grace_wake(struct lazy *lazy)
 {
 	struct grace *grace = &lazy->grace;
@@ -48,30 +45,17 @@ static void *stand_in(void *argument)
 			wait_for_bell(lazy, GRACE_IDLE, OS_NO_DEADLINE);
 		if (!grace->stopping && lazy->pending.count < GATHER_RANGES)
 			wait_for_bell(lazy, GRACE_GATHERING, os_now_ns() + GATHER_NS);
-		while (lazy->forks)
-			wait_for_bell(lazy, GRACE_BUSY, os_now_ns() + GATHER_NS);
 		last = grace->stopping;
 		if (!last)
 			readers_enter_spare(lazy, !grace->turn);
-		grace->in_wait = true;
 		lazy_unlock(lazy);
 		grace->wait();
-		grace->in_wait = false; /* pairs with grace_before_fork() */
 		lazy_lock(lazy, PATIENCE_ENDLESS);
 		readers_leave_spare(lazy, grace->turn);
 		grace->turn = !grace->turn;
 	}
 	lazy_unlock(lazy);
 	return NULL;
-}
-
-/* A child would find the flavour's locks held for ever, had the fork come inside wait(). */
-void grace_before_fork(struct lazy *lazy)
-{
-	uint64_t deadline = os_now_ns() + FORK_PATIENCE_NS;
-
-	while (lazy->grace.in_wait && os_now_ns() < deadline)
-		os_sleep_ns(GATHER_NS / 10);
 }
 
 int grace_start(struct lazy *lazy, void (*wait)(void))

@@ -22,7 +22,6 @@ void lazy_before_fork(void)
 	if (forking) {
 		forking->forks++;
 		lazy_flush();
-		grace_before_fork(forking);
 	}
 }
 

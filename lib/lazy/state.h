@@ -92,7 +92,6 @@ struct grace {
 	void (*wait)(void);
 	pthread_t thread;
 	_Atomic uint32_t bell;
-	_Atomic bool in_wait;
 	enum grace_state state;
 	bool turn; /* the spare core that it holds */
 	bool stopping;
@@ -334,8 +333,7 @@ void reclaimer_wake(struct lazy *lazy);
 /* grace.c */
 
 void grace_wake(struct lazy *lazy);
-/* These run without the lock. The first follows a rise in `forks`, and then a locked section. */
-void grace_before_fork(struct lazy *lazy);
+/* These two run without the lock. */
 int grace_start(struct lazy *lazy, void (*wait)(void));
 int grace_stop(struct lazy *lazy);
 

@@ -4,7 +4,6 @@
 #include <algorithm>
 #include <atomic>
 #include <string>
-#include <sys/wait.h>
 #include <vector>
 
 namespace
@@ -120,25 +119,6 @@ TEST_CASE("a free waits for a grace period that began after it", "[readers]")
 	CHECK(!is_mapped(second));
 	ecotlb_join();
 	CHECK(ecotlb_lazy_stop() == -EBUSY);
-}
-
-TEST_CASE("a fork does not come inside a grace period", "[readers]")
-{
-	static std::atomic<bool> inside;
-	Lazy lazy(0, 60000, 0, [] {
-		inside = true;
-		std::this_thread::sleep_for(std::chrono::milliseconds(50));
-		inside = false;
-	});
-	int status = -1;
-
-	ecotlb_munmap(map(pages(1)), pages(1), 0);
-	CHECK(eventually([] { return inside.load(); }));
-	pid_t child = fork();
-	if (!child)
-		_exit(inside);
-	waitpid(child, &status, 0);
-	CHECK(status == 0);
 }
 
 TEST_CASE("nobody can join once a stop is waiting for its last grace period", "[readers]")
