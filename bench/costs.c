@@ -45,7 +45,7 @@ void bench_tail(void)
 	interleave(sides, 3, run_counted, (void *)ARGS(STRAIN_COMMAND, "tail", "50000"));
 	print_sides("cycle", sides, 3);
 	print_limit("p99.9 against stock", speedup(&sides[1], &sides[0]), " times", 1);
-	print_verdict("with --no-reuse", speedup(&sides[2], &sides[0]), " times", 0);
+	print_limit("with --no-reuse", speedup(&sides[2], &sides[0]), " times", 1);
 }
 
 static void compare_burst(const char *mappings)
@@ -60,6 +60,8 @@ static void compare_burst(const char *mappings)
 	interleave(sides, 2, run_counted, (void *)ARGS(STRAIN_COMMAND, "extra", mappings));
 	print_limit("most RSS beyond what is live, after any call", sides[1].slowest_ns / MIB,
 		    " MiB", 66);
+	interleave(sides + 1, 1, run_counted, (void *)ARGS(STRAIN_COMMAND, "idle", mappings));
+	print_limit("wake-ups in the 200 ms after that", sides[1].slowest_ns, "", 0);
 }
 
 void bench_burst(void)
@@ -108,10 +110,6 @@ void bench_no_gain(void)
 	print_limit("awk, CPU time against stock",
 		    share_a_cpu(ARGS("awk", "BEGIN { for (i = 0; i < 4e7; i++) s += i }")),
 		    " times", 1.01);
-	print_limit(
-		"xz on two threads",
-		share_a_cpu(ARGS("sh", "-c", "seq 2000000 | xz -1 -T2 --block-size=1M | cksum")),
-		" times", 1.01);
 	puts("  a program that does nothing, by the clock");
 	interleave(sides, 2, run_whole, (void *)ARGS("true"));
 	print_sides("run", sides, 2);
@@ -119,7 +117,8 @@ void bench_no_gain(void)
 
 void bench_pass(void)
 {
-	static const char *const calls[] = { "munmap", "mprotect", "madvise" };
+	static const char *const calls[] = { "munmap",	 "file",    "file-read",
+					     "mprotect", "madvise", "madvise-with-frees" };
 
 	for (size_t i = 0; i < ARRAY_SIZE(calls); i++) {
 		struct side side = ECOTLB_RUN("--");

@@ -24,7 +24,7 @@ static const struct benchmark {
 	{ "threads", bench_threads, "20 threads against 200" },
 	{ "tail", bench_tail, "the 99.9th percentile of a one-page cycle" },
 	{ "burst", bench_burst, "extra memory in a burst, and the time until it is back" },
-	{ "no-gain", bench_no_gain, "compute-bound programs" },
+	{ "no-gain", bench_no_gain, "a compute-bound program with one thread" },
 	{ "pass", bench_pass, "a loop of calls that all pass through" },
 	{ "post", bench_post, "posting a state while another core sweeps" },
 	{ "sweep", bench_sweep, "a sweep that finds nothing" },

@@ -4,7 +4,7 @@
  * blocks of libc's own, in one process. The memory is untouched, so that no shootdown hides the
  * cost. Prints the number of pairs, and the median ratio of their times.
  *
- *   ecotlb-pass munmap|mprotect|madvise
+ *   ecotlb-pass WORK
  */
 #include "os/cpus.h"
 #include "os/spinners.h"
@@ -28,12 +28,26 @@ struct calls {
 
 static size_t page;
 static void *untouched;
+static int file;
 
 static int map_shared(const struct calls *calls, int turn)
 {
 	(void)turn;
 	return calls->munmap(calls->mmap(NULL, page, PROT_READ, MAP_SHARED | MAP_ANONYMOUS, -1, 0),
 			     page);
+}
+
+static int map_file(const struct calls *calls, int turn)
+{
+	(void)turn;
+	return calls->munmap(calls->mmap(NULL, page, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0),
+			     page);
+}
+
+static int map_file_to_read(const struct calls *calls, int turn)
+{
+	(void)turn;
+	return calls->munmap(calls->mmap(NULL, page, PROT_READ, MAP_SHARED, file, 0), page);
 }
 
 static int protect(const struct calls *calls, int turn)
@@ -46,6 +60,19 @@ static int advise(const struct calls *calls, int turn)
 	(void)turn;
 	return calls->madvise(untouched, page, MADV_DONTNEED);
 }
+
+static const struct {
+	const char *name;
+	int (*run)(const struct calls *calls, int turn);
+	bool with_frees; /* so that something is always held */
+} works[] = {
+	{ "munmap", map_shared, false },
+	{ "file", map_file, false },
+	{ "file-read", map_file_to_read, false },
+	{ "mprotect", protect, false },
+	{ "madvise", advise, false },
+	{ "madvise-with-frees", advise, true },
+};
 
 static double time_block(int (*work)(const struct calls *, int), const struct calls *calls)
 {
@@ -66,29 +93,33 @@ int main(int argc, char **argv)
 		  dlsym(libc, "madvise") },
 		{ mmap, munmap, mprotect, madvise },
 	};
-	int (*work)(const struct calls *, int);
+	size_t work = 0;
 	struct os_spinners *spinner;
 	double ratios[PAIRS];
 	struct os_cpus cpus;
 
-	if (argc != 2)
-		errx(2, "usage: ecotlb-pass munmap|mprotect|madvise");
-	work = !strcmp(argv[1], "munmap")     ? map_shared
-	       : !strcmp(argv[1], "mprotect") ? protect
-					      : advise;
+	while (argc == 2 && work < ARRAY_SIZE(works) && strcmp(argv[1], works[work].name) != 0)
+		work++;
+	if (argc != 2 || work == ARRAY_SIZE(works))
+		errx(2, "usage: ecotlb-pass WORK");
 	if (os_allowed_cpus(&cpus) || cpus.count < 2 ||
 	    !(spinner = os_spinners_start(cpus.id + 1, 1)))
 		errx(1, "needs a thread on a second CPU");
 	os_pin_thread(cpus.id[0]);
 	os_spinners_set(spinner, 1);
 	page = os_page_size();
+	file = fileno(tmpfile() ?: stdin);
 	untouched = mmap(NULL, page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 	for (int pair = 0; pair < PAIRS; pair++) {
 		double ns[2];
 
+		if (works[work].with_frees)
+			munmap(mmap(NULL, page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
+				    -1, 0),
+			       page);
 		for (int i = pair; i < pair + 2; i++)
-			ns[i % 2] = time_block(work, &sides[i % 2]);
+			ns[i % 2] = time_block(works[work].run, &sides[i % 2]);
 		ratios[pair] = ns[1] / ns[0];
 	}
 	return printf("%d %f\n", PAIRS, spread_of(ratios, PAIRS).p50) < 0;

@@ -10,6 +10,7 @@
  *   ecotlb-strain zero N      no call at all: zeroes one of N pages at random; the time of each
  *   ecotlb-strain burst N     N mappings are made and freed, twice; the time until RSS is back
  *   ecotlb-strain extra N     the same; in place of a time, the most RSS seen beyond what is live
+ *   ecotlb-strain idle N      the same; the wake-ups of other threads, from 100 ms after it
  */
 #include "os/cpus.h"
 #include "os/spinners.h"
@@ -20,6 +21,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #define DURATION_NS (400 * NS_PER_MS)
@@ -148,7 +150,7 @@ static uint64_t resident(void)
 }
 
 /* The second round cannot reuse the first's ranges, so what is held adds to its peak. */
-static int run_burst(size_t count, bool watch)
+static uint64_t run_burst(size_t count, bool watch)
 {
 	char **all = memset(must(malloc(count * sizeof(*all))), 1, count * sizeof(*all));
 	uint64_t before = resident(), began, most = before;
@@ -171,17 +173,36 @@ static int run_burst(size_t count, bool watch)
 	     resident() > before + RSS_SLACK && os_now_ns() - began < NS_PER_S;)
 		os_sleep_ns(NS_PER_MS);
 	free(all);
-	return report(1, (double)(watch ? most - before : os_now_ns() - began));
+	return watch ? most - before : os_now_ns() - began;
 }
 
 static int burst(size_t count)
 {
-	return run_burst(count, false);
+	return report(1, (double)run_burst(count, false));
 }
 
 static int extra(size_t count)
 {
-	return run_burst(count, true);
+	return report(1, (double)run_burst(count, true));
+}
+
+static long sleeps_of_others(void)
+{
+	struct rusage all, mine;
+
+	getrusage(RUSAGE_SELF, &all);
+	getrusage(RUSAGE_THREAD, &mine);
+	return all.ru_nvcsw - mine.ru_nvcsw;
+}
+
+static int idle(size_t count)
+{
+	long before;
+
+	os_sleep_ns(100 * NS_PER_MS - min_u64(run_burst(count, false), 100 * NS_PER_MS));
+	before = sleeps_of_others();
+	os_sleep_ns(200 * NS_PER_MS);
+	return report(1, (double)(sleeps_of_others() - before));
 }
 
 int main(int argc, char **argv)
@@ -189,8 +210,8 @@ int main(int argc, char **argv)
 	static const struct {
 		const char *name;
 		int (*run)(size_t count);
-	} works[] = { { "live", live }, { "beside", beside }, { "zero", zero },
-		      { "tail", tail }, { "burst", burst },   { "extra", extra } };
+	} works[] = { { "live", live },	  { "beside", beside }, { "zero", zero }, { "tail", tail },
+		      { "burst", burst }, { "extra", extra },	{ "idle", idle } };
 	size_t count = argc > 2 ? strtoul(argv[2], NULL, 10) : 0;
 	struct os_spinners *spinner;
 	struct os_cpus cpus;
@@ -207,5 +228,5 @@ int main(int argc, char **argv)
 		if (!strcmp(argv[1], works[i].name))
 			return works[i].run(count);
 	}
-	errx(2, "usage: ecotlb-strain live|beside|zero|threads|tail|burst|extra N");
+	errx(2, "usage: ecotlb-strain live|beside|zero|threads|tail|burst|extra|idle N");
 }

@@ -6,6 +6,11 @@
 #define SPLITS_PER_CALL 2
 
 #define LARGEST_HUGE_PAGE (16 * GIB)
+#ifdef __x86_64__
+#define SMALLEST_HUGE_PAGE (2 * MIB)
+#else
+#define SMALLEST_HUGE_PAGE (64 * KIB)
+#endif
 
 /* The end of the pages that [address, address + length) touches. Saturates. */
 static uintptr_t end_of(struct lazy *lazy, uintptr_t address, size_t length)
@@ -168,6 +173,7 @@ long lazy_mmap(uintptr_t address, size_t length, int prot, int flags, int fd, lo
 {
 	const long args[6] = { (long)address, (long)length, prot, flags, fd, offset };
 	struct lazy *lazy = lazy_get();
+	bool placed = address || (flags & (MAP_FIXED | MAP_FIXED_NOREPLACE)), ask_later = false;
 	struct likeness likeness = { 0 };
 	enum lazy_fate fate;
 	long result;
@@ -176,11 +182,17 @@ long lazy_mmap(uintptr_t address, size_t length, int prot, int flags, int fd, lo
 		lazy_count(COUNT_MAPPED, 1);
 		return lazy_syscall(SYS_mmap, args);
 	}
-	fate = flags & MAP_ANONYMOUS ? anon_classify(length, prot, flags, &likeness)
-				     : file_classify(prot, flags, fd, offset, &likeness);
+	if (flags & MAP_ANONYMOUS) {
+		fate = anon_classify(length, prot, flags, &likeness);
+	} else {
+		best = file_is_plain(prot, flags, fd) ? best : worse_fate(best, FATE_PROMPT);
+		/* Then all that matters of the file is its page size, and its address may tell. */
+		ask_later = best == FATE_PROMPT && !placed;
+		fate = ask_later ? best : file_classify(flags, fd, offset, &likeness);
+	}
 	fate = worse_fate(fate, best);
 
-	if (address || (flags & (MAP_FIXED | MAP_FIXED_NOREPLACE))) {
+	if (placed) {
 		result = make_way(lazy, address, length, flags, fate == FATE_UNKNOWN);
 		if (result)
 			return result;
@@ -198,6 +210,8 @@ long lazy_mmap(uintptr_t address, size_t length, int prot, int flags, int fd, lo
 	result = lazy_syscall(SYS_mmap, args);
 	if (os_failed(result))
 		return result;
+	if (ask_later && !(result % SMALLEST_HUGE_PAGE))
+		fate = worse_fate(fate, file_classify(flags, fd, offset, &likeness));
 	/* Another thread may have put another file behind the descriptor. */
 	if (fate == FATE_REUSE && is_file(&likeness) && !file_is_still(fd, &likeness))
 		fate = FATE_PROMPT;

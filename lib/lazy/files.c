@@ -18,6 +18,7 @@
 #define BCACHEFS_MAGIC 0xca451a4e
 
 #define LOCK_BITS 16384
+#define ASK_EVERY 64
 #define KNOWN_DEVICES 16
 
 enum filesystem {
@@ -94,11 +95,32 @@ static long identify(int fd, struct stat *file, struct likeness *likeness)
 	return 0;
 }
 
-enum lazy_fate file_classify(int prot, int flags, int fd, long offset, struct likeness *likeness)
+bool file_is_plain(int prot, int flags, int fd)
+{
+	static THREAD_LOCAL struct {
+		int fd;
+		uint32_t refusals;
+	} last;
+	long mode;
+
+	if (prot != PROT_READ || (flags & ~PLAIN_FLAGS))
+		return false;
+	last.refusals = fd == last.fd ? last.refusals + 1 : 1;
+	last.fd = fd;
+	/* No is always safe, so a descriptor that keeps being writable is seldom asked about. */
+	if (last.refusals > ASK_EVERY && last.refusals % ASK_EVERY)
+		return false;
+	mode = os_optional(SYS_fcntl, fd, F_GETFL);
+	if (mode < 0 || (mode & (O_ACCMODE | O_PATH)) != O_RDONLY)
+		return false;
+	last.refusals = 0;
+	return true;
+}
+
+enum lazy_fate file_classify(int flags, int fd, long offset, struct likeness *likeness)
 {
 	enum filesystem filesystem;
 	struct stat file;
-	long mode;
 
 	if (identify(fd, &file, likeness))
 		return FATE_UNKNOWN;
@@ -107,11 +129,7 @@ enum lazy_fate file_classify(int prot, int flags, int fd, long offset, struct li
 	filesystem = filesystem_of(fd, &file);
 	if (filesystem == FS_HUGE || filesystem == FS_UNKNOWN)
 		return FATE_UNKNOWN;
-	if (filesystem != FS_LOCAL || !is_file(likeness) || prot != PROT_READ ||
-	    (flags & ~PLAIN_FLAGS))
-		return FATE_PROMPT;
-	mode = os_optional(SYS_fcntl, fd, F_GETFL);
-	if (mode < 0 || (mode & (O_ACCMODE | O_PATH)) != O_RDONLY)
+	if (filesystem != FS_LOCAL || !is_file(likeness))
 		return FATE_PROMPT;
 	likeness->offset = (uint64_t)offset;
 	likeness->flags = (uint32_t)flags;

@@ -143,13 +143,6 @@ long lazy_retry(long number, const long args[6], long result)
 	return result;
 }
 
-long lazy_syscall(long number, const long args[6])
-{
-	return lazy_retry(
-		number, args,
-		os_syscall6(number, args[0], args[1], args[2], args[3], args[4], args[5]));
-}
-
 void lazy_saw_address_limit(void)
 {
 	/* This stands if the limits can no longer be read. */

@@ -64,10 +64,15 @@ bool lazy_take_back(uintptr_t start, uintptr_t end);
 /* Does the work of an madvise() with no flush and returns true, or leaves it to the kernel. */
 bool lazy_advise_in_place(uintptr_t start, size_t length, int advice);
 
-/* A system call that what we hold could make fail: if it does, releases all and tries again. */
-long lazy_syscall(long number, const long args[6]);
-/* The same, for a call that has been made once. */
+/* For a system call that what we hold could make fail: if it did, releases all and tries again. */
 long lazy_retry(long number, const long args[6], long result);
+
+static ALWAYS_INLINE long lazy_syscall(long number, const long args[6])
+{
+	long result = os_syscall6(number, args[0], args[1], args[2], args[3], args[4], args[5]);
+
+	return unlikely(result < 0) ? lazy_retry(number, args, result) : result;
+}
 
 /* After a failure for lack of memory or mappings. True if it is worth another try. */
 bool lazy_relieve(void);

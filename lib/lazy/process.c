@@ -64,6 +64,7 @@ static struct lazy *prepare(void)
 	if (newest)
 		table_shrink(newest);
 	newest = lazy;
+	lazy->asleep = true;
 	lazy->max_ranges = MAX_RANGES;
 	lazy->page_size = os_page_size();
 	lazy->page_shift = (unsigned)__builtin_ctzll(lazy->page_size);

@@ -315,8 +315,10 @@ bool anon_zero_dense(char *start, size_t length, size_t page_size);
 void anon_zero(char *start, size_t length, size_t page_size);
 
 void files_init(void);
+/* Only a plain one may linger. */
+bool file_is_plain(int prot, int flags, int fd);
 /* FATE_UNKNOWN if the mapping may be longer than asked for, as on hugetlbfs. */
-enum lazy_fate file_classify(int prot, int flags, int fd, long offset, struct likeness *likeness);
+enum lazy_fate file_classify(int flags, int fd, long offset, struct likeness *likeness);
 bool file_is_still(int fd, const struct likeness *likeness);
 bool file_may_be_locked(const struct likeness *likeness);
 

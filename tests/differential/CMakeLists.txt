@@ -1,5 +1,11 @@
-add_library(faulty-preload MODULE faults.c)
-target_link_libraries(faulty-preload PRIVATE hooks)
+# The hooks again, with their inline system calls sent through the wrapped one.
+get_target_property(hook_sources hooks SOURCES)
+list(TRANSFORM hook_sources PREPEND ${PROJECT_SOURCE_DIR}/lib/)
+set_source_files_properties(${PROJECT_SOURCE_DIR}/lib/preload/memory.c PROPERTIES
+  COMPILE_DEFINITIONS "ECOTLB_PRELOAD_GATE_H;inline_syscall=os_syscall6")
+add_library(faulty-preload MODULE faults.c ${hook_sources})
+target_link_libraries(faulty-preload PRIVATE lazy settings ${CMAKE_DL_LIBS})
+set_target_properties(faulty-preload PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 target_link_options(faulty-preload PRIVATE LINKER:--wrap=os_syscall6)
 set_target_properties(faulty-preload PROPERTIES
   LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
