@@ -12,15 +12,16 @@ set(includes ${bpf_INCLUDE_DIRS} /usr/include/${CMAKE_LIBRARY_ARCHITECTURE})
 list(TRANSFORM includes PREPEND -I)
 
 set(skeletons)
-foreach(name calibrate)
+file(GLOB headers *.h)
+foreach(name calibrate profile)
   # bpftool's linker drops the DWARF and keeps the BTF.
   add_custom_command(
     OUTPUT ${name}.skel.h
-    COMMAND ${BPF_CLANG} -target bpf -O2 -g -Wall $<$<BOOL:${ECOTLB_WERROR}>:-Werror> ${includes}
-            -c ${CMAKE_CURRENT_SOURCE_DIR}/${name}.bpf.c -o ${name}.full.o
+    COMMAND ${BPF_CLANG} -target bpf -mcpu=v3 -O2 -g -Wall $<$<BOOL:${ECOTLB_WERROR}>:-Werror>
+            ${includes} -c ${CMAKE_CURRENT_SOURCE_DIR}/${name}.bpf.c -o ${name}.full.o
     COMMAND ${BPFTOOL} gen object ${name}.bpf.o ${name}.full.o
     COMMAND ${BPFTOOL} gen skeleton ${name}.bpf.o name ${name}_bpf > ${name}.skel.h
-    DEPENDS ${name}.bpf.c ${name}.h
+    DEPENDS ${name}.bpf.c ${headers}
     COMMAND_EXPAND_LISTS VERBATIM)
   list(APPEND skeletons ${name}.skel.h)
 endforeach()

@@ -5,14 +5,7 @@
  */
 #include "calibrate.h"
 
-#include <linux/bpf.h>
-/* After the kernel's types. */
-#include <bpf/bpf_helpers.h>
-
-/* From enum tlb_flush_reason. */
-#define TASK_SWITCH 0
-#define REMOTE_SHOOTDOWN 1
-#define REMOTE_SEND_IPI 4
+#include "kernel.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 

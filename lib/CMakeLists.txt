@@ -14,7 +14,7 @@ add_library(settings STATIC preload/settings.c preload/tally.c)
 target_link_libraries(settings PUBLIC os)
 
 # `os` completed for a program, as opposed to the preload library.
-add_library(host STATIC os/cpus.c os/spinners.c)
+add_library(host STATIC os/cgroups.c os/cpus.c os/rows.c os/spinners.c os/texts.c)
 target_sources(host INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/os/gate.c)
 target_link_libraries(host PUBLIC os PkgConfig::numa)
 
@@ -25,10 +25,30 @@ add_library(emu STATIC
   emu/workload/munmap.c)
 target_link_libraries(emu PUBLIC ring host)
 
-add_library(profile STATIC profile/calibrate.c profile/machine_file.c profile/probes.c)
-target_include_directories(profile PRIVATE ${PROJECT_SOURCE_DIR})
+add_library(page STATIC page/sheet.c)
+target_compile_definitions(page PUBLIC EMBED_ROOT="${PROJECT_SOURCE_DIR}")
+target_link_libraries(page PUBLIC host)
+set_source_files_properties(page/sheet.c PROPERTIES
+  OBJECT_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/page/sheet.css)
+set_source_files_properties(profile/report/html.c PROPERTIES
+  OBJECT_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/profile/report/flame.js)
+
+# Recordings and what is made of them, which needs no eBPF.
+add_library(report STATIC
+  profile/cause.c profile/http.c profile/metrics.c profile/recording.c profile/recording_file.c
+  profile/report/advice.c profile/report/diff.c profile/report/folded.c profile/report/formats.c
+  profile/report/html.c profile/report/json.c profile/report/parties.c profile/report/perfetto.c
+  profile/report/sections.c profile/report/summary.c profile/report/text.c)
+target_include_directories(report PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(report PUBLIC page PkgConfig::jansson PkgConfig::zlib m)
+
+add_library(profile STATIC
+  profile/calibrate.c profile/changes.c profile/machine_file.c profile/modules.c profile/naming.c
+  profile/probes.c profile/profiler.c profile/spaces.c profile/symbols.c profile/tracer.c
+  profile/unwind.c)
 target_include_directories(profile SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/bpf)
-target_link_libraries(profile PUBLIC host PkgConfig::jansson PRIVATE PkgConfig::bpf)
+# libsupc++ has the demangler, without the rest of the C++ runtime to load.
+target_link_libraries(profile PUBLIC report PkgConfig::bpf PRIVATE PkgConfig::dw supc++)
 add_dependencies(profile skeletons)
 
 # Bound at load, since lazy binding is not safe where these run; never unloaded, for the reclaimer.

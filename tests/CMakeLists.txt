@@ -105,3 +105,4 @@ endforeach()
 
 add_subdirectory(differential)
 add_subdirectory(hazards)
+add_subdirectory(profile)

@@ -10,11 +10,14 @@ static bool progress_shown;
 
 int cli_next_option(int argc, char **argv, const char *letters, const struct option *options)
 {
-	const char *word = argv[optind];
+	const char *word = "";
 	char known[32];
 	int option;
 
-	snprintf(known, sizeof(known), "+:h%s", letters);
+	for (int i = argc - 1; i >= optind; i--)
+		word = *argv[i] == '-' && argv[i][1] ? argv[i] : word;
+	snprintf(known, sizeof(known), "%s:h%s", *letters == '*' ? "" : "+",
+		 letters + (*letters == '*'));
 	option = getopt_long(argc, argv, known, options, NULL);
 	if (option == ':')
 		cli_exit(EXIT_USAGE, "%s: %s needs a value", argv[0], word);
@@ -55,16 +58,37 @@ void cli_check_output(const char *path)
 	exit_unless_written(path, os_check_output(path));
 }
 
+void cli_write_text(const char *path, const char *text)
+{
+	exit_unless_written(path, os_write_output(path, text));
+}
+
 void cli_write_json(const char *path, json_t *json)
 {
 	char *text = json_dumps(json, JSON_INDENT(2) | JSON_REAL_PRECISION(9)), *line = NULL;
 
 	if (!text || asprintf(&line, "%s\n", text) < 0)
 		cli_exit(EXIT_FAILURE, "out of memory");
-	exit_unless_written(path, os_write_output(path, line));
+	cli_write_text(path, line);
 	free(line);
 	free(text);
 	json_decref(json);
+}
+
+int cli_find_preload(char path[PATH_MAX])
+{
+	char *slash;
+
+	memset(path, 0, PATH_MAX);
+	slash = readlink("/proc/self/exe", path, PATH_MAX - sizeof(PRELOAD_NAME)) < 0
+			? NULL
+			: strrchr(path, '/');
+	if (!slash) {
+		snprintf(path, PATH_MAX, "/proc/self/exe");
+		return -ENOENT;
+	}
+	memcpy(slash + 1, PRELOAD_NAME, sizeof(PRELOAD_NAME));
+	return access(path, R_OK) ? -errno : 0;
 }
 
 void cli_progress(const char *what, uint64_t done, uint64_t total)

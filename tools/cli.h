@@ -8,20 +8,29 @@
 
 #include <getopt.h>
 #include <jansson.h>
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #define EXIT_USAGE 2
 
+#define DEFAULT_RECORDING "ecotlb.data"
+#define PRELOAD_NAME "libecotlb-preload.so"
+
 #define cli_exit(status, ...) (os_log(__VA_ARGS__), exit(status))
 
+int command_top(int argc, char **argv);
+int command_record(int argc, char **argv);
+int command_report(int argc, char **argv);
+int command_doctor(int argc, char **argv);
 int command_run(int argc, char **argv);
 int command_emulate(int argc, char **argv);
 int command_calibrate(int argc, char **argv);
 
 /*
  * getopt_long(), stopping at the first word that is no option. Exits with one line on a bad one.
- * `letters` is as for getopt(); -h is always known.
+ * `letters` is as for getopt(); -h is always known. After a leading *, options may
+ * follow other words.
  */
 int cli_next_option(int argc, char **argv, const char *letters, const struct option *options);
 void cli_no_more_arguments(int argc, char **argv);
@@ -29,9 +38,13 @@ void cli_no_more_arguments(int argc, char **argv);
 /* The value of the option that was just read, or an exit with one line. */
 uint64_t cli_value(const char *option, const struct unit_rule *rule);
 
-/* These exit if the file cannot be written. The second takes the reference. */
+/* These exit if the file cannot be written. The last takes the reference. */
 void cli_check_output(const char *path);
+void cli_write_text(const char *path, const char *text);
 void cli_write_json(const char *path, json_t *json);
+
+/* Where the preload library should be. Returns 0 if it can be read, or a negative errno. */
+int cli_find_preload(char path[PATH_MAX]);
 
 /* Rewrites one line of stderr, if that is a terminal. */
 void cli_progress(const char *what, uint64_t done, uint64_t total);

@@ -8,9 +8,13 @@ static const struct {
 	int (*run)(int argc, char **argv);
 	const char *summary;
 } commands[] = {
+	{ "top", command_top, "watch who sends shootdowns, and whom they hit" },
+	{ "record", command_record, "record them, with call sites and stacks" },
+	{ "report", command_report, "explain a recording, or compare two" },
 	{ "run", command_run, "run a program with lazy frees, and so fewer shootdowns" },
 	{ "calibrate", command_calibrate, "measure what a shootdown costs on this machine" },
 	{ "emulate", command_emulate, "run published schemes on software TLBs" },
+	{ "doctor", command_doctor, "say what this kernel offers, and how to get the rest" },
 };
 
 static int help(void)

@@ -1,22 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 /* ecotlb run. With nothing to report it becomes the command; otherwise it waits as its parent. */
+#include "child.h"
 #include "cli.h"
 #include "os/output.h"
 #include "preload/settings.h"
 #include "preload/tally.h"
 
-#include <fcntl.h>
 #include <limits.h>
-#include <signal.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
-
-#define PRELOAD_NAME "libecotlb-preload.so"
-
-/* As shells have them. */
-#define EXIT_CANNOT_RUN 126
-#define EXIT_NOT_FOUND 127
 
 static const char usage[] =
 	"usage: ecotlb run [OPTION...] -- COMMAND [ARG...]\n"
@@ -132,13 +123,11 @@ static void prepend(const char *variable, const char *value)
 /* The library is beside the command. It goes first, so that it sees the calls of other preloads. */
 static void add_preload(void)
 {
-	char path[PATH_MAX + sizeof(PRELOAD_NAME)] = "", *slash;
+	char path[PATH_MAX];
+	int error = cli_find_preload(path);
 
-	if (readlink("/proc/self/exe", path, PATH_MAX - 1) < 0 || !(slash = strrchr(path, '/')))
-		cli_exit(EXIT_FAILURE, "cannot find " PRELOAD_NAME " without /proc/self/exe");
-	memcpy(slash + 1, PRELOAD_NAME, sizeof(PRELOAD_NAME));
-	if (access(path, R_OK))
-		cli_exit(EXIT_FAILURE, "cannot read '%s': %s", path, strerror(errno));
+	if (error)
+		cli_exit(EXIT_FAILURE, "cannot read '%s': %s", path, strerror(-error));
 	if (strchr(path, ':'))
 		cli_exit(EXIT_FAILURE, "cannot preload '%s': the path has a colon in it", path);
 	if (!strchr(path, ' ')) {
@@ -146,93 +135,20 @@ static void add_preload(void)
 		return;
 	}
 	/* LD_PRELOAD splits at spaces, and the search path does not. */
-	*slash = '\0';
+	*strrchr(path, '/') = '\0';
 	prepend("LD_LIBRARY_PATH", path);
 	prepend("LD_PRELOAD", PRELOAD_NAME);
-}
-
-static _Noreturn void exit_not_started(const char *command, int error)
-{
-	cli_exit(error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, "cannot run '%s': %s", command,
-		 strerror(error));
-}
-
-/* Not posix_spawnp(), which would not run a script without a #! line as execvp() does. */
-static pid_t spawn(char **command, const sigset_t *mask, const struct sigaction *on_child)
-{
-	int failure[2], error = 0;
-	pid_t child;
-
-	if (pipe2(failure, O_CLOEXEC) || (child = fork()) < 0)
-		exit_not_started(*command, errno);
-	if (!child) {
-		/* To kill us is to kill the command, as when we become it. */
-		prctl(PR_SET_PDEATHSIG, SIGKILL);
-		sigaction(SIGCHLD, on_child, NULL);
-		sigprocmask(SIG_SETMASK, mask, NULL);
-		execvp(*command, command);
-		error = errno;
-		_exit(write(failure[1], &error, sizeof(error)) < 0 ? EXIT_NOT_FOUND : 0);
-	}
-	close(failure[1]);
-	if (read(failure[0], &error, sizeof(error)) == sizeof(error))
-		exit_not_started(*command, error);
-	close(failure[0]);
-	return child;
-}
-
-/* Runs the command, passing signals on to it. Returns its wait status, with them still blocked. */
-static int supervise(char **command)
-{
-	/* These must stop us too, or a shell would not see the job stop. */
-	static const int job_control[] = { SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT };
-	struct sigaction on_child;
-	sigset_t signals, before;
-	siginfo_t info;
-	pid_t child;
-	int status;
-
-	sigfillset(&signals);
-	for (size_t i = 0; i < ARRAY_SIZE(job_control); i++)
-		sigdelset(&signals, job_control[i]);
-	sigprocmask(SIG_BLOCK, &signals, &before);
-	sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = SIG_DFL }, &on_child);
-	child = spawn(command, &before, &on_child);
-
-	while (waitpid(child, &status, WNOHANG) != child) {
-		if (sigwaitinfo(&signals, &info) < 0 || info.si_signo == SIGCHLD)
-			continue;
-		/* A terminal signals the whole group, so the command has that one already. */
-		if (info.si_code == SI_KERNEL ? info.si_signo == SIGHUP && getsid(0) == getpid()
-					      : info.si_pid != child)
-			kill(child, info.si_signo);
-	}
-	return status;
-}
-
-static int end_as(int status)
-{
-	sigset_t fatal;
-
-	if (WIFEXITED(status))
-		return WEXITSTATUS(status);
-	/* A core file of ours would replace the command's. */
-	prctl(PR_SET_DUMPABLE, 0);
-	signal(WTERMSIG(status), SIG_DFL);
-	sigemptyset(&fatal);
-	sigaddset(&fatal, WTERMSIG(status));
-	sigprocmask(SIG_UNBLOCK, &fatal, NULL);
-	raise(WTERMSIG(status));
-	return 128 + WTERMSIG(status);
 }
 
 static int run_and_report(char **command, const struct report *report, struct tally *tally)
 {
 	char json[TALLY_JSON_SIZE];
-	int status, error = 0;
+	struct child child;
+	int error = 0;
 
 	set_variable(TALLY_VARIABLE, tally->name);
-	status = supervise(command);
+	child = child_start(command, NULL, NULL);
+	child_wait(&child);
 	if (report->stats)
 		tally_print(tally);
 	if (report->json) {
@@ -241,7 +157,7 @@ static int run_and_report(char **command, const struct report *report, struct ta
 	}
 	if (error)
 		os_log("cannot write '%s': %s", report->json, strerror(-error));
-	return end_as(status) ?: error != 0;
+	return child_imitate(&child) ?: error != 0;
 }
 
 int command_run(int argc, char **argv)

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "os/cpus.h"
 
+#include <ctype.h>
 #include <numa.h>
 #include <numaif.h>
 #include <stdio.h>
@@ -38,6 +39,27 @@ int os_pin_thread(int cpu)
 int os_unpin_thread(const struct os_cpus *cpus)
 {
 	return set_affinity(cpus->id, cpus->count);
+}
+
+/* Not libnuma's parser, which prints its own complaints. */
+bool os_parse_cpus(const char *list, cpu_set_t *cpus)
+{
+	unsigned long limit = min_u64((unsigned)numa_num_configured_cpus(), CPU_SETSIZE);
+
+	CPU_ZERO(cpus);
+	for (char *end; isdigit((unsigned char)*list); list = end + 1) {
+		unsigned long first = strtoul(list, &end, 10), last = first;
+
+		if (*end == '-' && isdigit((unsigned char)end[1]))
+			last = strtoul(end + 1, &end, 10);
+		if (first > last || last >= limit)
+			return false;
+		while (first <= last)
+			CPU_SET(first++, cpus);
+		if (*end != ',')
+			return !*end;
+	}
+	return false;
 }
 
 unsigned os_count_nodes(void)

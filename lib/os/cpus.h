@@ -17,6 +17,9 @@ int os_allowed_cpus(struct os_cpus *cpus);
 int os_pin_thread(int cpu);
 int os_unpin_thread(const struct os_cpus *cpus);
 
+/* A list such as 0,4-7. False if it is none, or names a CPU that the machine cannot have. */
+bool os_parse_cpus(const char *list, cpu_set_t *cpus);
+
 unsigned os_count_nodes(void);
 
 /* Asks for untouched memory to come from the CPU's node. Best effort. */

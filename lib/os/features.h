@@ -15,6 +15,8 @@ enum os_feature {
 	OS_OPTIONAL_CALLS, /* any call that a threaded program need not make; covers those above */
 	OS_BPF,
 	OS_CSD_EVENTS,
+	OS_FLUSH_EVENTS,
+	OS_PERF_EVENTS,
 	OS_FEATURES
 };
 

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 #include "os/output.h"
 
-#include "base.h"
-
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 int os_check_output(const char *path)
@@ -85,4 +85,40 @@ int os_write_output(const char *path, const char *text)
 	}
 	fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
 	return fd < 0 ? -errno : write_and_close(fd, text);
+}
+
+int os_reserve_room(const char *path, size_t least, size_t most)
+{
+	char folder[PATH_MAX];
+	struct rlimit limit;
+	struct statvfs disk;
+	struct stat file;
+	int fd, error = -ENOSPC;
+
+	if (!strcmp(path, "-") || (!stat(path, &file) && !S_ISREG(file.st_mode)))
+		return -EINVAL;
+	snprintf(folder, sizeof(folder), "%.*s.", (int)(basename(path) - path), path);
+	fd = open(folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+	if (fd < 0)
+		return -errno;
+	if (!getrlimit(RLIMIT_FSIZE, &limit))
+		most = min_u64(most, limit.rlim_cur);
+	/* Others need the disk too. */
+	if (!fstatvfs(fd, &disk))
+		most = min_u64(most, max_u64(least, disk.f_bavail * disk.f_frsize / 2));
+	for (size_t size = most; size >= min_u64(least, most) && size; size /= 2) {
+		if (!fallocate(fd, 0, 0, (off_t)size))
+			return fd;
+		error = -errno;
+	}
+	close(fd);
+	return error;
+}
+
+bool os_is_same_file(int fd, const char *path)
+{
+	struct stat open, named;
+
+	return !fstat(fd, &open) && !stat(path, &named) && S_ISREG(open.st_mode) &&
+	       open.st_dev == named.st_dev && open.st_ino == named.st_ino;
 }

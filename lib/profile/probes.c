@@ -5,13 +5,8 @@
 #include "os/features.h"
 #include "os/sys.h"
 
-#include <bpf/libbpf.h>
-#ifdef __clang_analyzer__
-/* The analyzer takes it that nothing in a system header frees, and so finds a leak in the skeleton.
- */
-void analyzer_free(struct bpf_object_skeleton *skeleton);
-#define bpf_object__destroy_skeleton analyzer_free
-#endif
+#include "profile/loader.h"
+/* After that. */
 #include "calibrate.skel.h"
 
 /* An interrupt's exit event can fire after the sender has gone on. */
@@ -45,41 +40,22 @@ static int load(struct probes *probes, bool csd)
 	return 0;
 }
 
-static const char *explain(int error)
-{
-	switch (-error) {
-	case EPERM:
-	case EACCES:
-		return "eBPF needs root, or CAP_BPF and CAP_PERFMON";
-	case ESRCH:
-	case ENOENT:
-		return "the kernel has no BTF, or no TLB tracepoints";
-	default:
-		return "the kernel refused the eBPF programs";
-	}
-}
-
 struct probes *probes_load(const char **why)
 {
 	struct probes *probes;
-	libbpf_print_fn_t printer;
 	int error = -ENOMEM;
 
-	if (!os_feature_allowed(OS_BPF)) {
-		*why = "ECOTLB_DISABLE names bpf";
+	*why = loader_prepare();
+	if (*why)
 		return NULL;
-	}
-	/* Failing is one of the expected answers, and libbpf would print pages about it. */
-	printer = libbpf_set_print(NULL);
 	probes = malloc(sizeof(*probes));
 	if (probes && os_feature_allowed(OS_CSD_EVENTS))
 		error = load(probes, true);
 	if (probes && error)
 		error = load(probes, false);
-	libbpf_set_print(printer);
 	if (!error)
 		return probes;
-	*why = explain(error);
+	*why = loader_explain(error);
 	free(probes);
 	return NULL;
 }

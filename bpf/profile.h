@@ -1,0 +1,165 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/*
+ * What profile.bpf.c shares with its loader. The kernel adds to each counter atomically, and the
+ * loader takes it by exchange, so that nothing falls between two readings.
+ */
+#ifndef ECOTLB_BPF_PROFILE_H
+#define ECOTLB_BPF_PROFILE_H
+
+#include <linux/types.h>
+
+#define PROFILE_CPUS 1024
+#define PROFILE_PIDS (1 << 22) /* PID_MAX_LIMIT */
+
+/*
+ * Slots are dealt from one half of the array until the loader moves on to the next generation, and
+ * with it to the other half. The first two stand apart.
+ */
+#define SLOT_NONE 0
+#define SLOT_OVERFLOW 1
+#define SLOTS_PER_HALF 8192
+#define FIRST_SLOT(generation) (2 + ((generation)&1) * SLOTS_PER_HALF)
+#define PROFILE_SLOTS (2 + 2 * SLOTS_PER_HALF)
+
+#define CAUSE_FRAMES 32 /* of the kernel stack, to tell the cause by */
+#define SAMPLE_FRAMES 64
+#define SAMPLE_STACK_BYTES 16384
+#define SCANNED_BYTES 512 /* of the user stack, for return addresses */
+#define PROFILE_RING_BYTES (8 << 20)
+
+#define NAME_BYTES 16
+#define SYMBOL_BYTES 128
+
+/* The calls that name their own cause. For anything else, the kernel stack does. */
+enum direct_call {
+	CALL_INDIRECT,
+	CALL_MUNMAP,
+	CALL_DONTNEED,
+	CALL_FREE,
+	CALL_VECTOR,
+	CALL_MPROTECT,
+	CALL_MREMAP,
+	CALL_BRK,
+};
+
+/* Which return addresses are part of a slot's key, so that its counts are exact for them. */
+enum callers {
+	CALLERS_NONE,
+	CALLERS_FIRST,	 /* the word at the stack pointer */
+	CALLERS_SCANNED, /* all within SCANNED_BYTES */
+};
+
+/* One thread at one call site, or one thread as a victim. */
+struct slot {
+	/* The sender's cache line. */
+	__u64 requests;
+	__u64 pages;
+	__u64 full;
+	__u64 seen; /* these three pace the samples */
+	__u64 last_sampled;
+	__u64 next_sample;
+	__u64 unused[2];
+
+	/* The victims'. */
+	__u64 interrupts;
+	__u64 handler_ns;
+	__u64 wait_ns;
+	__u64 unused_too[5];
+
+	__u64 born; /* set last, after any sample: until then the rest is not to be read */
+	__u64 key;
+	__u64 cgroup;
+	__u64 ip;
+	__u64 caller; /* the word at the stack pointer, if it is a return address */
+	__u32 pid;    /* in the loader's namespace; 0 outside it */
+	__u32 tid;
+	__u8 victim;
+	__u8 call;
+	__u8 callers;
+	__u8 unused_bytes[13];
+	char process[NAME_BYTES];
+	char thread[NAME_BYTES];
+	__u64 padding[4];
+	__u64 kernel[CAUSE_FRAMES];
+};
+
+enum histogram {
+	HISTOGRAM_DELIVERY,
+	HISTOGRAM_HANDLER,
+	HISTOGRAM_SENDER,
+	HISTOGRAM_PAGES,
+	HISTOGRAMS
+};
+
+/* Each value below 8 has a bucket, and from there each power of two has 8. */
+#define BUCKETS 320
+
+static inline __u64 bucket_low(__u32 bucket)
+{
+	return bucket < 8 ? bucket : (8ULL + bucket % 8) << (bucket / 8 - 1);
+}
+
+enum drop {
+	DROP_SLOT,    /* a half was full, so the event went to SLOT_OVERFLOW */
+	DROP_REQUEST, /* an interrupt came of a request that was not seen */
+	DROP_FLIGHT,  /* an interrupt could not be followed to its victim */
+	DROP_RING,
+	DROPS
+};
+
+struct cpu_state {
+	__u64 requests;
+	__u64 received;
+	__u64 handler_ns;
+	__u64 entered; /* when the handler that is running began */
+	__u64 flushed; /* without the csd events: it has turned out to be a flush */
+	__u64 any_request;
+	__u64 chosen; /* by the CPU filter */
+	__u64 unused;
+	__u64 drops[DROPS];
+	__u64 unused_too[4];
+	__u64 buckets[HISTOGRAMS * BUCKETS];
+};
+
+enum record_kind {
+	RECORD_SAMPLE,
+	RECORD_EVENT
+};
+
+/* DWARF's numbers for x86-64. Only those that a callee keeps are taken. */
+enum user_register {
+	REGISTER_BX = 3,
+	REGISTER_BP = 6,
+	REGISTER_SP,
+	REGISTER_12 = 12,
+	REGISTER_13,
+	REGISTER_14,
+	REGISTER_15,
+	REGISTER_IP,
+	REGISTERS
+};
+
+struct stack_record {
+	__u32 kind;
+	__u32 slot;
+	__u64 time;
+	__u64 weight; /* the slot's requests since its last sample */
+	__u64 stack_bytes;
+	__u64 registers[REGISTERS];
+	__u64 kernel[SAMPLE_FRAMES];
+	__u8 stack[SAMPLE_STACK_BYTES];
+};
+
+/* Without the csd events, a record has either the sender's half or the victim's. */
+struct event_record {
+	__u32 kind;
+	__u32 slot;
+	__u32 victim_slot;
+	__u16 sender;
+	__u16 victim;
+	__u64 sent;
+	__u64 entered;
+	__u64 left;
+};
+
+#endif

@@ -1,0 +1,235 @@
+/* SPDX-License-Identifier: MIT OR GPL-2.0-only */
+/* Part of profile.bpf.c: who is running, from where, and the slot that counts for that. */
+#ifndef ECOTLB_BPF_SLOTS_H
+#define ECOTLB_BPF_SLOTS_H
+
+#include "kernel.h"
+#include "profile.h"
+
+#define NR_MPROTECT 10
+#define NR_MUNMAP 11
+#define NR_BRK 12
+#define NR_MREMAP 25
+#define NR_MADVISE 28
+#define NR_PKEY_MPROTECT 329
+#define NR_PROCESS_MADVISE 440
+#define MADV_DONTNEED 4
+#define MADV_FREE 8
+
+#define PAGE 4096
+#define USER_TOP (1ULL << 47)
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__uint(max_entries, PROFILE_SLOTS);
+	__type(key, __u32);
+	__type(value, struct slot);
+} slots SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_HASH);
+	__uint(max_entries, PROFILE_SLOTS);
+	__type(key, __u64);
+	__type(value, __u32);
+} slot_by_key SEC(".maps");
+
+__u32 generation;
+__u32 slots_used[2];
+
+/* The loader's pid namespace. */
+__u32 pid_level;
+__u64 pid_namespace;
+
+struct origin {
+	__u64 key;
+	__u64 ip;
+	__u64 caller;
+	__u8 victim;
+	__u8 call;
+	__u8 callers;
+};
+
+static __always_inline __u64 mix(__u64 hash, __u64 value)
+{
+	hash = (hash ^ value) * 0xff51afd7ed558ccdULL;
+	return hash ^ (hash >> 32);
+}
+
+static __always_inline struct upid upid_at(struct pid *pid, __u32 level)
+{
+	struct upid upid = { 0 };
+
+	bpf_probe_read_kernel(&upid, sizeof(upid), (char *)pid->numbers + level * sizeof(upid));
+	return upid;
+}
+
+static __always_inline __u32 visible_id(struct task_struct *task)
+{
+	struct upid upid;
+
+	if (!pid_level)
+		return task->pid;
+	if (task->thread_pid->level < pid_level)
+		return 0;
+	upid = upid_at(task->thread_pid, pid_level);
+	return (__u64)upid.ns == pid_namespace ? upid.nr : 0;
+}
+
+/* Changes when the id is reused, and when the thread is renamed, moved, or replaced by exec. */
+static __always_inline __u64 identity_of(struct task_struct *task)
+{
+	__u64 name[2];
+
+	bpf_get_current_comm(name, sizeof(name));
+	return mix(mix(mix(mix(mix(task->start_time, task->pid), task->self_exec_id),
+			   (__u64)task->cgroups),
+		       name[0]),
+		   name[1]);
+}
+
+/* Whether a call instruction ends just before it. Global, so that it is verified once. */
+__noinline int is_return_address(__u64 word)
+{
+	__u8 code[8];
+
+	if (word < PAGE || word >= USER_TOP ||
+	    bpf_probe_read_user(code, sizeof(code), (void *)word - sizeof(code)))
+		return 0;
+	return (code[3] == 0xe8 && (__u8)(code[7] + 0x10) < 0x20) ||
+	       (code[2] == 0xff && (code[3] == 0x15 || (code[3] & 0xf8) == 0x90)) ||
+	       (code[6] == 0xff && (code[7] & 0x38) == 0x10) ||
+	       (code[5] == 0xff && (code[6] & 0xf8) == 0x50) ||
+	       (code[4] == 0xff && code[5] == 0x54) ||
+	       (code[1] == 0xff && (code[2] & 0x7f) == 0x14);
+}
+
+struct scan {
+	__u64 sp;
+	__u64 hash;
+};
+
+static long scan_word(__u32 index, struct scan *scan)
+{
+	__u64 word;
+
+	if (bpf_probe_read_user(&word, sizeof(word), (__u64 *)scan->sp + index))
+		return 1;
+	if (is_return_address(word))
+		scan->hash = mix(scan->hash, word);
+	return 0;
+}
+
+/*
+ * A wrapper with a frame of its own hides the return address among old ones. All go into the key:
+ * the old ones only split a call site over several slots, which the loader's unwinding joins again.
+ */
+static __always_inline void add_callers(struct origin *origin, __u64 sp)
+{
+	struct scan scan = { sp, origin->key };
+	__u64 word;
+
+	bpf_probe_read_user(&word, sizeof(word), (void *)sp);
+	origin->caller = is_return_address(word) ? word : 0;
+	if (origin->caller && origin->call != CALL_INDIRECT && origin->call < CALL_MREMAP) {
+		origin->callers = CALLERS_FIRST;
+		origin->key = mix(origin->key, word);
+		return;
+	}
+	bpf_loop(SCANNED_BYTES / sizeof(word), scan_word, &scan, 0);
+	origin->callers = CALLERS_SCANNED;
+	origin->key = scan.hash;
+}
+
+static __always_inline enum direct_call direct_call_of(struct pt_regs *regs)
+{
+	switch (regs->orig_ax) {
+	case NR_MUNMAP:
+		return CALL_MUNMAP;
+	case NR_MPROTECT:
+	case NR_PKEY_MPROTECT:
+		return CALL_MPROTECT;
+	case NR_MREMAP:
+		return CALL_MREMAP;
+	case NR_BRK:
+		return CALL_BRK;
+	case NR_MADVISE:
+		if ((int)regs->dx == MADV_DONTNEED)
+			return CALL_DONTNEED;
+		return (int)regs->dx == MADV_FREE ? CALL_FREE : CALL_INDIRECT;
+	case NR_PROCESS_MADVISE:
+		return (int)regs->r10 == MADV_DONTNEED ? CALL_VECTOR : CALL_INDIRECT;
+	default:
+		return CALL_INDIRECT;
+	}
+}
+
+static __noinline __u64 hash_kernel_stack(void *context)
+{
+	__u64 frames[CAUSE_FRAMES], hash = 0;
+
+	bpf_get_stack(context, frames, sizeof(frames), 0);
+	for (int i = 0; i < CAUSE_FRAMES; i++)
+		hash = mix(hash, frames[i]);
+	return hash;
+}
+
+static __always_inline void find_origin(void *context, struct origin *origin, bool with_callers)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
+	/* The result replaces -ENOSYS before any work on the way out, such as a NUMA scan. */
+	bool in_call = (long)regs->orig_ax >= 0 && (long)regs->ax == -ENOSYS &&
+		       !(task->thread_info.status & TS_COMPAT);
+
+	if (in_call && !(task->flags & PF_MEMALLOC))
+		origin->call = direct_call_of(regs);
+	origin->key = mix(identity_of(task), origin->call + 1);
+	if (origin->call == CALL_INDIRECT)
+		origin->key = mix(origin->key, hash_kernel_stack(context));
+	if (!with_callers)
+		return;
+	origin->ip = regs->ip;
+	origin->key = mix(origin->key, origin->ip);
+	if (in_call)
+		add_callers(origin, regs->sp);
+}
+
+/* The caller sets `born`, if it finds it 0. */
+static __noinline __u32 slot_for(void *context, const struct origin *origin)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	__u32 now = *(volatile __u32 *)&generation, index; /* pairs with turn_over() */
+	__u64 key = mix(origin->key, now);
+	__u32 *known = bpf_map_lookup_elem(&slot_by_key, &key);
+	struct slot *slot;
+
+	if (known)
+		return *known;
+	index = __sync_fetch_and_add(now & 1 ? &slots_used[1] : &slots_used[0], 1);
+	if (index >= SLOTS_PER_HALF)
+		return SLOT_OVERFLOW;
+	index += FIRST_SLOT(now);
+	slot = bpf_map_lookup_elem(&slots, &index);
+	if (!slot)
+		return SLOT_OVERFLOW;
+	slot->seen = slot->last_sampled = slot->next_sample = 0;
+	slot->key = key;
+	slot->cgroup = bpf_get_current_cgroup_id();
+	slot->ip = origin->ip;
+	slot->caller = origin->caller;
+	slot->pid = visible_id(task->group_leader);
+	slot->tid = visible_id(task);
+	slot->victim = origin->victim;
+	slot->call = origin->call;
+	slot->callers = origin->callers;
+	bpf_probe_read_kernel(slot->process, NAME_BYTES, task->group_leader->comm);
+	bpf_get_current_comm(slot->thread, NAME_BYTES);
+	if (!origin->victim && origin->call == CALL_INDIRECT)
+		bpf_get_stack(context, slot->kernel, sizeof(slot->kernel), 0);
+	/* If this fails, the next event gets another slot, and nothing is lost. */
+	bpf_map_update_elem(&slot_by_key, &key, &index, BPF_ANY);
+	return index;
+}
+
+#endif

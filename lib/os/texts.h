@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: MIT */
+/* A pool of texts from outside, each kept once and made safe to print. */
+#ifndef ECOTLB_OS_TEXTS_H
+#define ECOTLB_OS_TEXTS_H
+
+#include "os/rows.h"
+
+#define MAX_TEXT 2048
+
+struct texts {
+	struct rows rows;
+};
+
+struct texts texts_new(void);
+void texts_free(struct texts *texts);
+
+/*
+ * Equal texts give the same pointer, and NULL or "" gives NULL. The bytes of bad UTF-8, and of
+ * characters that control a terminal or reorder a line, become \xNN. It is cut to MAX_TEXT.
+ */
+const char *texts_add(struct texts *texts, const char *text);
+const char *texts_format(struct texts *texts, const char *format, ...) PRINTF_LIKE(2, 3);
+
+#endif

@@ -1,0 +1,332 @@
+/* SPDX-License-Identifier: MIT */
+#include "profile/profiler.h"
+
+#include "os/sys.h"
+#include "profile/naming.h"
+
+#include <bpf/libbpf.h>
+#include <stdlib.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#define TICK_NS (50 * NS_PER_MS)
+
+/* A half is left at this many slots, to keep the rest for a burst. */
+#define TURN_OVER_AT (SLOTS_PER_HALF / 8)
+
+struct profiler {
+	struct tracer tracer;
+	struct naming naming;
+	struct recording *recording;
+	struct ring_buffer *ring;
+	uint64_t event_cap;
+	uint64_t began, ticked;
+	uint64_t nested; /* as last read */
+	uint64_t ring_deadline;
+};
+
+/* Pairs with add() in the programs. Looks first, so as not to take an idle line from its CPU. */
+static uint64_t take(__u64 *counter)
+{
+	return __atomic_load_n(counter, __ATOMIC_RELAXED)
+		       ? __atomic_exchange_n(counter, 0, __ATOMIC_SEQ_CST)
+		       : 0;
+}
+
+/* The ring */
+
+static uint64_t since_start(const struct profiler *profiler, uint64_t time)
+{
+	return time > profiler->began ? time - profiler->began : 0;
+}
+
+static int on_record(void *context, void *data, size_t size)
+{
+	struct profiler *profiler = context;
+	const struct event_record *event = data;
+
+	(void)size;
+	if (event->kind == RECORD_SAMPLE) {
+		naming_sample(&profiler->naming, data);
+		/* Samples may come as fast as we unwind them, and must not keep us from the rest.
+		 */
+		return ((struct stack_record *)data)->time > profiler->ring_deadline ? -EAGAIN : 0;
+	}
+	rows_put(&profiler->recording->events,
+		 &(struct event){
+			 .site = event->slot ? naming_site(&profiler->naming, event->slot) : 0,
+			 .sender = event->sender,
+			 .sent_ns = since_start(profiler, event->sent),
+			 .task = event->victim_slot
+					 ? naming_task(&profiler->naming, event->victim_slot)
+					 : 0,
+			 .victim = event->victim,
+			 .entered_ns = since_start(profiler, event->entered),
+			 .left_ns = since_start(profiler, event->left),
+		 });
+	return 0;
+}
+
+static void read_ring(struct profiler *profiler, uint64_t now)
+{
+	profiler->ring_deadline = now;
+	if (profiler->ring)
+		ring_buffer__consume(profiler->ring);
+	if (profiler->naming.spaces) {
+		spaces_advance(profiler->naming.spaces, now);
+		recording_lose(profiler->recording, LOSS_MAPPINGS,
+			       spaces_take_lost(profiler->naming.spaces));
+	}
+}
+
+/* The slots */
+
+/* Pairs with publish(). Its first sample has been read if it is older than the last reading. */
+static bool is_ready(const struct slot *slot, uint64_t ring_read_at)
+{
+	uint64_t born = __atomic_load_n(&slot->born, __ATOMIC_ACQUIRE);
+
+	return born && born < ring_read_at;
+}
+
+static void collect_slot(struct profiler *profiler, uint32_t index)
+{
+	struct slot *slot = &profiler->tracer.slots[index];
+	struct counts counts = { take(&slot->requests), take(&slot->full),
+				 take(&slot->pages),	take(&slot->interrupts),
+				 take(&slot->wait_ns),	take(&slot->handler_ns) };
+	uint32_t id;
+
+	if (!memcmp(&counts, &(struct counts){ 0 }, sizeof(counts)))
+		return;
+	if (slot->victim) {
+		struct task *task;
+
+		id = naming_task(&profiler->naming, index);
+		task = rows_at(&profiler->recording->tasks, id);
+		task->received += counts.interrupts;
+		task->handler_ns += counts.handler_ns;
+	} else {
+		id = naming_site(&profiler->naming, index);
+		counts_add(&((struct site *)rows_at(&profiler->recording->sites, id))->counts,
+			   &counts);
+	}
+}
+
+static uint32_t slots_used(const struct profiler *profiler, uint32_t generation)
+{
+	return min_u64(
+		__atomic_load_n(&profiler->tracer.slots_used[generation & 1], __ATOMIC_RELAXED),
+		SLOTS_PER_HALF);
+}
+
+/* The other half has been idle for a tick or more, and what came late to it has just been taken. */
+static void turn_over(struct profiler *profiler)
+{
+	struct tracer *tracer = &profiler->tracer;
+	uint32_t next = *tracer->generation + 1;
+
+	for (uint32_t i = FIRST_SLOT(next); i < FIRST_SLOT(next) + slots_used(profiler, next);
+	     i++) {
+		tracer_forget(tracer, &tracer->slots[i]);
+		naming_forget(&profiler->naming, i);
+		tracer->slots[i].born = 0;
+	}
+	tracer->slots_used[next & 1] = 0;
+	__atomic_store_n(tracer->generation, next, __ATOMIC_RELEASE); /* pairs with slot_for() */
+}
+
+static void collect_slots(struct profiler *profiler, uint64_t ring_read_at)
+{
+	uint32_t now = *profiler->tracer.generation;
+	bool other_is_done = true;
+
+	collect_slot(profiler, SLOT_OVERFLOW);
+	for (uint32_t half = now; half - now < 2; half++) {
+		for (uint32_t i = FIRST_SLOT(half);
+		     i < FIRST_SLOT(half) + slots_used(profiler, half); i++) {
+			if (is_ready(&profiler->tracer.slots[i], ring_read_at))
+				collect_slot(profiler, i);
+			else if (half != now)
+				other_is_done = false;
+		}
+	}
+	if (other_is_done && slots_used(profiler, now) >= TURN_OVER_AT)
+		turn_over(profiler);
+}
+
+/* The CPUs */
+
+static void collect_cpus(struct profiler *profiler, uint64_t now)
+{
+	struct rate rate = { since_start(profiler, profiler->ticked), now - profiler->ticked, 0,
+			     0 };
+	struct recording *recording = profiler->recording;
+
+	for (unsigned i = 0; i < profiler->tracer.cpu_count; i++) {
+		struct cpu_state *state = &profiler->tracer.cpus[i];
+		struct cpu seen = { i, take(&state->requests), take(&state->received),
+				    take(&state->handler_ns) },
+			   *cpu;
+
+		for (int drop = 0; drop < DROPS; drop++)
+			recording_lose(recording, drop, take(&state->drops[drop]));
+		if (!seen.requests && !seen.received && !seen.handler_ns)
+			continue;
+		cpu = rows_get(&recording->cpus, &(struct cpu){ .cpu = i });
+		cpu->requests += seen.requests;
+		cpu->received += seen.received;
+		cpu->handler_ns += seen.handler_ns;
+		rate.requests += seen.requests;
+		rate.received += seen.received;
+	}
+	recording_rate(recording, rate);
+}
+
+static void collect_pairs_and_buckets(struct profiler *profiler)
+{
+	struct recording *recording = profiler->recording;
+	struct tracer *tracer = &profiler->tracer;
+
+	for (unsigned i = 0; i < tracer->cpu_count * tracer->cpu_count; i++) {
+		struct pair pair = { i % tracer->cpu_count, i / tracer->cpu_count,
+				     take(&tracer->pairs[i]) };
+
+		if (pair.interrupts)
+			rows_put(&recording->pairs, &pair);
+	}
+	for (unsigned i = 0; i < HISTOGRAMS * BUCKETS; i++) {
+		struct bucket bucket = { i / BUCKETS, bucket_low(i % BUCKETS),
+					 bucket_low(i % BUCKETS + 1), 0 };
+
+		for (unsigned cpu = 0; cpu < tracer->cpu_count; cpu++)
+			bucket.count += take(&tracer->cpus[cpu].buckets[i]);
+		if ((int64_t)bucket.count > 0) /* see end_wait() */
+			rows_put(&recording->buckets, &bucket);
+	}
+}
+
+static void tick(struct profiler *profiler)
+{
+	uint64_t now = os_now_ns();
+
+	read_ring(profiler, now);
+	collect_slots(profiler, now);
+	collect_cpus(profiler, now);
+	profiler->ticked = now;
+}
+
+/* Starting and ending */
+
+static void begin(struct profiler *profiler)
+{
+	struct recording *recording = recording_new();
+	struct utsname host = { 0 };
+
+	uname(&host);
+	recording->about = (struct about){
+		.kernel = texts_add(&recording->texts, host.release),
+		.started = (uint64_t)time(NULL),
+		.cpus = profiler->tracer.cpu_count,
+		.joined = profiler->tracer.joined,
+		.event_cap = profiler->event_cap,
+		.silent = profiler->tracer.silent,
+		.caveat = profiler->tracer.caveat,
+	};
+	profiler->recording = recording;
+	profiler->began = profiler->ticked;
+	naming_begin(&profiler->naming, recording);
+}
+
+struct profiler *profiler_start(const struct trace_scope *scope, const char **why)
+{
+	struct profiler *profiler = must_have(calloc(1, sizeof(*profiler)));
+
+	*why = tracer_open(&profiler->tracer, scope);
+	if (*why) {
+		free(profiler);
+		return NULL;
+	}
+	naming_init(&profiler->naming, &profiler->tracer, scope->stacks);
+	if (scope->stacks)
+		profiler->ring = must_have(
+			ring_buffer__new(profiler->tracer.ring, on_record, profiler, NULL));
+	profiler->event_cap = scope->events;
+	if (scope->pid && scope->stacks)
+		spaces_prepare(profiler->naming.spaces, scope->pid);
+	profiler->nested = tracer_nested(&profiler->tracer);
+	tracer_arm(&profiler->tracer);
+	profiler->ticked = os_now_ns();
+	begin(profiler);
+	return profiler;
+}
+
+void profiler_free(struct profiler *profiler)
+{
+	ring_buffer__free(profiler->ring);
+	naming_destroy(&profiler->naming);
+	tracer_close(&profiler->tracer);
+	recording_free(profiler->recording);
+	free(profiler);
+}
+
+const struct tracer *profiler_tracer(const struct profiler *profiler)
+{
+	return &profiler->tracer;
+}
+
+bool profiler_wait(struct profiler *profiler, struct pollfd *fds, unsigned count, uint64_t deadline)
+{
+	struct spaces *spaces = profiler->naming.spaces;
+	struct pollfd all[2 + PROFILER_MAX_FDS] = {
+		{ profiler->ring ? ring_buffer__epoll_fd(profiler->ring) : -1, POLLIN, 0 },
+		{ spaces ? spaces_descriptor(spaces) : -1, POLLIN, 0 },
+	};
+	bool ready = false;
+
+	memcpy(all + 2, fds, count * sizeof(*fds));
+	for (uint64_t now; !ready && (now = os_now_ns()) < deadline;) {
+		uint64_t wait = min_u64(deadline, profiler->ticked + TICK_NS) - now;
+
+		if (now >= profiler->ticked + TICK_NS) {
+			tick(profiler);
+			wait = 0;
+		}
+		if (ppoll(all, 2 + count, &(struct timespec){ 0, (long)wait }, NULL) <= 0)
+			continue;
+		if (all[0].revents || all[1].revents)
+			read_ring(profiler, os_now_ns());
+		for (unsigned i = 0; i < count; i++)
+			ready |= (fds[i].revents = all[2 + i].revents) != 0;
+	}
+	return ready;
+}
+
+struct recording *profiler_take(struct profiler *profiler)
+{
+	struct recording *recording = profiler->recording;
+	uint64_t nested = tracer_nested(&profiler->tracer);
+
+	tick(profiler);
+	collect_pairs_and_buckets(profiler);
+	recording->about.duration_ns = profiler->ticked - profiler->began;
+	/* What nests is a victim's tlb_flush, which is needed only without the csd events. */
+	if (profiler->tracer.joined)
+		recording->about.nested = nested - profiler->nested;
+	else
+		recording_lose(recording, LOSS_NESTED, nested - profiler->nested);
+	profiler->nested = nested;
+	begin(profiler);
+	return recording;
+}
+
+struct recording *profiler_finish(struct profiler *profiler)
+{
+	struct recording *recording;
+
+	tracer_disarm(&profiler->tracer);
+	recording = profiler_take(profiler);
+	tracer_detach(&profiler->tracer);
+	symbols_resolve(&profiler->naming.modules, recording);
+	return recording;
+}

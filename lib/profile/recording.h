@@ -1,0 +1,213 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * What the profiler saw, in tables that refer to each other by id. Nothing in it needs the machine
+ * or the programs that it came from. A text is NULL where it is not known, and times count from the
+ * start. In each row, the fields before the blank line are the key.
+ */
+#ifndef ECOTLB_PROFILE_RECORDING_H
+#define ECOTLB_PROFILE_RECORDING_H
+
+#include "os/texts.h"
+#include "profile/cause.h"
+
+#include <stdio.h>
+
+#define RECORDING_FORMAT 1
+
+/* Past these the profiler merges rows, and says so. They keep its memory flat. */
+#define MAX_TASKS 16384
+#define MAX_SITES 32768
+#define MAX_FRAMES 65536
+#define MAX_NODES 131072
+#define MAX_SAMPLES 65536
+#define MAX_RATES 1024
+#define MAX_EVENTS 500000
+
+#define OTHERS "(others)"
+
+struct task {
+	uint64_t pid; /* 0 outside the profiler's namespace, and for idle CPUs */
+	uint64_t tid;
+	const char *process;
+	const char *thread;
+	const char *cgroup;
+
+	uint64_t received; /* as a victim */
+	uint64_t handler_ns;
+};
+
+struct frame {
+	const char *kernel; /* the function; nothing else is kept of a kernel frame */
+	const char *module;
+	const char *build_id;
+	uint64_t offset; /* an address in the file, as addr2line takes it */
+
+	const char *function;
+	const char *inlined; /* the innermost function that was inlined there */
+	const char *file;
+	uint64_t line;
+};
+
+/* A stack is the node of its innermost frame. */
+struct node {
+	uint64_t caller;
+	uint64_t frame;
+};
+
+struct counts {
+	uint64_t requests;
+	uint64_t full; /* those that flush everything, and so have no pages */
+	uint64_t pages;
+	uint64_t interrupts;
+	uint64_t sender_ns;
+	uint64_t handler_ns;
+};
+
+struct site {
+	uint64_t task;
+	uint64_t cause;
+	const char *call;
+	uint64_t entry; /* the frame that entered the kernel */
+	uint64_t frame; /* the call site */
+
+	struct counts counts;
+};
+
+struct sample {
+	uint64_t site;
+	uint64_t stack;
+
+	uint64_t weight;
+};
+
+struct cpu {
+	uint64_t cpu;
+
+	uint64_t requests;
+	uint64_t received;
+	uint64_t handler_ns;
+};
+
+struct pair {
+	uint64_t sender;
+	uint64_t victim;
+
+	uint64_t interrupts;
+};
+
+struct bucket {
+	uint64_t histogram;
+	uint64_t low;
+	uint64_t high; /* the first value past it */
+
+	uint64_t count;
+};
+
+/* These two have no key. */
+
+struct rate {
+	uint64_t start_ns;
+	uint64_t ns;
+	uint64_t requests;
+	uint64_t received;
+};
+
+/* With no site it has no sender's half, and with no task no victim's. */
+struct event {
+	uint64_t site;
+	uint64_t sender;
+	uint64_t sent_ns;
+	uint64_t task;
+	uint64_t victim;
+	uint64_t entered_ns;
+	uint64_t left_ns;
+};
+
+enum loss {
+	LOSS_SLOTS = DROP_SLOT,
+	LOSS_REQUESTS = DROP_REQUEST,
+	LOSS_INTERRUPTS = DROP_FLIGHT,
+	LOSS_RING = DROP_RING,
+	LOSS_NESTED,
+	LOSS_MAPPINGS,
+	LOSS_ROWS,
+	LOSSES
+};
+
+extern const char *const loss_names[LOSSES], *const histogram_names[HISTOGRAMS];
+
+struct lost {
+	uint64_t what;
+
+	uint64_t count;
+};
+
+struct about {
+	const char *scope;
+	const char *kernel;
+	uint64_t started; /* seconds since 1970 */
+	uint64_t duration_ns;
+	uint64_t cpus;
+	uint64_t joined; /* interrupts are joined to their senders */
+	uint64_t event_cap;
+	uint64_t nested; /* events skipped that nothing was counted from */
+	const char *silent;
+	const char *caveat;
+	const char *left_out; /* for lack of room on the disk */
+};
+
+struct recording {
+	struct about about;
+	struct texts texts;
+	struct rows tasks, frames, nodes, sites, samples, cpus, pairs, buckets, rates, events,
+		losses;
+};
+
+struct recording *recording_new(void);
+void recording_free(struct recording *recording);
+
+void recording_lose(struct recording *recording, enum loss what, uint64_t count);
+
+/* These keep to the limits. A task or site is merged with others; a frame or stack becomes 0. */
+uint32_t recording_task(struct recording *recording, struct task task);
+uint32_t recording_site(struct recording *recording, struct site site);
+uint32_t recording_frame(struct recording *recording, const struct frame *frame);
+/* `frames` is innermost first. */
+void recording_sample(struct recording *recording, uint32_t site, const uint32_t *frames,
+		      unsigned count, uint64_t weight);
+void recording_rate(struct recording *recording, struct rate rate);
+
+/* Leaves out the next least useful part. False if only the totals are left. */
+bool recording_shrink(struct recording *recording);
+
+static inline void counts_add(struct counts *sum, const struct counts *more)
+{
+	sum->requests += more->requests;
+	sum->full += more->full;
+	sum->pages += more->pages;
+	sum->interrupts += more->interrupts;
+	sum->sender_ns += more->sender_ns;
+	sum->handler_ns += more->handler_ns;
+}
+
+static inline bool module_is(const char *path, const char *prefix)
+{
+	return path && !strncmp(basename(path), prefix, strlen(prefix));
+}
+
+static inline bool module_is_libc(const char *path)
+{
+	return module_is(path, "libc.so.") || module_is(path, "libc-2.");
+}
+
+/* recording_file.c */
+
+struct refusal {
+	char why[160];
+};
+
+/* These return NULL and say why, or an error from the stream as a negative errno. */
+struct recording *recording_read(FILE *in, struct refusal *refusal);
+int recording_write(const struct recording *recording, FILE *out);
+
+#endif

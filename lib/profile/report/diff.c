@@ -1,0 +1,190 @@
+/* SPDX-License-Identifier: MIT */
+/* Two recordings side by side. Call sites are matched by name, since a rebuild moves them. */
+#include "profile/report/report.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#define TOTALS 6
+
+struct change {
+	const char *name;
+	const char *cause;
+
+	double values[2]; /* NAN if unavailable */
+};
+
+struct diff {
+	struct summary *sides[2];
+	struct texts texts;
+	struct rows totals, causes, calls;
+};
+
+static const char *const total_names[TOTALS] = { "requests", "received",  "full_flushes",
+						 "pages",    "sender_ns", "victims_ns" };
+
+static void add(struct rows *table, const char *name, const char *cause, int side, double value)
+{
+	((struct change *)rows_get(table, &(struct change){ name, cause, { 0, 0 } }))
+		->values[side] += value;
+}
+
+static void add_side(struct diff *diff, int side)
+{
+	const struct summary *summary = diff->sides[side];
+	const struct counts *total = &summary->total;
+	const double totals[TOTALS] = { (double)total->requests,
+					(double)summary->received,
+					(double)total->full,
+					(double)total->pages,
+					summary->about->joined ? (double)total->sender_ns : NAN,
+					(double)summary->handler_ns };
+
+	for (int i = 0; i < TOTALS; i++)
+		add(&diff->totals, total_names[i], NULL, side, totals[i]);
+	rows_each(struct call, call, &summary->calls) {
+		const struct frame *frame = frame_of(summary, call->frame);
+		const char *name = texts_format(&diff->texts, "%s: %s", call->process,
+						frame->inlined ?: frame_name(summary, frame));
+
+		add(&diff->causes, cause_names[call->cause], NULL, side,
+		    (double)call->counts.requests);
+		add(&diff->calls, name, cause_names[call->cause], side,
+		    (double)call->counts.requests);
+	}
+}
+
+static int by_change(const void *a, const void *b, void *unused)
+{
+	const double *first = ((const struct change *)a)->values,
+		     *second = ((const struct change *)b)->values;
+	double order = fabs(second[1] - second[0]) - fabs(first[1] - first[0]);
+
+	(void)unused;
+	return (order > 0) - (order < 0);
+}
+
+static struct diff diff_of(struct summary *before, struct summary *after)
+{
+	struct diff diff = { { before, after },
+			     texts_new(),
+			     ROWS_OF(struct change, values),
+			     ROWS_OF(struct change, values),
+			     ROWS_OF(struct change, values) };
+
+	add_side(&diff, 0);
+	add_side(&diff, 1);
+	rows_sort(&diff.causes, by_change, NULL);
+	rows_sort(&diff.calls, by_change, NULL);
+	return diff;
+}
+
+static void diff_free(struct diff *diff)
+{
+	texts_free(&diff->texts);
+	rows_free(&diff->totals);
+	rows_free(&diff->causes);
+	rows_free(&diff->calls);
+}
+
+static double value_of(const struct diff *diff, const struct change *change, int side)
+{
+	return diff->sides[side]->about->silent ? NAN : change->values[side];
+}
+
+static void show_pair(struct sheet *sheet, double before, double after)
+{
+	sheet_cell(sheet, "%s", amount_of_count(before, !isnan(before)).text);
+	sheet_cell(sheet, "%s", amount_of_count(after, !isnan(after)).text);
+	if (before > 0 && !isnan(after))
+		sheet_cell(sheet, "%+.2f%%", 100 * (after / before - 1));
+	else
+		sheet_cell(sheet, "%s", before == 0 && after > 0 ? "new" : "-");
+}
+
+static void show_changes(struct sheet *sheet, const struct diff *diff, const char *title,
+			 const struct rows *changes, unsigned limit)
+{
+	static const struct column columns[] = { { "before", 11 },  { "after", 11 },
+						 { "change", 9 },   { "before/s", 11 },
+						 { "after/s", 11 }, { "change", 9 },
+						 { "of", -1 },	    { 0 } };
+
+	sheet_heading(sheet, title);
+	sheet_table(sheet, columns);
+	for (uint32_t id = 1; id <= min_u64(limit, changes->count); id++) {
+		const struct change *change = rows_at(changes, id);
+		double before = value_of(diff, change, 0), after = value_of(diff, change, 1);
+
+		show_pair(sheet, before, after);
+		show_pair(sheet, before / diff->sides[0]->seconds, after / diff->sides[1]->seconds);
+		sheet_cell(sheet, "%s%s%s", change->name, change->cause ? ", " : "",
+			   change->cause ?: "");
+	}
+	sheet_table_end(sheet);
+}
+
+static void show_diff(struct sheet *sheet, struct summary *before, struct summary *after,
+		      unsigned limit)
+{
+	struct diff diff = diff_of(before, after);
+
+	sheet_begin(sheet, "TLB shootdowns before and after, measured");
+	for (int side = 0; side < 2; side++) {
+		const struct about *about = diff.sides[side]->about;
+
+		sheet_note(sheet, "%s: %s, for %s.", side ? "After" : "Before",
+			   about->scope ?: UNKNOWN, amount_of_time(about->duration_ns, true).text);
+		show_warnings(sheet, diff.sides[side]);
+	}
+	show_changes(sheet, &diff, "Totals", &diff.totals, TOTALS);
+	show_changes(sheet, &diff, "Requests by cause", &diff.causes, CAUSES);
+	show_changes(sheet, &diff, "Requests by call site", &diff.calls, limit);
+	sheet_end(sheet);
+	diff_free(&diff);
+}
+
+void diff_text(FILE *out, struct summary *before, struct summary *after, unsigned limit)
+{
+	show_diff(&(struct sheet){ .out = out }, before, after, limit);
+}
+
+void diff_html(FILE *out, struct summary *before, struct summary *after, unsigned limit)
+{
+	show_diff(&(struct sheet){ .out = out, .html = true }, before, after, limit);
+}
+
+static json_t *whole_json(double value)
+{
+	return fabs(value) < 0x1p63 ? json_integer((json_int_t)value) : json_null();
+}
+
+static json_t *changes_json(const struct diff *diff, const struct rows *changes)
+{
+	json_t *list = json_array();
+
+	rows_each(struct change, change, changes) {
+		double before = value_of(diff, change, 0), after = value_of(diff, change, 1);
+
+		json_array_append_new(
+			list, json_pack("{ss ss* so so so}", "name", change->name, "cause",
+					change->cause, "before", whole_json(before), "after",
+					whole_json(after), "change", whole_json(after - before)));
+	}
+	return list;
+}
+
+void diff_json(FILE *out, struct summary *before, struct summary *after, unsigned limit)
+{
+	struct diff diff = diff_of(before, after);
+
+	(void)limit;
+	print_json(out,
+		   json_pack("{si ss so so so so so}", "format", 1, "basis", "measured", "totals",
+			     changes_json(&diff, &diff.totals), "causes",
+			     changes_json(&diff, &diff.causes), "sites",
+			     changes_json(&diff, &diff.calls), "before", overview_json(before),
+			     "after", overview_json(after)),
+		   false);
+	diff_free(&diff);
+}

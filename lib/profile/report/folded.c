@@ -1,0 +1,91 @@
+/* SPDX-License-Identifier: MIT */
+/* A line for each stack: command, user frames, [cause], kernel frames, and the requests. */
+#include "profile/report/report.h"
+
+#include <inttypes.h>
+
+#define MAX_FLAMES (1 << 20)
+
+struct climb {
+	struct rows *flames;
+	uint32_t at;
+	uint64_t requests;
+};
+
+static void climb(struct climb *climb, enum flame_kind kind, const char *name)
+{
+	struct flame next = { climb->at, kind, name,
+			      .depth = ((struct flame *)rows_at(climb->flames, climb->at))->depth +
+				       1 };
+
+	if (climb->flames->count >= MAX_FLAMES && climb->at && !rows_find(climb->flames, &next))
+		return;
+	climb->at = rows_put(climb->flames, &next);
+	((struct flame *)rows_at(climb->flames, climb->at))->requests += climb->requests;
+}
+
+static void add_stack(struct rows *flames, const struct summary *summary, const struct stack *stack)
+{
+	const struct call *call = rows_at(&summary->calls, stack->call);
+	struct climb up = { flames, 0, stack->requests };
+	uint32_t frames[MAX_STACK];
+	unsigned count = stack_frames(summary, stack->node, frames);
+
+	if (!count && call->frame)
+		frames[count++] = (uint32_t)call->frame;
+	climb(&up, FLAME_LABEL, call->process);
+	for (; count && !frame_of(summary, frames[count - 1])->kernel; count--) {
+		const struct frame *frame = frame_of(summary, frames[count - 1]);
+
+		climb(&up, FLAME_USER, frame_name(summary, frame));
+		if (frame->inlined)
+			climb(&up, FLAME_USER, frame->inlined);
+	}
+	climb(&up, FLAME_LABEL,
+	      texts_format(&summary->recording->texts, "[%s]", cause_names[call->cause]));
+	while (count--)
+		climb(&up, FLAME_KERNEL, frame_name(summary, frame_of(summary, frames[count])));
+	((struct flame *)rows_at(flames, up.at))->own += stack->requests;
+}
+
+struct rows flames_of(const struct summary *summary)
+{
+	struct rows flames = ROWS_OF(struct flame, requests);
+
+	rows_each(struct stack, stack, &summary->stacks)
+		add_stack(&flames, summary, stack);
+	return flames;
+}
+
+static void print_path(FILE *out, const struct rows *flames, const struct flame *flame)
+{
+	const struct flame *path[2 * MAX_STACK + 2];
+	unsigned depth = 0;
+
+	for (; flame->name; flame = rows_at(flames, flame->parent))
+		path[depth++] = flame;
+	while (depth--) {
+		for (const char *at = path[depth]->name; *at; at++) {
+			if (*at == ';')
+				fputs("\\x3b", out);
+			else
+				putc(*at, out);
+		}
+		fprintf(out, "%s%c", path[depth]->kind == FLAME_KERNEL ? "_[k]" : "",
+			depth ? ';' : ' ');
+	}
+}
+
+void report_folded(FILE *out, struct summary *summary, unsigned limit)
+{
+	struct rows flames = flames_of(summary);
+
+	(void)limit;
+	rows_each(struct flame, flame, &flames) {
+		if (flame->own) {
+			print_path(out, &flames, flame);
+			fprintf(out, "%" PRIu64 "\n", flame->own);
+		}
+	}
+	rows_free(&flames);
+}

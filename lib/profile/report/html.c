@@ -1,0 +1,143 @@
+/* SPDX-License-Identifier: MIT */
+/* One page that loads nothing else. It reads without its script, which only zooms and searches. */
+#include "profile/report/report.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+#define MAP_SIDE 32
+#define ROW_PIXELS 18
+#define NARROWEST 0.0005
+
+#define CHART_LEFT 70
+#define CHART_WIDTH 1000
+#define CHART_TOP 30
+#define CHART_HEIGHT 180
+#define GRID_LINES 4
+
+EMBED(flame_script, "lib/profile/report/flame.js");
+
+static void show_flame(struct sheet *sheet, const struct flame *flame, double left, double width)
+{
+	static const char *const classes[] = {
+		[FLAME_USER] = "user", [FLAME_KERNEL] = "kernel", [FLAME_LABEL] = "label"
+	};
+
+	fprintf(sheet->out,
+		"<div class=\"%s\" style=\"bottom:%" PRIu64
+		"px;left:%.5f%%;width:%.5f%%\" title=\"",
+		classes[flame->kind], (flame->depth - 1) * ROW_PIXELS, 100 * left, 100 * width);
+	sheet_text(sheet, flame->name);
+	fprintf(sheet->out, ": %" PRIu64 " requests, %.1f%%\">", flame->requests, 100 * width);
+	sheet_text(sheet, flame->name);
+	fputs("</div>\n", sheet->out);
+}
+
+static void show_flames(struct sheet *sheet, const struct summary *summary)
+{
+	struct rows flames = flames_of(summary);
+	/* Where the next child of each begins. A parent comes before its children. */
+	uint64_t *next = must_have(calloc(flames.count + 1, sizeof(*next))), deepest = 0;
+	uint64_t total = summary->total.requests;
+
+	rows_each(struct flame, flame, &flames) {
+		if (share_of(flame->requests, total) >= NARROWEST)
+			deepest = max_u64(deepest, flame->depth);
+	}
+	sheet_heading(sheet, "Flame graph");
+	sheet_note(sheet, "Width is requests: exact for each call site, and shared between its "
+			  "stacks by samples. The kernel is blue. Click to zoom.");
+	fprintf(sheet->out,
+		"<p><input id=\"search\" type=\"search\" placeholder=\"Search\" "
+		"aria-label=\"Search\"> <button id=\"reset\">Show all</button></p>\n"
+		"<div id=\"flame\" style=\"height:%" PRIu64 "px\">\n",
+		deepest * ROW_PIXELS);
+	rows_each(struct flame, flame, &flames) {
+		uint64_t left = next[rows_id(&flames, flame)] = next[flame->parent];
+
+		next[flame->parent] += flame->requests;
+		if (share_of(flame->requests, total) >= NARROWEST)
+			show_flame(sheet, flame, share_of(left, total),
+				   share_of(flame->requests, total));
+	}
+	fprintf(sheet->out, "</div>\n<script>\n%s</script>\n", flame_script);
+	free(next);
+	rows_free(&flames);
+}
+
+static double rate_of(const struct rate *rate, bool received)
+{
+	return share_of(received ? rate->received : rate->requests, rate->ns) * NS_PER_S;
+}
+
+static void show_line(FILE *out, const struct summary *summary, double top, bool received)
+{
+	const char *colour = received ? "second" : "first";
+
+	fprintf(out,
+		"<text x=\"%d\" y=\"15\" style=\"fill:var(--%s)\">%s a second</text>\n<polyline "
+		"style=\"stroke:var(--%s)\"%s points=\"",
+		CHART_LEFT + received * 150, colour, received ? "interrupts" : "requests", colour,
+		received ? " stroke-dasharray=\"5 3\"" : "");
+	rows_each(struct rate, rate, &summary->recording->rates) {
+		for (int end = 0; end < 2; end++)
+			fprintf(out, "%.1f,%.1f ",
+				CHART_LEFT + CHART_WIDTH * share_of(rate->start_ns + end * rate->ns,
+								    summary->about->duration_ns),
+				CHART_TOP + CHART_HEIGHT * (1 - rate_of(rate, received) / top));
+	}
+	fputs("\"/>\n", out);
+}
+
+static void show_rates(struct sheet *sheet, const struct summary *summary)
+{
+	double top = GRID_LINES, unit;
+
+	rows_each(struct rate, rate, &summary->recording->rates)
+		top = fmax(top, fmax(rate_of(rate, false), rate_of(rate, true)));
+	unit = GRID_LINES * pow(10, floor(log10(top / GRID_LINES)));
+	top = ceil(top / unit) * unit;
+	sheet_heading(sheet, "Over time");
+	fprintf(sheet->out,
+		"<svg viewBox=\"0 0 %d %d\" role=\"img\" aria-label=\"Requests and interrupts a "
+		"second\">\n",
+		CHART_LEFT + CHART_WIDTH + 40, CHART_TOP + CHART_HEIGHT + 25);
+	for (int i = 0; i <= GRID_LINES; i++) {
+		int y = CHART_TOP + CHART_HEIGHT - i * CHART_HEIGHT / GRID_LINES;
+
+		fprintf(sheet->out,
+			"<line x1=\"%d\" x2=\"%d\" y1=\"%d\" y2=\"%d\"/><text x=\"%d\" y=\"%d\" "
+			"text-anchor=\"end\">%.0f</text>"
+			"<text x=\"%d\" y=\"%d\" text-anchor=\"middle\">%s</text>\n",
+			CHART_LEFT, CHART_LEFT + CHART_WIDTH, y, y, CHART_LEFT - 8, y + 4,
+			top * i / GRID_LINES, CHART_LEFT + i * CHART_WIDTH / GRID_LINES,
+			CHART_TOP + CHART_HEIGHT + 20,
+			amount_of_time(summary->about->duration_ns / GRID_LINES * i, true).text);
+	}
+	show_line(sheet->out, summary, top, false);
+	show_line(sheet->out, summary, top, true);
+	fputs("</svg>\n", sheet->out);
+}
+
+void report_html(FILE *out, struct summary *summary, unsigned limit)
+{
+	struct sheet sheet = { .out = out, .html = true };
+
+	sheet_begin(&sheet, texts_format(&summary->recording->texts, "TLB shootdowns of %s",
+					 summary->about->scope ?: UNKNOWN));
+	if (show_totals(&sheet, summary)) {
+		show_advice(&sheet, summary);
+		show_rates(&sheet, summary);
+		show_flames(&sheet, summary);
+		show_calls(&sheet, summary, limit);
+		show_causes(&sheet, summary);
+		show_cpu_map(&sheet, summary, MAP_SIDE);
+		sheet_heading(&sheet, "Processes");
+		show_parties(&sheet, summary, false, limit);
+		sheet_heading(&sheet, "Victims: what was running when an interrupt came");
+		show_victims(&sheet, summary, limit);
+		show_histograms(&sheet, summary);
+	}
+	sheet_end(&sheet);
+}

@@ -1,0 +1,226 @@
+/* SPDX-License-Identifier: MIT */
+/* What could not be counted is null, and `unavailable` says why. */
+#include "profile/report/advice.h"
+#include "profile/report/report.h"
+
+#include <stdlib.h>
+
+static json_t *count_json(uint64_t count, bool available)
+{
+	return available ? json_integer((json_int_t)min_u64(count, INT64_MAX)) : json_null();
+}
+
+static json_t *real_json(double value, bool available)
+{
+	return available ? json_real(value) : json_null();
+}
+
+void print_json(FILE *out, json_t *json, bool one_line)
+{
+	json_dumpf(must_have(json), out, JSON_INDENT(one_line ? 0 : 1) | JSON_REAL_PRECISION(9));
+	putc('\n', out);
+	json_decref(json);
+}
+
+static json_t *with_counts(json_t *json, const struct summary *summary, const struct counts *counts)
+{
+	bool seen = !summary->about->silent, joined = seen && summary->about->joined;
+
+	json_object_set_new(json, "requests", count_json(counts->requests, seen));
+	json_object_set_new(json, "interrupts", count_json(counts->interrupts, joined));
+	json_object_set_new(json, "requests_per_second",
+			    real_json((double)counts->requests / summary->seconds, seen));
+	json_object_set_new(json, "interrupts_per_second",
+			    real_json((double)counts->interrupts / summary->seconds, joined));
+	json_object_set_new(json, "full_flushes", count_json(counts->full, seen));
+	json_object_set_new(json, "pages", count_json(counts->pages, seen));
+	json_object_set_new(json, "sender_ns", count_json(counts->sender_ns, joined));
+	json_object_set_new(json, "victims_ns", count_json(counts->handler_ns, joined));
+	return json;
+}
+
+static json_t *totals_json(const struct summary *summary)
+{
+	json_t *json = with_counts(json_object(), summary, &summary->total);
+	bool seen = !summary->about->silent;
+
+	json_object_set_new(json, "victims_ns", count_json(summary->handler_ns, seen));
+	json_object_set_new(json, "received", count_json(summary->received, seen));
+	json_object_set_new(json, "lost", count_json(summary->lost, true));
+	return json;
+}
+
+static json_t *parties_json(const struct summary *summary, const struct rows *parties)
+{
+	json_t *list = json_array();
+
+	rows_each(struct party, party, parties) {
+		json_t *json =
+			json_pack("{sIssss?ss?soso}", "pid", (json_int_t)party->pid, "command",
+				  party->process, "cgroup", party->cgroup, "leading_cause",
+				  party->sent.requests ? cause_names[leading_cause(party)] : NULL,
+				  "received", count_json(party->received, true), "received_ns",
+				  count_json(party->suffered_ns, true));
+
+		if (parties == &summary->threads)
+			json_object_update_new(json,
+					       json_pack("{sIss}", "tid", (json_int_t)party->tid,
+							 "thread", party->name));
+		json_array_append_new(list, with_counts(json, summary, &party->sent));
+	}
+	return list;
+}
+
+static void add_cpus(json_t *json, const struct summary *summary)
+{
+	json_t *cpus = json_array(), *map = summary->about->joined && !summary->about->silent
+						    ? json_array()
+						    : json_null();
+
+	rows_each(struct cpu, cpu, &summary->recording->cpus)
+		json_array_append_new(cpus, json_pack("{sIsIsIsI}", "cpu", cpu->cpu, "requests",
+						      cpu->requests, "received", cpu->received,
+						      "received_ns", cpu->handler_ns));
+	rows_each(struct pair, pair, &summary->recording->pairs)
+		json_array_append_new(map, json_pack("{sIsIsI}", "sender", pair->sender, "victim",
+						     pair->victim, "interrupts", pair->interrupts));
+	json_object_set_new(json, "cpus", cpus);
+	json_object_set_new(json, "cpu_map", map);
+}
+
+json_t *overview_json(const struct summary *summary)
+{
+	const struct about *about = summary->about;
+	json_t *causes = json_object(), *lost = json_array(), *json;
+
+	for (int cause = 0; cause < CAUSES; cause++)
+		json_object_set_new(causes, cause_names[cause],
+				    with_counts(json_object(), summary, &summary->causes[cause]));
+	rows_each(struct lost, row, &summary->recording->losses)
+		json_array_append_new(lost, json_pack("{sssIss}", "what", loss_names[row->what],
+						      "count", row->count, "meaning",
+						      loss_explanation(row->what)));
+	json = json_pack("{si ss ss? ss? sI sI ss? ss? so so sI so so so}", "format", 1, "basis",
+			 "measured", "scope", about->scope, "kernel", about->kernel, "started",
+			 about->started, "duration_ns", about->duration_ns, "unavailable",
+			 about->silent
+				 ?: about->joined ? NULL
+						  : WHY_NOT_JOINED,
+			 "caveat", about->caveat, "totals", totals_json(summary), "lost", lost,
+			 "nested_events", about->nested, "causes", causes, "processes",
+			 parties_json(summary, &summary->processes), "threads",
+			 parties_json(summary, &summary->threads));
+	add_cpus(json, summary);
+	return json;
+}
+
+json_t *frame_json(const struct frame *frame)
+{
+	if (frame->kernel)
+		return json_pack("{sssb}", "function", frame->kernel, "kernel", true);
+	return json_pack("{ss? ss* ss? so ss? so ss?}", "function", frame->function, "inlined",
+			 frame->inlined, "file", frame->file, "line",
+			 count_json(frame->line, frame->file), "module", frame->module, "offset",
+			 count_json(frame->offset, frame->module), "build_id", frame->build_id);
+}
+
+/* `made` keeps each frame's object, to be shared between stacks. */
+static json_t *stacks_json(const struct summary *summary, const struct call *call, json_t **made,
+			   unsigned limit)
+{
+	json_t *list = json_array();
+
+	for (uint32_t id = call->first_stack; id && id <= summary->stacks.count && limit--; id++) {
+		const struct stack *stack = rows_at(&summary->stacks, id);
+		uint32_t frames[MAX_STACK];
+		unsigned count = stack_frames(summary, stack->node, frames);
+		json_t *named;
+
+		if (stack->call != rows_id(&summary->calls, call))
+			break;
+		named = json_array();
+		for (unsigned i = 0; i < count; i++) {
+			made[frames[i]] =
+				made[frames[i]] ?: frame_json(frame_of(summary, frames[i]));
+			json_array_append(named, made[frames[i]]);
+		}
+		json_array_append_new(list, json_pack("{soso}", "estimated_requests",
+						      count_json(stack->requests, true), "frames",
+						      named));
+	}
+	return list;
+}
+
+static json_t *calls_json(const struct summary *summary, unsigned limit)
+{
+	uint32_t frames = summary->recording->frames.count + 1;
+	json_t *list = json_array(), **made = must_have(calloc(frames, sizeof(void *)));
+
+	rows_each(struct call, call, &summary->calls) {
+		json_t *json = json_pack("{ssss?ss}", "cause", cause_names[call->cause], "call",
+					 call->call, "command", call->process);
+
+		json_object_update_new(json, frame_json(frame_of(summary, call->frame)));
+		json_object_set_new(with_counts(json, summary, &call->counts), "stacks",
+				    stacks_json(summary, call, made, limit));
+		json_array_append_new(list, json);
+	}
+	while (frames--)
+		json_decref(made[frames]);
+	free(made);
+	return list;
+}
+
+static json_t *histogram_json(const struct summary *summary, enum histogram histogram)
+{
+	uint64_t count = histogram_count(summary, histogram);
+	json_t *buckets;
+
+	if (!histogram_is_available(summary, histogram))
+		return json_null();
+	buckets = json_array();
+	rows_each(struct bucket, bucket, &summary->recording->buckets) {
+		if (bucket->histogram == histogram)
+			json_array_append_new(buckets,
+					      json_pack("{sIsIsI}", "from", bucket->low, "below",
+							bucket->high, "count", bucket->count));
+	}
+	return json_pack("{sosososo}", "count", count_json(count, true), "p50",
+			 count_json(histogram_percentile(summary, histogram, 0.5), count), "p99",
+			 count_json(histogram_percentile(summary, histogram, 0.99), count),
+			 "buckets", buckets);
+}
+
+void report_json(FILE *out, struct summary *summary, unsigned limit)
+{
+	json_t *json = overview_json(summary), *histograms = json_object(), *rates = json_array(),
+	       *tips = json_array();
+	const struct recording *recording = summary->recording;
+	struct advice advice = advice_for(summary);
+	bool any = summary->total.requests;
+
+	for (int histogram = 0; histogram < HISTOGRAMS; histogram++)
+		json_object_set_new(histograms, histogram_names[histogram],
+				    histogram_json(summary, histogram));
+	rows_each(struct rate, rate, &recording->rates) {
+		if (!summary->about->silent)
+			json_array_append_new(rates, json_pack("{sIsIsIsI}", "start_ns",
+							       rate->start_ns, "duration_ns",
+							       rate->ns, "requests", rate->requests,
+							       "received", rate->received));
+	}
+	for (const struct tip *tip = advice.tips; tip < advice.tips + advice.count; tip++)
+		json_array_append_new(tips,
+				      json_pack("{sssfss+}", "topic", tip->topic, "share",
+						tip->share, "text", "These requests ", tip->text));
+	json_object_update_new(
+		json, json_pack("{ss? s{soso} so so so so s{sIsIsb}}", "left_out",
+				summary->about->left_out, "reach", "run",
+				real_json(advice.run_share, any), "madvise",
+				real_json(advice.madvise_share, any), "advice", tips, "sites",
+				calls_json(summary, limit), "histograms", histograms, "over_time",
+				rates, "timeline", "events", (json_int_t)recording->events.count,
+				"cap", summary->about->event_cap, "capped",
+				recording->events.count >= summary->about->event_cap));
+	print_json(out, json, false);
+}

@@ -1,0 +1,265 @@
+/* SPDX-License-Identifier: MIT */
+#include "profile/report/summary.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static int descending(uint64_t a, uint64_t b)
+{
+	return (a < b) - (a > b);
+}
+
+static int by_requests_sent(const void *a, const void *b, void *unused)
+{
+	const struct party *first = a, *second = b;
+
+	(void)unused;
+	return descending(first->sent.requests, second->sent.requests)
+		       ?: descending(first->received, second->received);
+}
+
+static int by_requests(const void *a, const void *b, void *unused)
+{
+	(void)unused;
+	return descending(((const struct call *)a)->counts.requests,
+			  ((const struct call *)b)->counts.requests);
+}
+
+static int by_call(const void *a, const void *b, void *unused)
+{
+	const struct stack *first = a, *second = b;
+
+	(void)unused;
+	return descending(second->call, first->call)
+		       ?: descending(first->requests, second->requests);
+}
+
+static int by_low(const void *a, const void *b, void *unused)
+{
+	(void)unused;
+	return descending(((const struct bucket *)b)->low, ((const struct bucket *)a)->low);
+}
+
+static struct party *party_of(struct summary *summary, const struct task *task, bool thread)
+{
+	return rows_get(thread ? &summary->threads : &summary->processes,
+			&(struct party){ .pid = task->pid,
+					 .tid = thread ? task->tid : 0,
+					 .name = (thread ? task->thread : task->process) ?: UNKNOWN,
+					 .process = task->process ?: UNKNOWN,
+					 .cgroup = task->cgroup });
+}
+
+static struct call call_of(const struct summary *summary, const struct site *site)
+{
+	const struct task *task = rows_at(&summary->recording->tasks, site->task);
+
+	return (struct call){ site->cause, site->call, site->frame, site->entry,
+			      .process = task->process ?: UNKNOWN };
+}
+
+static void add_site(struct summary *summary, const struct site *site)
+{
+	struct call call = call_of(summary, site);
+
+	counts_add(&summary->total, &site->counts);
+	counts_add(&summary->causes[site->cause], &site->counts);
+	counts_add(&((struct call *)rows_get(&summary->calls, &call))->counts, &site->counts);
+	for (int thread = 0; thread < 2; thread++) {
+		struct party *party =
+			party_of(summary, rows_at(&summary->recording->tasks, site->task), thread);
+
+		counts_add(&party->sent, &site->counts);
+		party->by_cause[site->cause] += site->counts.requests;
+	}
+}
+
+static void add_stack(struct summary *summary, const struct site *site, uint64_t node,
+		      uint64_t requests)
+{
+	struct call call = call_of(summary, site);
+	struct stack stack = { rows_find(&summary->calls, &call), node, 0 };
+
+	if (requests && stack.call)
+		((struct stack *)rows_get(&summary->stacks, &stack))->requests += requests;
+}
+
+/* Each sample takes its share of what is left, so the shares add up to the count. */
+static void share_out(struct summary *summary)
+{
+	const struct recording *recording = summary->recording;
+	struct {
+		unsigned __int128 weight;
+		uint64_t given;
+	} *left = must_have(calloc(recording->sites.count + 1, sizeof(*left)));
+
+	rows_each(struct sample, sample, &recording->samples)
+		left[sample->site].weight += sample->weight;
+	rows_each(struct sample, sample, &recording->samples) {
+		const struct site *site = rows_at(&recording->sites, sample->site);
+		typeof(left) mine = &left[sample->site];
+		uint64_t share;
+
+		if (!sample->weight)
+			continue;
+		share = (unsigned __int128)(site->counts.requests - mine->given) * sample->weight /
+			mine->weight;
+		mine->weight -= sample->weight;
+		mine->given += share;
+		add_stack(summary, site, sample->stack, share);
+	}
+	rows_each(struct site, site, &recording->sites)
+		add_stack(summary, site, 0,
+			  site->counts.requests - left[rows_id(&recording->sites, site)].given);
+	free(left);
+
+	rows_sort(&summary->stacks, by_call, NULL);
+	for (uint32_t id = summary->stacks.count; id; id--) {
+		const struct stack *stack = rows_at(&summary->stacks, id);
+
+		((struct call *)rows_at(&summary->calls, stack->call))->first_stack = id;
+	}
+}
+
+struct summary summary_of(struct recording *recording)
+{
+	struct summary summary = {
+		.recording = recording,
+		.about = &recording->about,
+		.seconds = (double)(recording->about.duration_ns ?: 1) / NS_PER_S,
+		.processes = ROWS_OF(struct party, process),
+		.threads = ROWS_OF(struct party, process),
+		.calls = ROWS_OF(struct call, counts),
+		.stacks = ROWS_OF(struct stack, requests),
+	};
+
+	rows_each(struct site, site, &recording->sites)
+		add_site(&summary, site);
+	rows_each(struct task, task, &recording->tasks) {
+		for (int thread = 0; thread < 2 && task->received; thread++) {
+			struct party *party = party_of(&summary, task, thread);
+
+			party->received += task->received;
+			party->suffered_ns += task->handler_ns;
+		}
+	}
+	rows_each(struct cpu, cpu, &recording->cpus) {
+		summary.received += cpu->received;
+		summary.handler_ns += cpu->handler_ns;
+	}
+	rows_each(struct lost, lost, &recording->losses)
+		summary.lost += lost->count;
+	rows_sort(&summary.processes, by_requests_sent, NULL);
+	rows_sort(&summary.threads, by_requests_sent, NULL);
+	rows_sort(&summary.calls, by_requests, NULL);
+	rows_sort(&recording->buckets, by_low, NULL);
+	share_out(&summary);
+	return summary;
+}
+
+void summary_free(struct summary *summary)
+{
+	rows_free(&summary->processes);
+	rows_free(&summary->threads);
+	rows_free(&summary->calls);
+	rows_free(&summary->stacks);
+}
+
+enum cause leading_cause(const struct party *party)
+{
+	int leader = 0;
+
+	for (int cause = 0; cause < CAUSES; cause++) {
+		if (party->by_cause[cause] > party->by_cause[leader])
+			leader = cause;
+	}
+	return leader;
+}
+
+unsigned stack_frames(const struct summary *summary, uint64_t node, uint32_t frames[MAX_STACK])
+{
+	unsigned count = 0;
+
+	while (node && count < MAX_STACK) {
+		const struct node *at = rows_at(&summary->recording->nodes, node);
+
+		frames[count++] = (uint32_t)at->frame;
+		node = at->caller;
+	}
+	return count;
+}
+
+const char *frame_name(const struct summary *summary, const struct frame *frame)
+{
+	if (frame->kernel || frame->function || !frame->module)
+		return frame->kernel ?: frame->function ?: UNKNOWN;
+	return texts_format(&summary->recording->texts, "%s+0x%" PRIx64, basename(frame->module),
+			    frame->offset);
+}
+
+const char *frame_description(const struct summary *summary, const struct frame *frame)
+{
+	struct texts *texts = &summary->recording->texts;
+	const char *name = frame_name(summary, frame);
+
+	if (frame->kernel)
+		return texts_format(texts, "%s [kernel]", name);
+	if (frame->inlined)
+		name = texts_format(texts, "%s, inlined in %s", frame->inlined, name);
+	if (frame->file)
+		return texts_format(texts, "%s at %s:%" PRIu64, name, frame->file, frame->line);
+	if (frame->function && frame->module)
+		return texts_format(texts, "%s in %s+0x%" PRIx64, name, basename(frame->module),
+				    frame->offset);
+	return frame->build_id ? texts_format(texts, "%s, build id %s", name, frame->build_id)
+			       : name;
+}
+
+uint64_t histogram_count(const struct summary *summary, enum histogram histogram)
+{
+	uint64_t count = 0;
+
+	rows_each(struct bucket, bucket, &summary->recording->buckets)
+		count += bucket->histogram == histogram ? bucket->count : 0;
+	return count;
+}
+
+uint64_t histogram_percentile(const struct summary *summary, enum histogram histogram, double share)
+{
+	double left = share * (double)histogram_count(summary, histogram);
+
+	rows_each(struct bucket, bucket, &summary->recording->buckets) {
+		if (bucket->histogram == histogram && (left -= (double)bucket->count) <= 0)
+			return (bucket->low + bucket->high) / 2;
+	}
+	return 0;
+}
+
+bool histogram_is_available(const struct summary *summary, enum histogram histogram)
+{
+	return !summary->about->silent &&
+	       (summary->about->joined || histogram == HISTOGRAM_HANDLER ||
+		histogram == HISTOGRAM_PAGES);
+}
+
+const char *loss_explanation(enum loss loss)
+{
+	static const char *const explanations[LOSSES] = {
+		[LOSS_SLOTS] = "events found the kernel's map of threads and call sites full; they "
+			       "are in the totals, as " OTHERS ". Follow fewer processes",
+		[LOSS_REQUESTS] = "interrupts came of a request that the kernel kept from the "
+				  "profiler; they are not in the totals",
+		[LOSS_INTERRUPTS] = "interrupts found the kernel's map of CPU pairs full; they are "
+				    "not in the totals. Choose CPUs with --cpu",
+		[LOSS_RING] = "stack samples or timeline events found the buffer full; the counts "
+			      "are whole",
+		[LOSS_NESTED] = "events came while the profiler was handling another on that CPU; "
+				"they are not in the totals",
+		[LOSS_MAPPINGS] = "records of new mappings were dropped, so some frames may be "
+				  "unknown; the counts are whole",
+		[LOSS_ROWS] = "threads, call sites or stacks found a table full and were merged "
+			      "with others; the totals are whole. Follow fewer processes",
+	};
+
+	return explanations[loss];
+}

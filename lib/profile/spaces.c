@@ -1,0 +1,243 @@
+/* SPDX-License-Identifier: MIT */
+#include "profile/spaces.h"
+
+#include "os/sys.h"
+#include "profile/changes.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define CHAINS 4096
+#define SWEEP_NS NS_PER_S
+#define REREAD_NS (100 * NS_PER_MS)
+
+struct mapping {
+	uint64_t start;
+	uint64_t end;
+	uint64_t offset;
+	struct module *module;
+};
+
+struct space {
+	struct space *next;
+	pid_t pid;
+	pid_t parent; /* if it was forked from one whose mappings we had not read */
+	bool whole;   /* no mapping is missing */
+	bool gone;    /* at the last sweep */
+	uint64_t read_at;
+	struct rows mappings; /* later ones hide earlier ones */
+};
+
+struct spaces {
+	struct modules *modules;
+	struct changes *changes;
+	bool own_proc; /* /proc is of our pid namespace */
+	uint64_t swept_at;
+	uint64_t lost;
+	struct space *chains[CHAINS];
+};
+
+struct spaces *spaces_new(struct modules *modules)
+{
+	struct spaces *spaces = must_have(calloc(1, sizeof(*spaces)));
+	char self[16] = "";
+
+	spaces->modules = modules;
+	spaces->changes = changes_open();
+	spaces->own_proc = readlink("/proc/self", self, sizeof(self) - 1) > 0 &&
+			   strtol(self, NULL, 10) == getpid();
+	return spaces;
+}
+
+/* Drops those that were gone the time before too, whose samples have been read by now. */
+static void sweep(struct spaces *spaces, bool all)
+{
+	for (int i = 0; i < CHAINS; i++) {
+		for (struct space **link = &spaces->chains[i], *space; (space = *link);) {
+			if (all || space->gone) {
+				*link = space->next;
+				rows_free(&space->mappings);
+				free(space);
+			} else {
+				space->gone = kill(space->pid, 0) && errno == ESRCH;
+				link = &space->next;
+			}
+		}
+	}
+}
+
+void spaces_free(struct spaces *spaces)
+{
+	if (!spaces)
+		return;
+	sweep(spaces, true);
+	changes_close(spaces->changes);
+	free(spaces);
+}
+
+int spaces_descriptor(const struct spaces *spaces)
+{
+	return spaces->changes ? changes_descriptor(spaces->changes) : -1;
+}
+
+static struct space *space_of(struct spaces *spaces, pid_t pid)
+{
+	struct space **link = &spaces->chains[pid % CHAINS];
+
+	while (*link && (*link)->pid != pid)
+		link = &(*link)->next;
+	if (!*link) {
+		*link = must_have(malloc(sizeof(**link)));
+		**link = (struct space){ .pid = pid,
+					 .mappings = rows_new(sizeof(struct mapping), 0) };
+	}
+	return *link;
+}
+
+static void add_mapping(struct spaces *spaces, struct space *space, const struct change *change)
+{
+	/* Code that a program generates may come and go without end, so it is not kept. */
+	struct mapping mapping = {
+		change->start, change->start + change->length, change->offset,
+		change->inode ? modules_get(spaces->modules, change->path, change->inode) : NULL
+	};
+	struct mapping *all = rows_at(&space->mappings, 1);
+	uint32_t kept = 0;
+	bool hides = false;
+
+	spaces->lost += change->inode && !mapping.module;
+	rows_each(struct mapping, old, &space->mappings) {
+		if (old->start >= mapping.start && old->end <= mapping.end)
+			continue;
+		hides |= old->module && old->start < mapping.end && old->end > mapping.start;
+		all[kept++] = *old;
+	}
+	space->mappings.count = kept;
+	if (mapping.module || hides)
+		rows_put(&space->mappings, &mapping);
+}
+
+static bool read_maps(struct spaces *spaces, struct space *space, pid_t pid)
+{
+	char path[32], access[5], *line = NULL;
+	size_t size = 0;
+	FILE *file;
+
+	snprintf(path, sizeof(path), "/proc/%d/maps", pid);
+	file = spaces->own_proc ? fopen(path, "re") : NULL;
+	if (!file)
+		return false;
+	space->read_at = 0;
+	while (getline(&line, &size, file) > 0) {
+		struct change change = { 0 };
+		int at = 0;
+
+		line[strcspn(line, "\n")] = '\0';
+		space->read_at = 1;
+		if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %*s %" SCNu64 " %n",
+			   &change.start, &change.length, access, &change.offset, &change.inode,
+			   &at) < 5 ||
+		    access[2] != 'x')
+			continue;
+		change.length -= change.start;
+		change.path = line + at;
+		add_mapping(spaces, space, &change);
+	}
+	free(line);
+	fclose(file);
+	return space->read_at;
+}
+
+static void complete(struct spaces *spaces, struct space *space)
+{
+	uint64_t now = os_now_ns();
+
+	if (space->whole || now - space->read_at < REREAD_NS)
+		return;
+	if (read_maps(spaces, space, space->pid) ||
+	    (space->parent && read_maps(spaces, space, space->parent)))
+		space->whole = spaces->changes;
+	space->read_at = now;
+}
+
+static void apply(const struct change *change, void *context)
+{
+	struct spaces *spaces = context;
+	struct space *space, *parent;
+
+	if (change->kind == CHANGE_LOST) {
+		spaces->lost += change->length;
+		for (int i = 0; i < CHAINS; i++) {
+			for (space = spaces->chains[i]; space; space = space->next)
+				space->whole = false;
+		}
+		return;
+	}
+	space = space_of(spaces, change->pid);
+	if (change->kind == CHANGE_MAPPING) {
+		add_mapping(spaces, space, change);
+		return;
+	}
+	rows_clear(&space->mappings);
+	*space = (struct space){ space->next, space->pid, change->parent, !change->parent,
+				 .mappings = space->mappings };
+	if (!change->parent)
+		return;
+	parent = space_of(spaces, change->parent);
+	space->whole = parent->whole;
+	rows_each(struct mapping, mapping, &parent->mappings)
+		rows_put(&space->mappings, mapping);
+}
+
+void spaces_advance(struct spaces *spaces, uint64_t time)
+{
+	if (spaces->changes)
+		changes_until(spaces->changes, time, apply, spaces);
+	if (time > spaces->swept_at + SWEEP_NS) {
+		sweep(spaces, false);
+		spaces->swept_at = os_now_ns();
+	}
+}
+
+void spaces_prepare(struct spaces *spaces, pid_t pid)
+{
+	struct space *space = space_of(spaces, pid);
+
+	complete(spaces, space);
+}
+
+static const struct mapping *mapping_at(const struct space *space, uint64_t address)
+{
+	for (uint32_t id = space->mappings.count; id; id--) {
+		const struct mapping *mapping = rows_at(&space->mappings, id);
+
+		if (address >= mapping->start && address < mapping->end)
+			return mapping;
+	}
+	return NULL;
+}
+
+struct place spaces_find(struct spaces *spaces, pid_t pid, uint64_t address)
+{
+	struct space *space = space_of(spaces, pid);
+	const struct mapping *mapping;
+
+	complete(spaces, space);
+	mapping = mapping_at(space, address);
+	if (!mapping || !mapping->module)
+		return (struct place){ NULL, address };
+	module_open(mapping->module, spaces->own_proc ? pid : 0, mapping->start, mapping->end);
+	return (struct place){ mapping->module,
+			       module_address(mapping->module,
+					      address - mapping->start + mapping->offset) };
+}
+
+uint64_t spaces_take_lost(struct spaces *spaces)
+{
+	uint64_t lost = spaces->lost;
+
+	spaces->lost = 0;
+	return lost;
+}

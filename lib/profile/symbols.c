@@ -1,0 +1,115 @@
+/* SPDX-License-Identifier: MIT */
+/* Names and lines, from a module or from its separate debug file. */
+#include "profile/modules.h"
+
+#include <dwarf.h>
+#include <elfutils/libdwfl.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+/* From the C++ runtime. It reads Rust's older names too. */
+char *__cxa_demangle(const char *name, char *buffer, size_t *length,
+		     int *status); /* NOLINT(bugprone-reserved-identifier) */
+
+static const char *add_name(struct texts *texts, const char *name)
+{
+	char *bare, *plain;
+	const char *text;
+	int status;
+
+	if (!name)
+		return NULL;
+	bare = must_have(strndup(name, strcspn(name, "@")));
+	plain = strncmp(bare, "_Z", 2) != 0 ? NULL : __cxa_demangle(bare, NULL, NULL, &status);
+	text = texts_add(texts, plain ?: bare);
+	free(plain);
+	free(bare);
+	return text;
+}
+
+static bool find_unit(Dwarf *dwarf, Dwarf_Addr address, Dwarf_Die *unit)
+{
+	if (dwarf_addrdie(dwarf, address, unit))
+		return true;
+	/* clang writes no index of addresses. */
+	for (Dwarf_CU *at = NULL; !dwarf_get_units(dwarf, at, &at, NULL, NULL, unit, NULL);) {
+		if (dwarf_haspc(unit, address) > 0)
+			return true;
+	}
+	return false;
+}
+
+static const char *innermost_inlined(struct texts *texts, Dwarf_Die *unit, Dwarf_Addr address)
+{
+	const char *name = NULL;
+	Dwarf_Attribute attribute;
+	Dwarf_Die *scopes = NULL;
+	int count = dwarf_getscopes(unit, address, &scopes);
+
+	for (int i = 0; i < count && !name; i++) {
+		if (dwarf_tag(&scopes[i]) == DW_TAG_inlined_subroutine)
+			name = dwarf_formstring(dwarf_attr_integrate(&scopes[i], DW_AT_linkage_name,
+								     &attribute))
+				       ?: dwarf_diename(&scopes[i]);
+	}
+	free(scopes);
+	return add_name(texts, name);
+}
+
+static void resolve(Dwfl_Module *module, struct texts *texts, struct frame *frame)
+{
+	Dwarf_Addr bias = 0, address;
+	const char *name;
+	Dwarf_Line *line;
+	GElf_Sym symbol;
+	GElf_Off offset;
+	Dwarf_Die unit;
+	Dwarf *dwarf;
+	int number = 0;
+
+	dwfl_module_getelf(module, &bias);
+	address = frame->offset + bias;
+	name = dwfl_module_addrinfo(module, address, &offset, &symbol, NULL, NULL, NULL);
+	/* In a stripped file, the nearest symbol is of some other function. */
+	if (name && offset < symbol.st_size)
+		frame->function = add_name(texts, name);
+
+	dwarf = dwfl_module_getdwarf(module, &bias);
+	if (!dwarf || !find_unit(dwarf, address - bias, &unit))
+		return;
+	line = dwarf_getsrc_die(&unit, address - bias);
+	if (line && !dwarf_lineno(line, &number) && number > 0) {
+		frame->file = texts_add(texts, dwarf_linesrc(line, NULL, NULL));
+		frame->line = (uint64_t)number;
+	}
+	frame->inlined = innermost_inlined(texts, &unit, address - bias);
+}
+
+static void resolve_module(const struct module *module, struct recording *recording)
+{
+	static const Dwfl_Callbacks callbacks = { .find_elf = dwfl_build_id_find_elf,
+						  .find_debuginfo = dwfl_standard_find_debuginfo };
+	const char *path = texts_add(&recording->texts, module->path);
+	const char *build_id = texts_add(&recording->texts, module->build_id);
+	Dwfl *dwfl = must_have(dwfl_begin(&callbacks));
+	int fd = dup(module->fd);
+	Dwfl_Module *opened =
+		fd < 0 ? NULL : dwfl_report_elf(dwfl, module->path, module->path, fd, 0, true);
+
+	if (!opened && fd >= 0)
+		close(fd);
+	dwfl_report_end(dwfl, NULL, NULL);
+	rows_each(struct frame, frame, &recording->frames) {
+		if (opened && frame->module == path && frame->build_id == build_id)
+			resolve(opened, &recording->texts, frame);
+	}
+	dwfl_end(dwfl);
+}
+
+void symbols_resolve(struct modules *modules, struct recording *recording)
+{
+	rows_each(struct module *, module, &modules->all) {
+		if ((*module)->fd >= 0 && module_is_unchanged(*module))
+			resolve_module(*module, recording);
+	}
+}

@@ -1,0 +1,258 @@
+/* SPDX-License-Identifier: MIT */
+#include "profile/tracer.h"
+
+#include "os/cpus.h"
+#include "os/spinners.h"
+#include "os/sys.h"
+#include "profile/loader.h"
+/* After that. */
+#include "profile.skel.h"
+
+#include <unistd.h>
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
+
+#define MAX_FLIGHTS (1U << 17)
+#define TRIALS 8
+#define SETTLE_NS (2 * NS_PER_MS)
+
+_Static_assert(offsetof(struct slot, interrupts) == CACHE_LINE &&
+		       !(sizeof(struct slot) % CACHE_LINE) &&
+		       !(sizeof(struct cpu_state) % CACHE_LINE),
+	       "senders and victims must not share cache lines");
+
+static void configure(struct profile_bpf *skeleton, const struct trace_scope *scope, unsigned cpus,
+		      bool joined)
+{
+	skeleton->rodata->cpu_count = cpus;
+	skeleton->rodata->joined = joined;
+	skeleton->rodata->by_pid = scope->by_pid;
+	skeleton->rodata->by_cgroup = scope->cgroup;
+	skeleton->rodata->by_cpu = scope->cpus;
+	skeleton->rodata->with_stacks = scope->stacks;
+	skeleton->bss->events_left = (int64_t)scope->events;
+
+	bpf_map__set_max_entries(skeleton->maps.cpus, cpus);
+	bpf_map__set_max_entries(skeleton->maps.pairs, cpus * cpus);
+	bpf_map__set_max_entries(skeleton->maps.flights, min_u64(cpus * cpus, MAX_FLIGHTS));
+	if (!scope->stacks && !scope->events)
+		bpf_map__set_max_entries(skeleton->maps.ring, os_page_size());
+
+	bpf_program__set_autoload(skeleton->progs.on_flush, os_feature_allowed(OS_FLUSH_EVENTS));
+	bpf_program__set_autoload(skeleton->progs.on_fork, scope->by_pid);
+	bpf_program__set_autoload(skeleton->progs.on_queue, joined);
+	bpf_program__set_autoload(skeleton->progs.on_handler_entry, joined);
+	bpf_program__set_autoload(skeleton->progs.on_handler_exit, joined);
+	bpf_program__set_autoload(skeleton->progs.single_entry, !joined);
+	bpf_program__set_autoload(skeleton->progs.single_exit, !joined);
+	bpf_program__set_autoload(skeleton->progs.many_entry, !joined);
+	bpf_program__set_autoload(skeleton->progs.many_exit, !joined);
+}
+
+static size_t size_of(const struct bpf_map *map)
+{
+	return (size_t)bpf_map__max_entries(map) * bpf_map__value_size(map);
+}
+
+static void *lay_open(const struct bpf_map *map)
+{
+	void *memory =
+		mmap(NULL, size_of(map), PROT_READ | PROT_WRITE, MAP_SHARED, bpf_map__fd(map), 0);
+
+	return memory == MAP_FAILED ? NULL : memory;
+}
+
+static int run(struct bpf_program *program, uint64_t argument)
+{
+	LIBBPF_OPTS(bpf_test_run_opts, opts, .ctx_in = &argument, .ctx_size_in = sizeof(argument));
+
+	return bpf_prog_test_run_opts(bpf_program__fd(program), &opts);
+}
+
+static int load(struct tracer *tracer, const struct trace_scope *scope, unsigned cpus, bool joined)
+{
+	struct profile_bpf *skeleton = profile_bpf__open();
+	int error;
+
+	*tracer = (struct tracer){ .skeleton = skeleton, .cpu_count = cpus, .joined = joined };
+	if (!skeleton)
+		return -ENOMEM;
+	configure(skeleton, scope, cpus, joined);
+	error = profile_bpf__load(skeleton) ?: run(skeleton->progs.learn_namespace, 0);
+	if (!error && scope->cgroup)
+		error = bpf_map_update_elem(bpf_map__fd(skeleton->maps.cgroup), &(int){ 0 },
+					    &scope->cgroup, BPF_ANY);
+	if (error)
+		return error;
+	tracer->slots = lay_open(skeleton->maps.slots);
+	tracer->cpus = lay_open(skeleton->maps.cpus);
+	tracer->pairs = lay_open(skeleton->maps.pairs);
+	if (!tracer->slots || !tracer->cpus || !tracer->pairs)
+		return -ENOMEM;
+	tracer->ring = bpf_map__fd(skeleton->maps.ring);
+	tracer->generation = &skeleton->bss->generation;
+	tracer->slots_used = skeleton->bss->slots_used;
+	for (unsigned cpu = 0; scope->cpus && cpu < cpus; cpu++)
+		tracer->cpus[cpu].chosen = CPU_ISSET(cpu, scope->cpus);
+	if (scope->pid)
+		tracer_follow(tracer, scope->pid);
+	return profile_bpf__attach(skeleton);
+}
+
+static bool any_request(const struct tracer *tracer)
+{
+	for (unsigned cpu = 0; cpu < tracer->cpu_count; cpu++) {
+		if (*(volatile __u64 *)&tracer->cpus[cpu].any_request)
+			return true;
+	}
+	return false;
+}
+
+/* Causes a shootdown, to see if it fires an event. Negative if none could be caused. */
+static int flushes_fire_events(const struct tracer *tracer)
+{
+	struct os_spinners *spinner;
+	struct os_cpus cpus;
+	int caused = 0;
+
+	if (os_allowed_cpus(&cpus) || cpus.count < 2 ||
+	    !(spinner = os_spinners_start(cpus.id + 1, 1)))
+		return -1;
+	os_pin_thread(cpus.id[0]);
+	os_spinners_set(spinner, 1);
+	for (int i = 0; i < TRIALS && !any_request(tracer); i++) {
+		char *page = os_map(os_page_size());
+
+		if (!page)
+			break;
+		*page = 1;
+		caused += !os_spinners_await(spinner, 1);
+		munmap(page, os_page_size());
+	}
+	os_spinners_stop(spinner);
+	os_unpin_thread(&cpus);
+	return any_request(tracer) ? 1 : caused == TRIALS ? 0 : -1;
+}
+
+static bool has_broadcast_flush(void)
+{
+#ifdef __x86_64__
+	unsigned a, b, c, d;
+
+	return __get_cpuid(0x80000008, &a, &b, &c, &d) && b & 1U << 3; /* INVLPGB */
+#else
+	return false;
+#endif
+}
+
+static void check_events(struct tracer *tracer)
+{
+	int fire = flushes_fire_events(tracer);
+
+	if (!os_feature_allowed(OS_FLUSH_EVENTS))
+		tracer->silent = "flushes fire no event: " FEATURES_VARIABLE " names flush_events";
+	else if (!fire)
+		tracer->silent = "flushes fire no event here, as when a hypervisor makes them";
+	else if (has_broadcast_flush())
+		tracer->caveat =
+			"this CPU can flush by broadcast, which fires no event; from Linux "
+			"6.15 a process on four CPUs or more may do so, and is then not counted";
+	else if (fire < 0 && sysconf(_SC_NPROCESSORS_ONLN) > 1)
+		tracer->caveat = "whether flushes fire events here could not be tried without a "
+				 "second CPU to run on";
+}
+
+const char *tracer_open(struct tracer *tracer, const struct trace_scope *scope)
+{
+	const char *why = loader_prepare();
+	int cpus = libbpf_num_possible_cpus(), error = -ENOENT;
+
+	*tracer = (struct tracer){ 0 };
+#ifndef __x86_64__
+	why = "flushes fire no event on this architecture";
+#endif
+	if (why)
+		return why;
+	if (cpus < 1 || cpus > PROFILE_CPUS)
+		return "/sys must list from 1 to 1024 possible CPUs";
+	if (os_feature_allowed(OS_CSD_EVENTS))
+		error = load(tracer, scope, (unsigned)cpus, true);
+	if (error == -ENOENT || error == -ESRCH) {
+		tracer_close(tracer);
+		error = load(tracer, scope, (unsigned)cpus, false);
+	}
+	if (error) {
+		tracer_close(tracer);
+		return loader_explain(error);
+	}
+	check_events(tracer);
+	return NULL;
+}
+
+void tracer_close(struct tracer *tracer)
+{
+	if (tracer->slots)
+		munmap(tracer->slots, size_of(tracer->skeleton->maps.slots));
+	if (tracer->cpus)
+		munmap(tracer->cpus, size_of(tracer->skeleton->maps.cpus));
+	if (tracer->pairs)
+		munmap(tracer->pairs, size_of(tracer->skeleton->maps.pairs));
+	profile_bpf__destroy(tracer->skeleton);
+	*tracer = (struct tracer){ 0 };
+}
+
+void tracer_arm(struct tracer *tracer)
+{
+	/* A request from before the attachment would look lost. */
+	os_sleep_ns(SETTLE_NS);
+	__atomic_store_n(&tracer->skeleton->bss->armed, true, __ATOMIC_SEQ_CST);
+}
+
+void tracer_disarm(struct tracer *tracer)
+{
+	__atomic_store_n(&tracer->skeleton->bss->armed, false, __ATOMIC_SEQ_CST);
+	os_sleep_ns(SETTLE_NS);
+}
+
+void tracer_detach(struct tracer *tracer)
+{
+	profile_bpf__detach(tracer->skeleton);
+}
+
+void tracer_follow(const struct tracer *tracer, pid_t pid)
+{
+	__atomic_fetch_or(&tracer->skeleton->bss->followed[pid % PROFILE_PIDS / 64],
+			  1ULL << pid % 64, __ATOMIC_SEQ_CST);
+}
+
+void tracer_forget(struct tracer *tracer, const struct slot *slot)
+{
+	bpf_map_delete_elem(bpf_map__fd(tracer->skeleton->maps.slot_by_key), &slot->key);
+}
+
+/* The kernel names it, so no access to /proc/kallsyms is needed, and no address is kept. */
+const char *tracer_symbol(struct tracer *tracer, uint64_t address)
+{
+	char *name = tracer->skeleton->bss->symbol;
+
+	if (run(tracer->skeleton->progs.name_address, address) || !strncmp(name, "0x", 2))
+		return "[unknown]";
+	return name;
+}
+
+uint64_t tracer_nested(struct tracer *tracer)
+{
+	struct bpf_program *program;
+	uint64_t misses = 0;
+
+	bpf_object__for_each_program(program, tracer->skeleton->obj) {
+		struct bpf_prog_info info = { 0 };
+		__u32 size = sizeof(info);
+
+		if (bpf_program__autoload(program) &&
+		    !bpf_obj_get_info_by_fd(bpf_program__fd(program), &info, &size))
+			misses += info.recursion_misses;
+	}
+	return misses;
+}

@@ -1,0 +1,55 @@
+/* SPDX-License-Identifier: MIT */
+/* Loads bpf/profile.bpf.c, and lays its maps open. */
+#ifndef ECOTLB_PROFILE_TRACER_H
+#define ECOTLB_PROFILE_TRACER_H
+
+#include "base.h"
+#include "bpf/profile.h"
+
+#include <sched.h>
+
+/* All that is set must hold. With nothing set, it is the whole machine. */
+struct trace_scope {
+	bool by_pid; /* only what tracer_follow() names, and the children that it starts */
+	pid_t pid;   /* if not 0, followed from the start */
+	int cgroup;  /* a descriptor of its folder, or 0 */
+	const cpu_set_t *cpus; /* only what these send or receive */
+	bool stacks;
+	uint64_t events; /* the most to keep for the timeline */
+};
+
+struct tracer {
+	struct profile_bpf *skeleton;
+	unsigned cpu_count;
+	bool joined;	    /* interrupts are joined to their senders */
+	const char *silent; /* if not NULL, why flushes fire no event */
+	const char *caveat; /* or why some may not */
+	int ring;
+
+	struct slot *slots;
+	struct cpu_state *cpus;
+	__u64 *pairs;
+	__u32 *generation;
+	__u32 *slots_used;
+};
+
+/* Attaches, and counts nothing until it is armed. Returns NULL, or why it failed. */
+const char *tracer_open(struct tracer *tracer, const struct trace_scope *scope);
+void tracer_close(struct tracer *tracer);
+
+void tracer_arm(struct tracer *tracer);
+/* Sees out the shootdowns that have begun. */
+void tracer_disarm(struct tracer *tracer);
+void tracer_detach(struct tracer *tracer);
+
+/* May be called in a forked child. */
+void tracer_follow(const struct tracer *tracer, pid_t pid);
+void tracer_forget(struct tracer *tracer, const struct slot *slot);
+
+/* Valid until the next call. */
+const char *tracer_symbol(struct tracer *tracer, uint64_t address);
+
+/* Events that the kernel has kept from a program because it was already running on that CPU. */
+uint64_t tracer_nested(struct tracer *tracer);
+
+#endif

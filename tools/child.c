@@ -1,0 +1,104 @@
+/* SPDX-License-Identifier: MIT */
+#include "child.h"
+
+#include "cli.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* As shells have them. */
+#define EXIT_CANNOT_RUN 126
+#define EXIT_NOT_FOUND 127
+
+_Noreturn void exit_not_started(const char *command, int error)
+{
+	cli_exit(error == ENOENT ? EXIT_NOT_FOUND : EXIT_CANNOT_RUN, "cannot run '%s': %s", command,
+		 strerror(error));
+}
+
+/* Not posix_spawnp(), which would not run a script without a #! line as execvp() does. */
+static pid_t spawn(char **command, const sigset_t *mask, const struct sigaction *on_child,
+		   void (*prepare)(void *context), void *context)
+{
+	int failure[2], error = 0;
+	pid_t child;
+
+	if (pipe2(failure, O_CLOEXEC) || (child = fork()) < 0)
+		exit_not_started(*command, errno);
+	if (!child) {
+		/* To kill us is to kill the command, as when we become it. */
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		sigaction(SIGCHLD, on_child, NULL);
+		sigprocmask(SIG_SETMASK, mask, NULL);
+		if (prepare)
+			prepare(context);
+		execvp(*command, command);
+		error = errno;
+		_exit(write(failure[1], &error, sizeof(error)) < 0 ? EXIT_NOT_FOUND : 0);
+	}
+	close(failure[1]);
+	if (read(failure[0], &error, sizeof(error)) == sizeof(error))
+		exit_not_started(*command, error);
+	close(failure[0]);
+	return child;
+}
+
+struct child child_start(char **command, void (*prepare)(void *context), void *context)
+{
+	/* These must stop us too, or a shell would not see the job stop. */
+	static const int job_control[] = { SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT };
+	struct sigaction on_child;
+	sigset_t signals, before;
+	struct child child = { 0 };
+
+	sigfillset(&signals);
+	for (size_t i = 0; i < ARRAY_SIZE(job_control); i++)
+		sigdelset(&signals, job_control[i]);
+	sigprocmask(SIG_BLOCK, &signals, &before);
+	sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = SIG_DFL }, &on_child);
+	child.signals = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+	if (child.signals < 0)
+		exit_not_started(*command, errno);
+	child.pid = spawn(command, &before, &on_child, prepare, context);
+	return child;
+}
+
+bool child_has_ended(struct child *child)
+{
+	for (struct signalfd_siginfo info; read(child->signals, &info, sizeof(info)) > 0;) {
+		/* A terminal signals the whole group, so the command has that one already. */
+		if (info.ssi_signo != SIGCHLD &&
+		    (info.ssi_code == SI_KERNEL ? info.ssi_signo == SIGHUP && getsid(0) == getpid()
+						: (pid_t)info.ssi_pid != child->pid &&
+							  (pid_t)info.ssi_pid != getpid()))
+			kill(child->pid, (int)info.ssi_signo);
+	}
+	return waitpid(child->pid, &child->status, WNOHANG) == child->pid;
+}
+
+void child_wait(struct child *child)
+{
+	while (!child_has_ended(child))
+		poll(&(struct pollfd){ child->signals, POLLIN, 0 }, 1, -1);
+}
+
+int child_imitate(const struct child *child)
+{
+	int status = child->status;
+	sigset_t fatal;
+
+	if (WIFEXITED(status))
+		return WEXITSTATUS(status);
+	/* A core file of ours would replace the command's. */
+	prctl(PR_SET_DUMPABLE, 0);
+	signal(WTERMSIG(status), SIG_DFL);
+	sigemptyset(&fatal);
+	sigaddset(&fatal, WTERMSIG(status));
+	sigprocmask(SIG_UNBLOCK, &fatal, NULL);
+	raise(WTERMSIG(status));
+	return 128 + WTERMSIG(status);
+}

@@ -1,0 +1,238 @@
+/* SPDX-License-Identifier: MIT */
+/* ecotlb doctor: tries each thing that a part of the product needs. */
+#include "cli.h"
+#include "os/cgroups.h"
+#include "os/cpus.h"
+#include "os/proc.h"
+#include "os/sys.h"
+#include "profile/changes.h"
+#include "profile/loader.h"
+#include "profile/tracer.h"
+
+#include <limits.h>
+#include <sys/utsname.h>
+#include <unistd.h>
+
+#define GRANT_BPF \
+	"sudo ecotlb ..., or sudo setcap cap_bpf,cap_perfmon+ep \"$(command -v ecotlb)\"; for " \
+	"Docker, --cap-add BPF --cap-add PERFMON"
+#define NEW_KERNEL(version) \
+	"boot Linux " version \
+	" or later; on Debian, sudo apt install linux-image-amd64, from backports if need be"
+
+static const char usage[] =
+	"usage: ecotlb doctor [--json]\n"
+	"\n"
+	"Says what this kernel offers each part of ecotlb, what is missing, and how to get it.\n"
+	"It changes nothing, and succeeds whatever it finds.\n";
+
+/* All NULL if the thing is there. */
+struct lack {
+	const char *why;
+	const char *fix;
+	bool untried;
+};
+
+static struct tracer tracer;
+static const char *tracer_failure;
+
+static struct lack unless(bool present, const char *why, const char *fix)
+{
+	return present ? (struct lack){ 0 } : (struct lack){ why, fix, false };
+}
+
+#define NEEDS_EBPF \
+	(struct lack) \
+	{ \
+		"it cannot be tried without eBPF", NULL, true \
+	}
+
+static struct lack check_btf(void)
+{
+	return unless(!access("/sys/kernel/btf/vmlinux", R_OK),
+		      "/sys/kernel/btf/vmlinux is missing",
+		      "boot a distribution's kernel, or build with CONFIG_DEBUG_INFO_BTF=y");
+}
+
+static struct lack check_bpf(void)
+{
+	if (!os_feature_allowed(OS_BPF))
+		return unless(false, tracer_failure, "unset " FEATURES_VARIABLE);
+	return unless(!tracer_failure, tracer_failure,
+		      tracer_failure && !strcmp(tracer_failure, LOADER_DENIED) ? GRANT_BPF
+									       : NEW_KERNEL("6.1"));
+}
+
+static struct lack check_flush_events(void)
+{
+	if (tracer_failure)
+		return NEEDS_EBPF;
+	return unless(!tracer.silent, tracer.silent, "profile on bare metal or under KVM");
+}
+
+static struct lack check_every_flush(void)
+{
+	if (tracer_failure)
+		return NEEDS_EBPF;
+	return unless(!tracer.caveat, tracer.caveat,
+		      tracer.caveat && strstr(tracer.caveat, "broadcast")
+			      ? "run the program under taskset -c 0-2"
+			      : "taskset -c 0,1 ecotlb ...");
+}
+
+static struct lack check_csd_events(void)
+{
+	if (tracer_failure)
+		return NEEDS_EBPF;
+	return unless(tracer.joined,
+		      "without them, each sender's interrupts and times are unavailable",
+		      NEW_KERNEL("6.5"));
+}
+
+static struct lack check_perf_events(void)
+{
+	struct changes *changes = tracer_failure ? NULL : changes_open();
+	bool present = changes;
+
+	changes_close(changes);
+	if (tracer_failure)
+		return NEEDS_EBPF;
+	return unless(present, "a process that ends at once may have no user frames",
+		      "sudo sysctl kernel.perf_event_paranoid=2");
+}
+
+static struct lack check_cgroups(void)
+{
+	return unless(os_cgroup_root(), "there is no --cgroup, and no cgroup label",
+		      "sudo mount -t cgroup2 none /sys/fs/cgroup");
+}
+
+static struct lack check_two_cpus(void)
+{
+	struct os_cpus cpus;
+
+	return unless(!os_allowed_cpus(&cpus) && cpus.count > 1,
+		      "one CPU has no shootdowns to measure", "taskset -c 0,1 ecotlb ...");
+}
+
+static struct lack check_interrupts(void)
+{
+	return unless(os_tlb_interrupts() >= 0, OS_NO_TLB_ROW,
+		      "use an x86-64 machine with /proc mounted");
+}
+
+static struct lack check_preload(void)
+{
+	char path[PATH_MAX];
+
+	return unless(!cli_find_preload(path), PRELOAD_NAME " is not beside the command",
+		      "tools/dev build");
+}
+
+static struct lack check_address_limit(void)
+{
+	return unless(os_address_space_limited() <= 0,
+		      "under RLIMIT_AS or RLIMIT_DATA nothing is deferred",
+		      "ulimit -v unlimited -d unlimited");
+}
+
+static struct lack check_process_madvise(void)
+{
+	size_t size = os_page_size();
+	char *page = os_map(size);
+	bool works = page && (*page = 1, os_discard_ranges(&(struct iovec){ page, size }, 1)) &&
+		     !*(volatile char *)page;
+
+	munmap(page, size);
+	return unless(works, "only neighbouring ranges share a flush",
+		      NEW_KERNEL("6.16") "; for Docker, --cap-add SYS_PTRACE");
+}
+
+static struct lack check_mincore(void)
+{
+	char *page = os_map(os_page_size());
+	unsigned char resident;
+	bool works = os_feature_allowed(OS_MINCORE) && !mincore(page, 1, &resident);
+
+	munmap(page, os_page_size());
+	return unless(works, "reusing a range of several pages takes a flush",
+		      "allow mincore in the seccomp filter");
+}
+
+static struct lack check_memfd(void)
+{
+	int fd = memfd_create("ecotlb", MFD_CLOEXEC);
+
+	return unless(fd >= 0 && !close(fd), "the emulator has no frames",
+		      "allow memfd_create in the seccomp filter");
+}
+
+static const struct check {
+	const char *name;
+	const char *parts;
+	const char *title;
+	struct lack (*run)(void);
+} checks[] = {
+	{ "btf", "top, record, calibrate", "the kernel's type information", check_btf },
+	{ "bpf", "top, record, calibrate", "loading eBPF programs", check_bpf },
+	{ "flush_events", "top, record", "flushes fire events", check_flush_events },
+	{ "every_flush", "top, record", "no flush goes unseen", check_every_flush },
+	{ "csd_events", "top, record", "the csd events, which join senders to victims",
+	  check_csd_events },
+	{ "cgroup2", "top, record", "the unified cgroup hierarchy", check_cgroups },
+	{ "perf_events", "record", "perf's record of new mappings", check_perf_events },
+	{ "two_cpus", "calibrate, emulate", "two CPUs", check_two_cpus },
+	{ "interrupts", "calibrate", "the count of TLB interrupts", check_interrupts },
+	{ "preload", "run", "the preload library", check_preload },
+	{ "address_limit", "run", "no limit on the address space", check_address_limit },
+	{ "process_madvise", "run, libecotlb", "dropping many ranges in one call",
+	  check_process_madvise },
+	{ "mincore", "run, libecotlb", "mincore", check_mincore },
+	{ "memfd", "emulate", "memfd_create", check_memfd },
+};
+
+static void print_check(const struct check *check, const char *state, struct lack lack)
+{
+	printf("  %-8s %-23s %s\n", state, check->parts, check->title);
+	if (lack.why && !lack.untried)
+		printf("%11s%s\n%11sfix: %s\n", "", lack.why, "", lack.fix);
+}
+
+int command_doctor(int argc, char **argv)
+{
+	static const struct option options[] = { { "json", no_argument, NULL, 'j' },
+						 { "help", no_argument, NULL, 'h' },
+						 { 0 } };
+	struct utsname host = { 0 };
+	json_t *list = NULL;
+
+	for (int option; (option = cli_next_option(argc, argv, "", options)) != -1;) {
+		if (option == 'h')
+			return fputs(usage, stdout) < 0;
+		list = list ?: json_array();
+	}
+	cli_no_more_arguments(argc, argv);
+	os_features_init();
+	uname(&host);
+	tracer_failure =
+		tracer_open(&tracer, &(struct trace_scope){ .by_pid = true, .stacks = true });
+	if (!list)
+		printf("Linux %s on %s\n", host.release, host.machine);
+	for (const struct check *check = checks; check < checks + ARRAY_SIZE(checks); check++) {
+		struct lack lack = check->run();
+		const char *state = lack.untried ? "untried" : lack.why ? "missing" : "ok";
+
+		if (list)
+			json_array_append_new(list, json_pack("{ssssssssss?ss?}", "name",
+							      check->name, "state", state, "for",
+							      check->parts, "what", check->title,
+							      "why", lack.why, "fix", lack.fix));
+		else
+			print_check(check, state, lack);
+	}
+	if (list)
+		cli_write_json("-", json_pack("{sissso}", "format", 1, "kernel", host.release,
+					      "checks", list));
+	tracer_close(&tracer);
+	return EXIT_SUCCESS;
+}

@@ -1,0 +1,237 @@
+/* SPDX-License-Identifier: MIT */
+/* ecotlb record */
+#include "child.h"
+#include "os/output.h"
+#include "os/sys.h"
+#include "profile/report/summary.h"
+#include "scope.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#define DEFAULT_EVENTS 10000
+
+/* Room that is held on the disk until the end. The least has the totals. */
+#define RESERVE (4 * MIB)
+#define LEAST_RESERVE (4 * KIB)
+
+static const char usage[] =
+	"usage: ecotlb record [OPTION...] (-p PID | -a | -- COMMAND [ARG...])\n"
+	"\n"
+	"Records the TLB shootdowns of a command and its children, of a process, or of the "
+	"machine.\n"
+	"Needs root, or CAP_BPF and CAP_PERFMON. Ctrl-C ends it and keeps what was recorded.\n"
+	"\n"
+	"  -o, --output FILE   where to write (" DEFAULT_RECORDING ")\n"
+	"  -a, --all           the whole machine\n" SCOPE_USAGE
+	"  --duration TIME     stop recording after this long\n"
+	"  --events N          the most single events to keep for the timeline (10000)\n"
+	"\n"
+	"With -a, -p or --cgroup, a command only says for how long:\n"
+	"\n"
+	"  ecotlb record -- rg --mmap needle src/\n"
+	"  ecotlb record -a -- sleep 10\n";
+
+struct plan {
+	struct scope scope;
+	const char *path;
+	uint64_t duration;
+	char **command;
+	bool follows_command;
+};
+
+/* Returns false after --help. */
+static bool read_options(int argc, char **argv, struct plan *plan)
+{
+	static const struct option options[] = {
+		SCOPE_OPTIONS,
+		{ "output", required_argument, NULL, 'o' },
+		{ "all", no_argument, NULL, 'a' },
+		{ "duration", required_argument, NULL, 'd' },
+		{ "events", required_argument, NULL, 'e' },
+		{ "help", no_argument, NULL, 'h' },
+		{ 0 },
+	};
+	static const struct unit_rule duration = { UNIT_TIME, NS_PER_MS, 366 * 86400 * NS_PER_S },
+				      events = { UNIT_COUNT, 0, MAX_EVENTS };
+	struct trace_scope *trace = &plan->scope.trace;
+	bool all = false;
+
+	for (int option;
+	     (option = cli_next_option(argc, argv, SCOPE_LETTERS "o:a", options)) != -1;) {
+		if (option == 'o')
+			plan->path = optarg;
+		else if (option == 'a')
+			all = true;
+		else if (option == 'd')
+			plan->duration = cli_value("--duration", &duration);
+		else if (option == 'e')
+			trace->events = cli_value("--events", &events);
+		else if (!scope_option(&plan->scope, option))
+			return false;
+	}
+	plan->command = optind < argc ? argv + optind : NULL;
+	if (all && trace->pid)
+		cli_exit(EXIT_USAGE, "record: give -a or -p, not both");
+	if (all || trace->pid || trace->cgroup || (trace->cpus && !plan->command))
+		return true;
+	if (!plan->command)
+		cli_exit(EXIT_USAGE, "record: give -p PID, -a, or a command after --");
+	plan->follows_command = trace->by_pid = true;
+	for (char **word = plan->command; *word; word++)
+		scope_describe(&plan->scope, "%s%s",
+			       word > plan->command ? " "
+			       : trace->cpus	    ? ", "
+						    : "",
+			       *word);
+	return true;
+}
+
+/* Saving */
+
+static int save(const struct recording *recording, const char *path)
+{
+	char *text = NULL;
+	size_t size = 0;
+	FILE *out = must_have(open_memstream(&text, &size));
+	int error = recording_write(recording, out);
+
+	fclose(out);
+	error = error ?: os_write_output(path, text);
+	free(text);
+	return error;
+}
+
+static bool save_elsewhere(const struct recording *recording)
+{
+	const char *const folders[] = { getenv("TMPDIR") ?: "/tmp", "/var/tmp" };
+	char path[PATH_MAX];
+
+	for (size_t i = 0; i < ARRAY_SIZE(folders); i++) {
+		int fd;
+
+		snprintf(path, sizeof(path), "%s/ecotlb-XXXXXX.data", folders[i]);
+		fd = mkstemps(path, strlen(".data"));
+		if (fd < 0)
+			continue;
+		close(fd);
+		if (!save(recording, path)) {
+			os_log("kept the whole recording in '%s'", path);
+			return true;
+		}
+		unlink(path);
+	}
+	return false;
+}
+
+/* Returns whether all of it is where it was asked for. */
+static bool save_what_fits(struct recording *recording, const char *path)
+{
+	int error = save(recording, path);
+
+	if (!error)
+		return true;
+	os_log("cannot write '%s': %s", path, strerror(-error));
+	save_elsewhere(recording);
+	while (error && strcmp(path, "-") != 0 && recording_shrink(recording))
+		error = save(recording, path);
+	if (!error)
+		os_log("wrote '%s' without %s", path, recording->about.left_out);
+	return false;
+}
+
+static void say_counts(struct recording *recording)
+{
+	struct summary summary = summary_of(recording);
+
+	if (!recording->about.silent)
+		os_log("measured %" PRIu64 " requests and %" PRIu64 " interrupts in %s; %" PRIu64
+		       " lost",
+		       summary.total.requests, summary.received,
+		       unit_format(UNIT_TIME, recording->about.duration_ns).text, summary.lost);
+	rows_each(struct lost, lost, &recording->losses)
+		os_log("%" PRIu64 " %s", lost->count, loss_explanation(lost->what));
+	if (recording->events.count && recording->events.count == recording->about.event_cap)
+		os_log("the timeline stops at its cap of %u events; see --events",
+		       recording->events.count);
+	summary_free(&summary);
+}
+
+/* Recording */
+
+static void follow_self(void *profiler)
+{
+	tracer_follow(profiler_tracer(profiler), getpid());
+}
+
+/* One is held for each module that a stack runs through. The command keeps the old limit. */
+static void allow_more_descriptors(void)
+{
+	struct rlimit limit;
+
+	if (!getrlimit(RLIMIT_NOFILE, &limit))
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+}
+
+/* Returns whether the command, if there is one, has ended. */
+static bool watch(const struct plan *plan, struct profiler *profiler, struct child *child)
+{
+	uint64_t deadline = plan->duration ? os_now_ns() + plan->duration : OS_NO_DEADLINE;
+	struct pollfd fds[] = {
+		{ plan->command ? child->signals : catch_ending_signals(), POLLIN, 0 },
+		{ plan->scope.trace.pid ? plan->scope.pid_fd : -1, POLLIN, 0 },
+	};
+
+	allow_more_descriptors();
+	if (!plan->command)
+		os_log("recording %s; Ctrl-C ends it", scope_text(&plan->scope));
+	while (profiler_wait(profiler, fds, ARRAY_SIZE(fds), deadline) && plan->command &&
+	       !fds[1].revents) {
+		if (child_has_ended(child))
+			return true;
+	}
+	return !plan->command;
+}
+
+int command_record(int argc, char **argv)
+{
+	struct plan plan = { .scope.trace = { .stacks = true, .events = DEFAULT_EVENTS },
+			     .path = DEFAULT_RECORDING };
+	struct recording *recording;
+	struct child child = { 0 };
+	struct profiler *profiler;
+	bool ended, saved;
+	int reserve;
+
+	if (!read_options(argc, argv, &plan))
+		return fputs(usage, stdout) < 0;
+	cli_check_output(plan.path);
+	reserve = os_reserve_room(plan.path, LEAST_RESERVE, RESERVE);
+	if (reserve == -ENOSPC || reserve == -EDQUOT)
+		cli_exit(EXIT_FAILURE, "cannot write '%s': %s", plan.path, strerror(-reserve));
+	profiler = scope_start(&plan.scope);
+	if (profiler_tracer(profiler)->silent)
+		os_log("%s; the counts will be unavailable", profiler_tracer(profiler)->silent);
+	if (plan.command)
+		child = child_start(plan.command, plan.follows_command ? follow_self : NULL,
+				    profiler);
+	ended = watch(&plan, profiler, &child);
+
+	recording = profiler_finish(profiler);
+	profiler_free(profiler);
+	recording->about.scope = texts_add(&recording->texts, scope_text(&plan.scope));
+	say_counts(recording);
+	if (reserve >= 0)
+		close(reserve);
+	signal(SIGXFSZ, SIG_IGN);
+	signal(SIGPIPE, SIG_IGN);
+	saved = save_what_fits(recording, plan.path);
+	if (saved)
+		os_log("wrote '%s'; read it with 'ecotlb report'", plan.path);
+	recording_free(recording);
+	if (!ended)
+		child_wait(&child);
+	return child_imitate(&child) ?: !saved;
+}

@@ -1,0 +1,135 @@
+/* SPDX-License-Identifier: MIT */
+/* ecotlb report */
+#include "profile/report/report.h"
+
+#include "cli.h"
+#include "os/output.h"
+
+#define DEFAULT_LIMIT 15
+
+static const char usage[] =
+	"usage: ecotlb report [OPTION...] [FILE]\n"
+	"       ecotlb report [OPTION...] --diff BEFORE AFTER\n"
+	"\n"
+	"Explains a recording (" DEFAULT_RECORDING "; - is standard input). Needs no privilege.\n"
+	"\n"
+	"  --format NAME       text, json, folded, perfetto or html (text)\n"
+	"  --json              short for --format json\n"
+	"  --diff              compare two recordings, as text, json or html\n"
+	"  --limit N           the most rows in a table; in JSON, stacks for a call site (15)\n"
+	"  -o, --output FILE   where to write (standard output)\n"
+	"\n"
+	"  ecotlb report --format html -o shootdowns.html\n";
+
+struct wish {
+	const struct report_format *format;
+	const char *output;
+	unsigned limit;
+	bool diff;
+};
+
+static const struct report_format *format_named(const char *name)
+{
+	for (const struct report_format *format = report_formats; format->name; format++) {
+		if (!strcmp(format->name, name))
+			return format;
+	}
+	cli_exit(EXIT_USAGE, "--format: '%.64s' is not text, json, folded, perfetto or html", name);
+}
+
+/* Returns false after --help. */
+static bool read_options(int argc, char **argv, struct wish *wish)
+{
+	static const struct option options[] = {
+		{ "format", required_argument, NULL, 'f' },
+		{ "json", no_argument, NULL, 'j' },
+		{ "diff", no_argument, NULL, 'd' },
+		{ "limit", required_argument, NULL, 'l' },
+		{ "output", required_argument, NULL, 'o' },
+		{ "help", no_argument, NULL, 'h' },
+		{ 0 },
+	};
+	static const struct unit_rule limit = { UNIT_COUNT, 1, MAX_SAMPLES };
+
+	for (int option; (option = cli_next_option(argc, argv, "*o:", options)) != -1;) {
+		if (option == 'f' || option == 'j')
+			wish->format = format_named(option == 'j' ? "json" : optarg);
+		else if (option == 'd')
+			wish->diff = true;
+		else if (option == 'l')
+			wish->limit = (unsigned)cli_value("--limit", &limit);
+		else if (option == 'o')
+			wish->output = optarg;
+		else
+			return false;
+	}
+	if (wish->diff && argc - optind != 2)
+		cli_exit(EXIT_USAGE, "report: --diff needs two recordings");
+	if (wish->diff && !wish->format->write_diff)
+		cli_exit(EXIT_USAGE, "report: --diff has no %s format", wish->format->name);
+	return true;
+}
+
+static struct summary load(const char *path, const char *output)
+{
+	FILE *in = strcmp(path, "-") != 0 ? fopen(path, "re") : stdin;
+	struct recording *recording;
+	struct refusal refusal;
+
+	if (!in)
+		cli_exit(EXIT_FAILURE, "cannot read '%s': %s", path, strerror(errno));
+	if (os_is_same_file(fileno(in), output))
+		cli_exit(EXIT_USAGE, "report: the output would replace the recording '%s'", path);
+	recording = recording_read(in, &refusal);
+	if (!recording)
+		cli_exit(EXIT_FAILURE, "cannot read '%s': %s", path, refusal.why);
+	fclose(in);
+	return summary_of(recording);
+}
+
+/* For the formats that have no place for it. */
+static void warn(const struct summary *summary)
+{
+	if (summary->about->silent)
+		os_log("%s", summary->about->silent);
+	if (summary->about->left_out)
+		os_log("the recording lacks %s", summary->about->left_out);
+	if (summary->lost)
+		os_log("events were lost; the text report says which");
+}
+
+int command_report(int argc, char **argv)
+{
+	struct wish wish = { report_formats, "-", DEFAULT_LIMIT, false };
+	struct summary sides[2];
+	char *text = NULL;
+	size_t size = 0;
+	FILE *out;
+
+	if (!read_options(argc, argv, &wish))
+		return fputs(usage, stdout) < 0;
+	if (argc - optind > 1 + wish.diff)
+		cli_exit(EXIT_USAGE, "report: unexpected argument '%s'; --diff compares two",
+			 argv[optind + 1]);
+	cli_check_output(wish.output);
+	for (int i = 0; i <= wish.diff; i++)
+		sides[i] = load(argv[optind + i] ?: DEFAULT_RECORDING, wish.output);
+
+	out = strcmp(wish.output, "-") != 0 ? must_have(open_memstream(&text, &size)) : stdout;
+	if (wish.diff)
+		wish.format->write_diff(out, &sides[0], &sides[1], wish.limit);
+	else
+		wish.format->write(out, sides, wish.limit);
+	if (!wish.format->write_diff)
+		warn(sides);
+	if (out != stdout) {
+		fclose(out);
+		cli_write_text(wish.output, must_have(text));
+		free(text);
+	}
+	for (int i = 0; i <= wish.diff; i++) {
+		summary_free(&sides[i]);
+		recording_free(sides[i].recording);
+	}
+	return EXIT_SUCCESS;
+}
