@@ -86,6 +86,11 @@ void bench_call(void);
 void bench_discard(void);
 void bench_jemalloc(void);
 
+/* profiler.c */
+
+void bench_profiler(void);
+void bench_profiler_memory(void);
+
 /* ring.c */
 
 void bench_post(void);

@@ -172,6 +172,14 @@ void child_stop(struct child *child)
 	free(child_finish(child));
 }
 
+char *child_interrupt(struct child *child)
+{
+	if (child->pid)
+		kill(-child->pid, SIGTERM);
+	reap(child, 0);
+	return take_output(child);
+}
+
 json_t *ecotlb_json(const char *const *arguments)
 {
 	struct child child = child_start(ARGS(ECOTLB_COMMAND), arguments);

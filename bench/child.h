@@ -35,6 +35,8 @@ bool child_running(struct child *child);
 /* Waits for success, and returns the standard output, which the caller frees. */
 char *child_finish(struct child *child);
 void child_stop(struct child *child);
+/* Ends it and its group, and returns its output however it ended. */
+char *child_interrupt(struct child *child);
 
 /* Runs the ecotlb command, and parses what it prints, if any, adding `cpu_ns` and `peak_rss`. */
 json_t *ecotlb_json(const char *const *arguments);

@@ -31,6 +31,8 @@ static const struct benchmark {
 	{ "apache", bench_apache, "Apache serving one page of 10 KB" },
 	{ "apache-files", bench_apache_files, "Apache serving 1,000 such pages in turn" },
 	{ "rg", bench_rg, "rg -j2 --mmap over 20,000 files" },
+	{ "profiler", bench_profiler, "top, record and perf on a one-page munmap storm" },
+	{ "profiler-rss", bench_profiler_memory, "their memory, while threads come and go" },
 	{ "emulate", bench_emulate, "the munmap workload, ecotlb against pcid" },
 };
 

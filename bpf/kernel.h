@@ -50,6 +50,7 @@ struct task_struct {
 	struct pid *thread_pid;
 	__u64 start_time;
 	__u64 self_exec_id;
+	unsigned long nivcsw;
 	void *cgroups;
 	char comm[16];
 } RELOCATED;

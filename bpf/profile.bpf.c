@@ -4,19 +4,25 @@
  *
  *   tlb_flush, a send  ->  csd_queue_cpu, for each victim  ->  csd_function_entry and _exit there
  *                  by the task                            by the csd
+ *
+ * Under a kernel's mitigations each call costs as much as dozens of instructions, so the usual path
+ * keeps to arrays, whose lookups are inlined. And where it can, the sender puts its counting off
+ * until its own flush, when it would only be waiting for its victims.
  */
 #include "slots.h"
 
 #define LONGEST_SAMPLE_GAP 512
+#define NO_VICTIM PROFILE_CPUS
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 const volatile __u32 cpu_count;
 const volatile bool joined; /* the csd events are in use */
 const volatile bool by_pid, by_cgroup, by_cpu;
-const volatile bool with_stacks;
+const volatile bool with_stacks; /* and histograms */
 
 bool armed;
+bool own_flush_seen;
 __u64 flush_function;
 __s64 events_left;
 char symbol[SYMBOL_BYTES];
@@ -24,39 +30,39 @@ char symbol[SYMBOL_BYTES];
 /* A bit for each process id. Every fork sets or clears the child's, so none is ever stale. */
 __u64 followed[PROFILE_PIDS / 64];
 
-/* From a task's send to the last interrupt that it queues. It may change CPUs in between. */
-struct request {
-	__u64 sent;
-	__u64 pages;
-	__u64 first_csd;
-	__u32 slot;	/* SLOT_NONE until it passes the CPU filter */
-	__u32 next_cpu; /* victims come in rising order, so a lower one is of another request */
-	bool ignored;
-};
+/* For the CPU filter. */
+__u8 chosen[PROFILE_CPUS];
 
 /* An interrupt on its way. The kernel does not reuse a csd until its function has returned. */
 struct flight {
 	__u64 sent;
-	__u64 first_csd;
+	__u32 active; /* 1 more than the weight */
+	__u32 first_victim;
+
+	/* The rest is of the whole request, and is kept in the flight to its first victim. */
+	__u32 unused;
 	__u32 slot;
-	__u32 sender;
-	/* These two are of the whole request, in the first of its flights. */
 	__s64 outstanding;
 	__u64 waited;
+	/* What victims have counted before the sender had a slot for it. */
+	__u64 interrupts;
+	__u64 handler_ns;
+	__u64 wait_ns;
 };
 
+/* By victim, then sender. It is mappable only to be aligned. */
 struct {
-	__uint(type, BPF_MAP_TYPE_TASK_STORAGE);
-	__uint(map_flags, BPF_F_NO_PREALLOC);
-	__type(key, int);
-	__type(value, struct request);
-} requests SEC(".maps");
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(map_flags, BPF_F_MMAPABLE);
+	__type(key, __u32);
+	__type(value, struct flight);
+} flights SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_HASH);
 	__type(key, __u64);
-	__type(value, struct flight);
-} flights SEC(".maps");
+	__type(value, __u32);
+} sender_by_csd SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
@@ -65,7 +71,14 @@ struct {
 	__type(value, struct cpu_state);
 } cpus SEC(".maps");
 
-/* By victim, then sender. */
+/* In the same order. Apart from the flights, so that each side's first touch of one is a write. */
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__type(key, __u32);
+	__type(value, __u64);
+} csds SEC(".maps");
+
+/* In the same order. */
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(map_flags, BPF_F_MMAPABLE);
@@ -97,8 +110,28 @@ static __always_inline struct slot *slot_at(__u32 index)
 	return bpf_map_lookup_elem(&slots, &index);
 }
 
+static __always_inline struct flight *flight_at(__u32 sender, __u32 victim)
+{
+	__u32 place = victim * cpu_count + sender;
+
+	return bpf_map_lookup_elem(&flights, &place);
+}
+
+static __always_inline __u64 *csd_at(__u32 sender, __u32 victim)
+{
+	__u32 place = victim * cpu_count + sender;
+
+	return bpf_map_lookup_elem(&csds, &place);
+}
+
+static __always_inline bool is_chosen(__u64 cpu)
+{
+	barrier_var(cpu);
+	return !by_cpu || chosen[cpu % PROFILE_CPUS];
+}
+
 /* Global, so that its branches are verified once. */
-__noinline int count_value(__u32 histogram, __u64 value, __s64 amount)
+__noinline int count_in_bucket(__u32 histogram, __u64 value, __s64 amount)
 {
 	struct cpu_state *here = cpu_at(bpf_get_smp_processor_id());
 	__u64 bucket = 0;
@@ -116,6 +149,12 @@ __noinline int count_value(__u32 histogram, __u64 value, __s64 amount)
 	if (here && bucket < HISTOGRAMS * BUCKETS)
 		add(here->buckets[bucket], amount);
 	return 0;
+}
+
+static __always_inline void count_value(enum histogram histogram, __u64 value, __s64 amount)
+{
+	if (with_stacks && amount)
+		count_in_bucket(histogram, value, amount);
 }
 
 static __always_inline __u64 *followed_word(__u32 pid)
@@ -223,14 +262,15 @@ static __always_inline void publish(struct slot *slot)
 		slot->born = bpf_ktime_get_ns();
 }
 
-static __noinline __u32 count_request(void *context, struct cpu_state *here, __u64 pages)
+static __always_inline __u32 count_request(void *context, struct task_struct *task,
+					   struct cpu_state *here, __u64 pages)
 {
 	struct origin origin = { 0 };
 	struct slot *slot;
 	__u32 index;
 
-	find_origin(context, &origin, with_stacks);
-	index = slot_for(context, &origin);
+	find_origin(context, task, &origin, with_stacks);
+	index = slot_for(context, here, &origin);
 	slot = slot_at(index);
 	if (!slot)
 		return SLOT_NONE;
@@ -250,26 +290,47 @@ static __noinline __u32 count_request(void *context, struct cpu_state *here, __u
 	return index;
 }
 
+static __always_inline __u64 owner_of(struct task_struct *task)
+{
+	return (__u64)task->nivcsw << 32 | (__u32)task->pid;
+}
+
+/* These calls change the task's own mappings, so its own CPU is sure to be among those flushed. */
+static __always_inline bool may_put_off(struct task_struct *task)
+{
+	return joined && !by_cpu && own_flush_seen &&
+	       call_of(task, (struct pt_regs *)bpf_task_pt_regs(task)) != CALL_INDIRECT;
+}
+
+static __always_inline __u8 weight_of_next(struct cpu_state *here)
+{
+	here->serial++;
+	if (here->requests < STORM_REQUESTS || events_left > 0 || !joined)
+		return 1;
+	return mix(mix(0, here->serial), 0) % STORM_WEIGHT ? 0 : STORM_WEIGHT;
+}
+
 static __always_inline void send(void *context, struct cpu_state *here, __u64 pages)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	struct request now = { .pages = pages, .ignored = !armed }, *request;
+	struct open_request request = { .pages = pages, .first_victim = NO_VICTIM };
+	__u32 cpu = bpf_get_smp_processor_id();
 
 	here->any_request = 1;
 	if (!in_scope(task))
 		return;
-	if (!now.ignored && (!by_cpu || here->chosen))
-		now.slot = count_request(context, here, pages);
-	now.sent = bpf_ktime_get_ns();
-	if (joined) {
-		request = bpf_task_storage_get(&requests, task, 0, BPF_LOCAL_STORAGE_GET_F_CREATE);
-		if (request)
-			*request = now;
-	} else if (now.slot) {
-		emit(here, &(struct event_record){ .slot = now.slot,
-						   .sender = bpf_get_smp_processor_id(),
-						   .sent = now.sent });
+	if (*(volatile bool *)&armed) {
+		request.put_off = may_put_off(task);
+		if (!request.put_off && is_chosen(cpu))
+			request.slot = count_request(context, task, here, pages);
+		request.weight = weight_of_next(here);
+		request.sent = request.weight ? bpf_ktime_get_ns() : here->serial;
 	}
+	request.owner = owner_of(task);
+	here->request = request;
+	if (!joined && request.slot)
+		emit(here, &(struct event_record){
+				   .slot = request.slot, .sender = cpu, .sent = request.sent });
 }
 
 SEC("tp_btf/tlb_flush")
@@ -285,18 +346,16 @@ int on_flush(__u64 *args)
 	if (here && reason == REMOTE_SEND_IPI)
 		send(args, here, args[1]);
 	else if (here)
-		here->flushed = 1;
+		here->flushing = 1;
 	return 0;
 }
 
 /* By name, since /proc/kallsyms may hide the address. */
-static __noinline bool is_flush_function(__u64 function)
+static __noinline bool learn_flush_function(__u64 function)
 {
 	static const char wanted[] = "flush_tlb_func";
 	char name[sizeof(wanted) + 1];
 
-	if (flush_function)
-		return function == flush_function;
 	if (BPF_SNPRINTF(name, sizeof(name), "%ps", function) < (long)sizeof(wanted) ||
 	    bpf_strncmp(name, sizeof(wanted) - 1, wanted))
 		return false;
@@ -304,142 +363,265 @@ static __noinline bool is_flush_function(__u64 function)
 	return true;
 }
 
-static __always_inline void launch(struct cpu_state *here, struct request *request, __u64 csd)
+static __always_inline bool is_flush_function(__u64 function)
 {
-	struct flight *flight = bpf_map_lookup_elem(&flights, &csd), *first;
+	return flush_function ? function == flush_function : learn_flush_function(function);
+}
 
-	if (!flight) {
-		bpf_map_update_elem(&flights, &csd, &(struct flight){ 0 }, BPF_NOEXIST);
-		flight = bpf_map_lookup_elem(&flights, &csd);
-	}
-	if (!flight) {
-		add(here->drops[DROP_FLIGHT], 1);
+static __always_inline void launch(struct cpu_state *here, __u32 sender, __u32 victim, __u64 csd)
+{
+	__u64 *known = csd_at(sender, victim);
+	struct flight *flight = flight_at(sender, victim), *first;
+	struct open_request *request = &here->request;
+
+	if (!flight || !known)
 		return;
+	if (*known != csd) {
+		if (bpf_map_update_elem(&sender_by_csd, &csd, &sender, BPF_ANY)) {
+			add(here->drops[DROP_FLIGHT], 1);
+			return;
+		}
+		*known = csd;
 	}
-	/* Queueing the csd publishes all this to on_handler_exit(). */
-	*flight = (struct flight){
-		request->sent, request->first_csd, request->slot, bpf_get_smp_processor_id(), 1, 0
-	};
-	if (!request->first_csd) {
-		request->first_csd = csd;
-		return;
-	}
-	first = bpf_map_lookup_elem(&flights, &request->first_csd);
+	if (request->first_victim == NO_VICTIM)
+		request->first_victim = victim;
+	/* Queueing the csd publishes these to on_handler_exit(). */
+	flight->sent = request->sent;
+	flight->active = 1 + request->weight;
+	flight->first_victim = request->first_victim;
+	flight->slot = request->slot;
+	flight->outstanding = 1;
+	flight->waited = 0;
+	first = request->first_victim == victim ? NULL : flight_at(sender, request->first_victim);
 	if (first)
 		add(first->outstanding, 1);
+}
+
+/*
+ * For a request that has no slot yet: only now has it passed the CPU filter, or its sender has been
+ * preempted since, and may be on another CPU. It is counted only in the first case.
+ */
+static __noinline void adopt(void *context, struct cpu_state *here, bool counted)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct origin origin = { 0 };
+	struct slot *slot;
+
+	if (!counted) {
+		here->request.slot = count_request(context, task, here, here->request.pages);
+	} else {
+		find_origin(context, task, &origin, with_stacks);
+		here->request.slot = slot_for(context, here, &origin);
+		slot = slot_at(here->request.slot);
+		if (slot)
+			publish(slot);
+	}
+	here->request.sent = bpf_ktime_get_ns();
 }
 
 SEC("tp_btf/csd_queue_cpu")
 int on_queue(__u64 *args)
 {
-	struct task_struct *task = bpf_get_current_task_btf();
-	struct cpu_state *here = cpu_at(bpf_get_smp_processor_id()), *there = cpu_at(args[0]);
-	struct request *request;
+	__u32 sender = bpf_get_smp_processor_id(), victim = args[0];
+	struct cpu_state *here = cpu_at(sender);
+	struct task_struct *task;
+	struct open_request *request;
+	bool matches;
 
-	if (!here || !there || !is_flush_function(args[2]) || !in_scope(task))
+	if (!here || !is_flush_function(args[2]))
 		return 0;
-	request = bpf_task_storage_get(&requests, task, 0, 0);
-	if (!request || (__u32)args[0] < request->next_cpu) {
-		if (armed)
-			add(here->drops[DROP_REQUEST], 1);
+	task = bpf_get_current_task_btf();
+	if (!in_scope(task))
 		return 0;
+	request = &here->request;
+	matches = request->owner == owner_of(task) && victim >= request->next_victim;
+	if (!matches) {
+		*request = (struct open_request){ .owner = owner_of(task),
+						  .sent = armed ? bpf_ktime_get_ns() : 0,
+						  .weight = 1,
+						  .first_victim = NO_VICTIM };
+		request->put_off = request->sent && may_put_off(task);
+		add(here->drops[DROP_REQUEST], request->sent != 0);
 	}
-	request->next_cpu = args[0] + 1;
-	if (request->ignored || (by_cpu && !here->chosen && !there->chosen))
+	request->next_victim = victim + 1;
+	if (!request->sent || (!is_chosen(sender) && !is_chosen(victim)))
 		return 0;
-	if (by_cpu && !request->slot) {
-		request->slot = count_request(args, here, request->pages);
-		request->sent = bpf_ktime_get_ns();
-	}
-	launch(here, request, args[3]);
+	if (!request->slot && !request->put_off)
+		adopt(args, here, !matches);
+	launch(here, sender, victim, args[3]);
 	return 0;
+}
+
+#define move(to, from) add(to, __sync_lock_test_and_set(&(from), 0))
+
+static __always_inline void hand_over(struct flight *first, struct slot *slot)
+{
+	move(slot->interrupts, first->interrupts);
+	move(slot->handler_ns, first->handler_ns);
+	move(slot->wait_ns, first->wait_ns);
+}
+
+static __always_inline void on_own_flush(void *context, struct cpu_state *here, __u32 cpu)
+{
+	struct task_struct *task = bpf_get_current_task_btf();
+	struct open_request *request = &here->request;
+	struct flight *first;
+	struct slot *slot;
+	__u32 index;
+
+	if (!own_flush_seen) {
+		own_flush_seen = true;
+		return;
+	}
+	if (request->owner != owner_of(task)) {
+		if (!armed || !in_scope(task) || !may_put_off(task))
+			return;
+		*request = (struct open_request){ .put_off = true, .first_victim = NO_VICTIM };
+	}
+	if (!request->put_off)
+		return;
+	request->put_off = false;
+	index = count_request(context, task, here, request->pages);
+	first = request->first_victim == NO_VICTIM ? NULL : flight_at(cpu, request->first_victim);
+	slot = slot_at(index);
+	if (!first || !slot)
+		return;
+	/* A full barrier. It pairs with charge(): one of us sees what the other has written. */
+	__sync_lock_test_and_set(&first->slot, index);
+	if (first->interrupts || first->handler_ns || first->wait_ns) {
+		hand_over(first, slot);
+		emit(here,
+		     &(struct event_record){ .slot = index, .sender = cpu, .sent = request->sent });
+	}
 }
 
 /* The victim */
 
-static __always_inline __u32 count_victim(void *context, struct cpu_state *here, __u64 ns)
+static __always_inline __u32 count_victim(void *context, struct cpu_state *here, __u64 ns,
+					  __u64 weight)
 {
 	struct origin origin = { .key = identity_of(bpf_get_current_task_btf()), .victim = 1 };
-	__u32 index = slot_for(context, &origin);
+	__u32 index = slot_for(context, here, &origin);
 	struct slot *slot = slot_at(index);
 
 	add(here->received, 1);
-	add(here->handler_ns, ns);
-	count_value(HISTOGRAM_HANDLER, ns, 1);
+	add(here->handler_ns, ns * weight);
+	count_value(HISTOGRAM_HANDLER, ns, weight);
 	if (index == SLOT_OVERFLOW) {
 		add(here->drops[DROP_SLOT], 1);
 	} else if (slot) {
 		add(slot->interrupts, 1);
-		add(slot->handler_ns, ns);
+		add(slot->handler_ns, ns * weight);
 		publish(slot);
 	}
 	return index;
 }
 
 /* The last victim to finish ends the wait. One may seem the last before the next is queued. */
-static __always_inline void end_wait(struct flight *flight, struct slot *slot, __u64 now)
+static __always_inline __u64 end_wait(struct flight *first, __u64 now, __s64 weight)
 {
-	struct flight *first =
-		flight->first_csd ? bpf_map_lookup_elem(&flights, &flight->first_csd) : flight;
-	__u64 wait = now - flight->sent, before;
+	__u64 wait = now - first->sent, before;
 
-	if (!first || first->sent != flight->sent ||
-	    __sync_fetch_and_add(&first->outstanding, -1) != 1)
-		return;
+	if (!weight || __sync_fetch_and_add(&first->outstanding, -1) != 1)
+		return 0;
 	before = __sync_lock_test_and_set(&first->waited, wait);
 	if (before)
-		count_value(HISTOGRAM_SENDER, before, -1);
-	count_value(HISTOGRAM_SENDER, wait, 1);
-	add(slot->wait_ns, wait - before);
+		count_value(HISTOGRAM_SENDER, before, -weight);
+	count_value(HISTOGRAM_SENDER, wait, weight);
+	return (wait - before) * weight;
 }
 
-/* With no csd, it is the sender's own flush. */
-static __always_inline struct cpu_state *flushing_for_another(const __u64 *args)
+/* Charges an interrupt to its sender. Returns the slot, if there is one yet. */
+static __always_inline __u32 charge(struct flight *flight, const struct event_record *event,
+				    __u64 weight)
 {
-	return args[0] == flush_function && args[1] ? cpu_at(bpf_get_smp_processor_id()) : NULL;
+	struct flight *first = flight_at(event->sender, flight->first_victim);
+	/* A sender that is preempted as it waits leaves that flight to the next. */
+	bool current = first && first->sent == flight->sent;
+	__u64 wait = current ? end_wait(first, event->left, weight) : 0;
+	__u64 handler = (event->left - event->entered) * weight;
+	__u32 index = current ? *(volatile __u32 *)&first->slot : SLOT_OVERFLOW;
+	struct slot *slot;
+
+	if (current && !index) {
+		add(first->interrupts, 1);
+		add(first->handler_ns, handler);
+		add(first->wait_ns, wait);
+		index = *(volatile __u32 *)&first->slot; /* pairs with on_own_flush() */
+		slot = index ? slot_at(index) : NULL;
+		if (slot)
+			hand_over(first, slot);
+	} else if ((slot = slot_at(index))) {
+		add(slot->interrupts, 1);
+		add(slot->handler_ns, handler);
+		add(slot->wait_ns, wait);
+	}
+	return index;
 }
 
-SEC("tp_btf/csd_function_entry")
+static __always_inline struct flight *find_flight(struct cpu_state *here, __u32 victim, __u64 csd)
+{
+	__u64 *known = csd_at(here->last_sender, victim);
+	__u32 *sender;
+
+	if (known && *known == csd)
+		return flight_at(here->last_sender, victim);
+	sender = bpf_map_lookup_elem(&sender_by_csd, &csd);
+	if (!sender)
+		return NULL;
+	here->last_sender = *sender;
+	return flight_at(*sender, victim);
+}
+
+/* No csd means the sender's own flush. With tp_btf the verifier would take it that there is one. */
+SEC("raw_tp/csd_function_entry")
 int on_handler_entry(__u64 *args)
 {
-	struct cpu_state *here = flushing_for_another(args);
+	__u32 cpu = bpf_get_smp_processor_id();
+	struct cpu_state *here = cpu_at(cpu);
+	struct flight *flight;
 
-	if (here)
+	if (!here || !is_flush_function(args[0]))
+		return 0;
+	if (!args[1]) {
+		on_own_flush(args, here, cpu);
+		return 0;
+	}
+	flight = find_flight(here, cpu, args[1]);
+	here->flushing = flight ? __sync_lock_test_and_set(&flight->active, 0) : 0;
+	if (here->flushing > 1)
 		here->entered = bpf_ktime_get_ns();
 	return 0;
 }
 
-SEC("tp_btf/csd_function_exit")
+SEC("raw_tp/csd_function_exit")
 int on_handler_exit(__u64 *args)
 {
-	struct cpu_state *here = flushing_for_another(args);
 	struct event_record event = { .victim = bpf_get_smp_processor_id() };
-	__u64 csd = args[1], *pair;
+	struct cpu_state *here = cpu_at(event.victim);
 	struct flight *flight;
-	struct slot *slot;
+	__u64 *pair, weight;
 	__u32 place;
 
-	if (!here)
+	if (!here || !here->flushing)
 		return 0;
-	event.left = bpf_ktime_get_ns();
-	flight = bpf_map_lookup_elem(&flights, &csd);
-	slot = flight && flight->slot ? slot_at(flight->slot) : NULL;
-	if (!slot)
-		return 0;
-	event.slot = __sync_lock_test_and_set(&flight->slot, SLOT_NONE);
-	event.sender = flight->sender;
-	event.sent = flight->sent;
+	weight = here->flushing - 1;
+	here->flushing = 0;
 	event.entered = here->entered;
-	end_wait(flight, slot, event.left);
-	add(slot->interrupts, 1);
-	add(slot->handler_ns, event.left - event.entered);
+	event.left = weight ? bpf_ktime_get_ns() : event.entered;
+	event.sender = here->last_sender;
+	flight = flight_at(event.sender, event.victim);
+	if (!flight)
+		return 0;
+	event.sent = flight->sent;
+	event.slot = charge(flight, &event, weight);
 	count_value(HISTOGRAM_DELIVERY, event.entered > event.sent ? event.entered - event.sent : 0,
-		    1);
+		    weight);
 	place = event.victim * cpu_count + event.sender;
 	pair = bpf_map_lookup_elem(&pairs, &place);
 	if (pair)
 		add(*pair, 1);
-	event.victim_slot = count_victim(args, here, event.left - event.entered);
+	event.victim_slot = count_victim(args, here, event.left - event.entered, weight);
 	emit(here, &event);
 	return 0;
 }
@@ -452,7 +634,7 @@ static __always_inline int enter_vector(void)
 
 	if (here) {
 		here->entered = bpf_ktime_get_ns();
-		here->flushed = 0;
+		here->flushing = 0;
 	}
 	return 0;
 }
@@ -462,12 +644,12 @@ static __always_inline int leave_vector(void *context)
 	struct event_record event = { .victim = bpf_get_smp_processor_id() };
 	struct cpu_state *here = cpu_at(event.victim);
 
-	if (!here || !here->flushed || !here->entered || !armed || (by_cpu && !here->chosen) ||
+	if (!here || !here->flushing || !here->entered || !armed || !is_chosen(event.victim) ||
 	    !in_scope(bpf_get_current_task_btf()))
 		return 0;
 	event.entered = here->entered;
 	event.left = bpf_ktime_get_ns();
-	event.victim_slot = count_victim(context, here, event.left - event.entered);
+	event.victim_slot = count_victim(context, here, event.left - event.entered, 1);
 	emit(here, &event);
 	return 0;
 }

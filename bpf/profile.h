@@ -99,25 +99,44 @@ static inline __u64 bucket_low(__u32 bucket)
 	return bucket < 8 ? bucket : (8ULL + bucket % 8) << (bucket / 8 - 1);
 }
 
+/* The clock is the dearest part of an event, so in a storm only some are timed. */
+#define STORM_REQUESTS 128 /* from one CPU, between two readings */
+#define STORM_WEIGHT 8
+
 enum drop {
 	DROP_SLOT,    /* a half was full, so the event went to SLOT_OVERFLOW */
-	DROP_REQUEST, /* an interrupt came of a request that was not seen */
+	DROP_REQUEST, /* an interrupt matched no request: its sender was preempted, or not seen */
 	DROP_FLIGHT,  /* an interrupt could not be followed to its victim */
 	DROP_RING,
 	DROPS
 };
 
+/* From a send to the last interrupt that it queues. */
+struct open_request {
+	__u64 owner; /* the task, and how often it has been preempted */
+	__u64 sent;  /* 0 if it is to be ignored; a mere serial number if it is not timed */
+	__u64 pages;
+	__u16 slot;   /* SLOT_NONE until it is counted */
+	__u8 weight;  /* how many requests its times stand for; 0 if it is not timed */
+	__u8 put_off; /* it is to be counted while its interrupts are on their way */
+	__u16 first_victim;
+	__u16 next_victim; /* they come in rising order, so a lower one is of another request */
+};
+
+#define RECENT_SLOTS 64
+
 struct cpu_state {
 	__u64 requests;
 	__u64 received;
 	__u64 handler_ns;
-	__u64 entered; /* when the handler that is running began */
-	__u64 flushed; /* without the csd events: it has turned out to be a flush */
+	__u64 entered;	/* when the handler that is running began */
+	__u64 flushing; /* and it is a flush that we count: 1 more than its weight */
 	__u64 any_request;
-	__u64 chosen; /* by the CPU filter */
-	__u64 unused;
+	__u64 last_sender;
+	__u64 serial;
 	__u64 drops[DROPS];
-	__u64 unused_too[4];
+	struct open_request request;
+	__u64 recent[RECENT_SLOTS]; /* the top of a key, and its slot */
 	__u64 buckets[HISTOGRAMS * BUCKETS];
 };
 
@@ -150,7 +169,7 @@ struct stack_record {
 	__u8 stack[SAMPLE_STACK_BYTES];
 };
 
-/* Without the csd events, a record has either the sender's half or the victim's. */
+/* It may lack either slot. Records with one sender and sending time are of one request. */
 struct event_record {
 	__u32 kind;
 	__u32 slot;

@@ -16,6 +16,9 @@
 #define MADV_DONTNEED 4
 #define MADV_FREE 8
 
+#define INDEX_BITS 15
+_Static_assert(PROFILE_SLOTS <= 1 << INDEX_BITS, "a recent slot holds its index");
+
 #define PAGE 4096
 #define USER_TOP (1ULL << 47)
 
@@ -79,13 +82,10 @@ static __always_inline __u32 visible_id(struct task_struct *task)
 /* Changes when the id is reused, and when the thread is renamed, moved, or replaced by exec. */
 static __always_inline __u64 identity_of(struct task_struct *task)
 {
-	__u64 name[2];
+	const __u64 *name = (const __u64 *)task->comm;
+	__u64 hash = mix(mix(task->start_time, task->pid), task->self_exec_id);
 
-	bpf_get_current_comm(name, sizeof(name));
-	return mix(mix(mix(mix(mix(task->start_time, task->pid), task->self_exec_id),
-			   (__u64)task->cgroups),
-		       name[0]),
-		   name[1]);
+	return mix(mix(mix(hash, (__u64)task->cgroups), name[0]), name[1]);
 }
 
 /* Whether a call instruction ends just before it. Global, so that it is verified once. */
@@ -174,16 +174,25 @@ static __noinline __u64 hash_kernel_stack(void *context)
 	return hash;
 }
 
-static __always_inline void find_origin(void *context, struct origin *origin, bool with_callers)
+/* The result replaces -ENOSYS before any work on the way out, such as a NUMA scan. */
+static __always_inline bool is_in_call(struct task_struct *task, struct pt_regs *regs)
 {
-	struct task_struct *task = bpf_get_current_task_btf();
-	struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
-	/* The result replaces -ENOSYS before any work on the way out, such as a NUMA scan. */
-	bool in_call = (long)regs->orig_ax >= 0 && (long)regs->ax == -ENOSYS &&
-		       !(task->thread_info.status & TS_COMPAT);
+	return (long)regs->orig_ax >= 0 && (long)regs->ax == -ENOSYS &&
+	       !(task->thread_info.status & TS_COMPAT);
+}
 
-	if (in_call && !(task->flags & PF_MEMALLOC))
-		origin->call = direct_call_of(regs);
+static __always_inline enum direct_call call_of(struct task_struct *task, struct pt_regs *regs)
+{
+	return is_in_call(task, regs) && !(task->flags & PF_MEMALLOC) ? direct_call_of(regs)
+								      : CALL_INDIRECT;
+}
+
+static __always_inline void find_origin(void *context, struct task_struct *task,
+					struct origin *origin, bool with_callers)
+{
+	struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(task);
+
+	origin->call = call_of(task, regs);
 	origin->key = mix(identity_of(task), origin->call + 1);
 	if (origin->call == CALL_INDIRECT)
 		origin->key = mix(origin->key, hash_kernel_stack(context));
@@ -191,17 +200,15 @@ static __always_inline void find_origin(void *context, struct origin *origin, bo
 		return;
 	origin->ip = regs->ip;
 	origin->key = mix(origin->key, origin->ip);
-	if (in_call)
+	if (is_in_call(task, regs))
 		add_callers(origin, regs->sp);
 }
 
-/* The caller sets `born`, if it finds it 0. */
-static __noinline __u32 slot_for(void *context, const struct origin *origin)
+static __noinline __u32 find_or_add_slot(void *context, const struct origin *origin, __u64 key,
+					 __u32 now)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
-	__u32 now = *(volatile __u32 *)&generation, index; /* pairs with turn_over() */
-	__u64 key = mix(origin->key, now);
-	__u32 *known = bpf_map_lookup_elem(&slot_by_key, &key);
+	__u32 *known = bpf_map_lookup_elem(&slot_by_key, &key), index;
 	struct slot *slot;
 
 	if (known)
@@ -229,6 +236,23 @@ static __noinline __u32 slot_for(void *context, const struct origin *origin)
 		bpf_get_stack(context, slot->kernel, sizeof(slot->kernel), 0);
 	/* If this fails, the next event gets another slot, and nothing is lost. */
 	bpf_map_update_elem(&slot_by_key, &key, &index, BPF_ANY);
+	return index;
+}
+
+/* The caller sets `born`, if it finds it 0. */
+static __always_inline __u32 slot_for(void *context, struct cpu_state *here,
+				      const struct origin *origin)
+{
+	__u32 now = *(volatile __u32 *)&generation, index; /* pairs with turn_over() */
+	__u64 key = mix(origin->key, now);
+	volatile __u64 *recent = &here->recent[key % RECENT_SLOTS];
+	/* One word, since a victim's program may come in the middle of a sender's. */
+	__u64 seen = *recent;
+
+	if (seen >> INDEX_BITS == key >> INDEX_BITS)
+		return seen % (1 << INDEX_BITS);
+	index = find_or_add_slot(context, origin, key, now);
+	*recent = key >> INDEX_BITS << INDEX_BITS | index;
 	return index;
 }
 

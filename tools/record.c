@@ -11,8 +11,6 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#define DEFAULT_EVENTS 10000
-
 /* Room that is held on the disk until the end. The least has the totals. */
 #define RESERVE (4 * MIB)
 #define LEAST_RESERVE (4 * KIB)
@@ -27,7 +25,7 @@ static const char usage[] =
 	"  -o, --output FILE   where to write (" DEFAULT_RECORDING ")\n"
 	"  -a, --all           the whole machine\n" SCOPE_USAGE
 	"  --duration TIME     stop recording after this long\n"
-	"  --events N          the most single events to keep for the timeline (10000)\n"
+	"  --events N          the most single events to keep for the timeline (5000)\n"
 	"\n"
 	"With -a, -p or --cgroup, a command only says for how long:\n"
 	"\n"

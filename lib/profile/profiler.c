@@ -22,6 +22,7 @@ struct profiler {
 	uint64_t event_cap;
 	uint64_t began, ticked;
 	uint64_t nested; /* as last read */
+	uint64_t unmatched;
 	uint64_t ring_deadline;
 };
 
@@ -169,8 +170,11 @@ static void collect_cpus(struct profiler *profiler, uint64_t now)
 				    take(&state->handler_ns) },
 			   *cpu;
 
-		for (int drop = 0; drop < DROPS; drop++)
-			recording_lose(recording, drop, take(&state->drops[drop]));
+		profiler->unmatched += take(&state->drops[DROP_REQUEST]);
+		for (int drop = 0; drop < DROPS; drop++) {
+			if (drop != DROP_REQUEST)
+				recording_lose(recording, drop, take(&state->drops[drop]));
+		}
 		if (!seen.requests && !seen.received && !seen.handler_ns)
 			continue;
 		cpu = rows_get(&recording->cpus, &(struct cpu){ .cpu = i });
@@ -310,12 +314,16 @@ struct recording *profiler_take(struct profiler *profiler)
 	tick(profiler);
 	collect_pairs_and_buckets(profiler);
 	recording->about.duration_ns = profiler->ticked - profiler->began;
-	/* What nests is a victim's tlb_flush, which is needed only without the csd events. */
-	if (profiler->tracer.joined)
-		recording->about.nested = nested - profiler->nested;
-	else
-		recording_lose(recording, LOSS_NESTED, nested - profiler->nested);
-	profiler->nested = nested;
+	/*
+	 * What nests is nearly always a victim's tlb_flush, which is needed only without the csd
+	 * events. If it was a request, its interrupts match none.
+	 */
+	nested -= profiler->nested;
+	profiler->nested += nested;
+	recording->about.nested = profiler->tracer.joined ? nested : 0;
+	recording_lose(recording, LOSS_NESTED, nested - recording->about.nested);
+	recording_lose(recording, LOSS_REQUESTS, min_u64(nested, profiler->unmatched));
+	profiler->unmatched = 0;
 	begin(profiler);
 	return recording;
 }

@@ -26,7 +26,7 @@ struct recording *recording_new(void)
 		.frames = ROWS_OF(struct frame, function),
 		.nodes = rows_new(sizeof(struct node), sizeof(struct node)),
 		.sites = ROWS_OF(struct site, counts),
-		.samples = ROWS_OF(struct sample, weight),
+		.samples = ROWS_OF(struct sampled, weight),
 		.cpus = ROWS_OF(struct cpu, requests),
 		.pairs = ROWS_OF(struct pair, interrupts),
 		.buckets = ROWS_OF(struct bucket, count),
@@ -117,7 +117,7 @@ uint32_t recording_frame(struct recording *recording, const struct frame *frame)
 void recording_sample(struct recording *recording, uint32_t site, const uint32_t *frames,
 		      unsigned count, uint64_t weight)
 {
-	struct sample sample = { .site = site };
+	struct sampled sample = { .site = site };
 	uint32_t id;
 
 	while (count--) {
@@ -129,8 +129,8 @@ void recording_sample(struct recording *recording, uint32_t site, const uint32_t
 	}
 	/* Its weight goes to no stack rather than to the site's others. */
 	id = put_or_lose(recording, &recording->samples, &sample, MAX_SAMPLES - MAX_SITES)
-		     ?: rows_put(&recording->samples, &(struct sample){ .site = site });
-	((struct sample *)rows_at(&recording->samples, id))->weight += weight;
+		     ?: rows_put(&recording->samples, &(struct sampled){ .site = site });
+	((struct sampled *)rows_at(&recording->samples, id))->weight += weight;
 }
 
 static void extend(struct rate *rate, const struct rate *next)

@@ -22,6 +22,7 @@
 #define MAX_SAMPLES 65536
 #define MAX_RATES 1024
 #define MAX_EVENTS 500000
+#define DEFAULT_EVENTS 5000
 
 #define OTHERS "(others)"
 
@@ -73,7 +74,7 @@ struct site {
 	struct counts counts;
 };
 
-struct sample {
+struct sampled {
 	uint64_t site;
 	uint64_t stack;
 
@@ -112,7 +113,7 @@ struct rate {
 	uint64_t received;
 };
 
-/* With no site it has no sender's half, and with no task no victim's. */
+/* With no task it has no victim. Its site may be in another with the same sender and sent_ns. */
 struct event {
 	uint64_t site;
 	uint64_t sender;

@@ -73,8 +73,8 @@ static const struct kind {
 		FIELD(site, frame, ID, IN(frames)), COUNT(requests), COUNT(full), COUNT(pages),
 		COUNT(interrupts), COUNT(sender_ns), COUNT(handler_ns) } },
 	{ "sample", IN(samples), MAX_SAMPLES, {
-		FIELD(sample, site, ID, IN(sites)), FIELD(sample, stack, ID, IN(nodes)),
-		FIELD(sample, weight, NUMBER) } },
+		FIELD(sampled, site, ID, IN(sites)), FIELD(sampled, stack, ID, IN(nodes)),
+		FIELD(sampled, weight, NUMBER) } },
 	{ "cpu", IN(cpus), PROFILE_CPUS, {
 		FIELD(cpu, cpu, CPU), FIELD(cpu, requests, NUMBER), FIELD(cpu, received, NUMBER),
 		FIELD(cpu, handler_ns, NUMBER) } },

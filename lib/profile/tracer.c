@@ -13,7 +13,7 @@
 #include <cpuid.h>
 #endif
 
-#define MAX_FLIGHTS (1U << 17)
+#define MAX_CSDS (1U << 17)
 #define TRIALS 8
 #define SETTLE_NS (2 * NS_PER_MS)
 
@@ -35,7 +35,9 @@ static void configure(struct profile_bpf *skeleton, const struct trace_scope *sc
 
 	bpf_map__set_max_entries(skeleton->maps.cpus, cpus);
 	bpf_map__set_max_entries(skeleton->maps.pairs, cpus * cpus);
-	bpf_map__set_max_entries(skeleton->maps.flights, min_u64(cpus * cpus, MAX_FLIGHTS));
+	bpf_map__set_max_entries(skeleton->maps.csds, cpus * cpus);
+	bpf_map__set_max_entries(skeleton->maps.flights, cpus * cpus);
+	bpf_map__set_max_entries(skeleton->maps.sender_by_csd, min_u64(cpus * cpus, MAX_CSDS));
 	if (!scope->stacks && !scope->events)
 		bpf_map__set_max_entries(skeleton->maps.ring, os_page_size());
 
@@ -94,10 +96,10 @@ static int load(struct tracer *tracer, const struct trace_scope *scope, unsigned
 	tracer->generation = &skeleton->bss->generation;
 	tracer->slots_used = skeleton->bss->slots_used;
 	for (unsigned cpu = 0; scope->cpus && cpu < cpus; cpu++)
-		tracer->cpus[cpu].chosen = CPU_ISSET(cpu, scope->cpus);
+		skeleton->bss->chosen[cpu] = CPU_ISSET(cpu, scope->cpus);
 	if (scope->pid)
 		tracer_follow(tracer, scope->pid);
-	return profile_bpf__attach(skeleton);
+	return tracer_attach(tracer);
 }
 
 static bool any_request(const struct tracer *tracer)
@@ -215,7 +217,12 @@ void tracer_disarm(struct tracer *tracer)
 	os_sleep_ns(SETTLE_NS);
 }
 
-void tracer_detach(struct tracer *tracer)
+int tracer_attach(const struct tracer *tracer)
+{
+	return profile_bpf__attach(tracer->skeleton);
+}
+
+void tracer_detach(const struct tracer *tracer)
 {
 	profile_bpf__detach(tracer->skeleton);
 }

@@ -40,7 +40,8 @@ void tracer_close(struct tracer *tracer);
 void tracer_arm(struct tracer *tracer);
 /* Sees out the shootdowns that have begun. */
 void tracer_disarm(struct tracer *tracer);
-void tracer_detach(struct tracer *tracer);
+int tracer_attach(const struct tracer *tracer);
+void tracer_detach(const struct tracer *tracer);
 
 /* May be called in a forked child. */
 void tracer_follow(const struct tracer *tracer, pid_t pid);

@@ -54,8 +54,9 @@ static void put_request(FILE *out, const struct summary *summary, const struct r
 	const struct task *task = rows_at(&summary->recording->tasks, site->task);
 
 	put(out, "X", track_of(request->sender, false), request->sent_ns,
-	    json_pack("{sssssfs{ss?sIsIss}}", "name", cause_names[site->cause], "cat", "request",
-		      "dur", microseconds(request->sent_ns, request->left_ns), "args", "command",
+	    json_pack("{sssssfs{ss?sIsIss}}", "name",
+		      request->site ? cause_names[site->cause] : UNKNOWN, "cat", "request", "dur",
+		      microseconds(request->sent_ns, request->left_ns), "args", "command",
 		      task->process, "pid", task->pid, "tid", task->tid, "call site",
 		      frame_description(summary, frame_of(summary, site->frame))));
 }
@@ -69,7 +70,7 @@ static void put_interrupt(FILE *out, const struct summary *summary, const struct
 	    json_pack("{sssssfs{ss?sIsI}}", "name", "flush", "cat", "interrupt", "dur",
 		      microseconds(event->entered_ns, event->left_ns), "args", "interrupted",
 		      task->thread, "pid", task->pid, "tid", task->tid));
-	if (!event->site)
+	if (!summary->about->joined)
 		return;
 	put(out, "s", track_of(event->sender, false), event->sent_ns,
 	    json_pack("{sssssI}", "name", "shootdown", "cat", "arrow", "id", id));
@@ -93,10 +94,11 @@ void report_perfetto(FILE *out, struct summary *summary, unsigned limit)
 	rows_each(struct event, event, &recording->events) {
 		struct request *request;
 
-		if (!event->site)
+		if (!event->site && !summary->about->joined)
 			continue;
-		request = rows_get(&requests, &(struct request){ event->sender, event->sent_ns,
-								 event->site, 0 });
+		request = rows_get(&requests,
+				   &(struct request){ event->sender, event->sent_ns, 0, 0 });
+		request->site = request->site ?: event->site;
 		request->left_ns = max_u64(request->left_ns, event->left_ns);
 	}
 	rows_each(struct request, request, &requests)

@@ -93,9 +93,9 @@ static void share_out(struct summary *summary)
 		uint64_t given;
 	} *left = must_have(calloc(recording->sites.count + 1, sizeof(*left)));
 
-	rows_each(struct sample, sample, &recording->samples)
+	rows_each(struct sampled, sample, &recording->samples)
 		left[sample->site].weight += sample->weight;
-	rows_each(struct sample, sample, &recording->samples) {
+	rows_each(struct sampled, sample, &recording->samples) {
 		const struct site *site = rows_at(&recording->sites, sample->site);
 		typeof(left) mine = &left[sample->site];
 		uint64_t share;
@@ -247,8 +247,8 @@ const char *loss_explanation(enum loss loss)
 	static const char *const explanations[LOSSES] = {
 		[LOSS_SLOTS] = "events found the kernel's map of threads and call sites full; they "
 			       "are in the totals, as " OTHERS ". Follow fewer processes",
-		[LOSS_REQUESTS] = "interrupts came of a request that the kernel kept from the "
-				  "profiler; they are not in the totals",
+		[LOSS_REQUESTS] = "requests may have been kept from the profiler while it was "
+				  "preempted; their interrupts are counted",
 		[LOSS_INTERRUPTS] = "interrupts found the kernel's map of CPU pairs full; they are "
 				    "not in the totals. Choose CPUs with --cpu",
 		[LOSS_RING] = "stack samples or timeline events found the buffer full; the counts "
