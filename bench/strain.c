@@ -152,11 +152,12 @@ static uint64_t resident(void)
 /* The second round cannot reuse the first's ranges, so what is held adds to its peak. */
 static uint64_t run_burst(size_t count, bool watch)
 {
+	const size_t share = 256 * MIB / max_u64(count, 1);
 	char **all = memset(must(malloc(count * sizeof(*all))), 1, count * sizeof(*all));
 	uint64_t before = resident(), began, most = before;
 
 	for (size_t round = 0; round < 2; round++) {
-		size_t length = round_up(256 * MIB / count, page) + round * page;
+		size_t length = round_up(share, page) + round * page;
 
 		for (size_t i = 0; i < 2 * count; i++) {
 			size_t live = i < count ? i + 1 : 2 * count - i - 1;

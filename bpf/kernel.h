@@ -37,6 +37,18 @@ struct pid {
 	struct upid numbers[1];
 } RELOCATED;
 
+struct kernfs_node {
+	__u64 id;
+} RELOCATED;
+
+struct cgroup {
+	struct kernfs_node *kn;
+} RELOCATED;
+
+struct css_set {
+	struct cgroup *dfl_cgrp;
+} RELOCATED;
+
 struct thread_info {
 	__u32 status;
 } RELOCATED;
@@ -51,7 +63,7 @@ struct task_struct {
 	__u64 start_time;
 	__u64 self_exec_id;
 	unsigned long nivcsw;
-	void *cgroups;
+	struct css_set *cgroups;
 	char comm[16];
 } RELOCATED;
 

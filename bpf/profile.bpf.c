@@ -91,7 +91,7 @@ struct {
 	__uint(max_entries, 1);
 	__type(key, __u32);
 	__type(value, __u32);
-} cgroup SEC(".maps");
+} chosen_cgroup SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_RINGBUF);
@@ -175,7 +175,7 @@ static __always_inline bool is_followed(struct task_struct *task)
 static __always_inline bool in_scope(struct task_struct *task)
 {
 	return (!by_pid || is_followed(task)) &&
-	       (!by_cgroup || bpf_current_task_under_cgroup(&cgroup, 0) == 1);
+	       (!by_cgroup || bpf_current_task_under_cgroup(&chosen_cgroup, 0) == 1);
 }
 
 /* The timeline */
@@ -419,7 +419,11 @@ static __noinline void adopt(void *context, struct cpu_state *here, bool counted
 	here->request.sent = bpf_ktime_get_ns();
 }
 
-SEC("tp_btf/csd_queue_cpu")
+/*
+ * The csd events are taken raw. With their types, 6.12 refuses to read the function, and 7.3 takes
+ * it that there always is a csd.
+ */
+SEC("raw_tp/csd_queue_cpu")
 int on_queue(__u64 *args)
 {
 	__u32 sender = bpf_get_smp_processor_id(), victim = args[0];
@@ -573,7 +577,7 @@ static __always_inline struct flight *find_flight(struct cpu_state *here, __u32 
 	return flight_at(*sender, victim);
 }
 
-/* No csd means the sender's own flush. With tp_btf the verifier would take it that there is one. */
+/* No csd means the sender's own flush. */
 SEC("raw_tp/csd_function_entry")
 int on_handler_entry(__u64 *args)
 {

@@ -85,7 +85,7 @@ static __always_inline __u64 identity_of(struct task_struct *task)
 	const __u64 *name = (const __u64 *)task->comm;
 	__u64 hash = mix(mix(task->start_time, task->pid), task->self_exec_id);
 
-	return mix(mix(mix(hash, (__u64)task->cgroups), name[0]), name[1]);
+	return mix(mix(mix(hash, task->cgroups->dfl_cgrp->kn->id), name[0]), name[1]);
 }
 
 /* Whether a call instruction ends just before it. Global, so that it is verified once. */

@@ -30,14 +30,20 @@ target_link_libraries(ring-tests PUBLIC catch)
 
 add_executable(unit
   unit/calibrate_test.cpp unit/discard_test.cpp unit/emulate_test.cpp unit/lazy_test.cpp
-  unit/readers_test.cpp unit/run_test.cpp unit/units_test.cpp)
+  unit/profile_test.cpp unit/readers_test.cpp unit/report_test.cpp unit/run_test.cpp
+  unit/units_test.cpp)
 target_compile_definitions(unit PRIVATE
   BUILD_DIR="${PROJECT_BINARY_DIR}" SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-target_link_libraries(unit PRIVATE ring-tests ecotlb lazy PkgConfig::jansson)
-add_dependencies(unit product hazards)
-foreach(tag ring units lazy discard readers cli emulate
+target_link_libraries(unit PRIVATE ring-tests ecotlb lazy report)
+add_dependencies(unit product hazards causes)
+foreach(tag ring units lazy discard readers cli emulate report
     calibrate-ebpf calibrate-vectors calibrate-timing)
   check(${tag} unit [${tag}])
+endforeach()
+
+foreach(tag causes kernel-causes join fallbacks symbols advice pid confined cgroup cpu endings disk
+    top)
+  check(profile/${tag} unit [profile-${tag}])
 endforeach()
 
 check(discard-merged env ECOTLB_DISABLE=process_madvise $<TARGET_FILE:unit> [discard])
@@ -84,10 +90,10 @@ add_torture(ring-torture-no-wait torture/ring.c ${ring_no_wait})
 add_torture(lazy-torture torture/lazy.c ${lazy_sources} ${ring_dir}/ring.c)
 target_link_libraries(lazy-torture PRIVATE os)
 foreach(name ring-torture lazy-torture)
-  check(${name} ${here}/torture/tsan.sh $<TARGET_FILE:${name}>)
+  check(${name} ${here}/sanitized.sh $<TARGET_FILE:${name}>)
 endforeach()
 check_fails(ring-torture-no-wait "data race|reused before the last sweep"
-  ${here}/torture/tsan.sh $<TARGET_FILE:ring-torture-no-wait>)
+  ${here}/sanitized.sh $<TARGET_FILE:ring-torture-no-wait>)
 
 check(model ${here}/model/check.sh ${here}/model/ring.pml)
 foreach(fault NO_WAIT NO_GENERATION NO_RECHECK NO_CATCH_UP)

@@ -12,7 +12,7 @@
 void view_print(FILE *out, struct summary *summary, const struct view *view, unsigned rows,
 		unsigned width)
 {
-	struct sheet sheet = { .out = out };
+	struct sheet sheet = { .out = out, .tight = true };
 	time_t now = time(NULL);
 	char clock[16] = "";
 
@@ -54,12 +54,12 @@ void screen_close(void)
 	screen = NULL;
 }
 
-static void draw_line(int row, const char *text, int length, bool marked)
+static void draw_line(int row, const char *text, bool marked)
 {
 	move(row, 0);
 	attrset(marked ? A_REVERSE : A_NORMAL);
 	/* What runs over is cleared with the next line. */
-	addnstr(text, length);
+	addstr(text);
 	move(row + 1, 0);
 	clrtobot();
 }
@@ -83,13 +83,9 @@ void screen_draw(struct summary *summary, struct view *view)
 	for (char *line = text, *end;
 	     row < LINES - 1 + (int)view->first && (end = strchr(line, '\n'));
 	     line = end + 1, row++) {
-		/* The plain tables are indented; a terminal has no room for that. */
-		int indent = end - line > 2 && !strncmp(line, "  ", 2) ? 2 : 0;
-
 		*end = '\0';
 		if (row >= (int)view->first)
-			draw_line(row - (int)view->first, line + indent, -1,
-				  strstr(line, "REQ/s   INTR/s"));
+			draw_line(row - (int)view->first, line, strstr(line, "REQ/s INTR/s"));
 	}
 	snprintf(keys, sizeof(keys), "q quit  t %s  m CPU map  up/down scroll  < > sort: %s",
 		 view->threads ? "processes" : "threads", measure_names[view->sort]);

@@ -45,7 +45,8 @@ static bool tick(struct lazy *lazy, uint32_t ticks)
 			return false;
 	}
 	release_await(lazy);
-	asleep = lazy->asleep = !lazy->held.count && !waiting && !lazy->busy;
+	asleep = !lazy->held.count && !waiting && !lazy->busy;
+	lazy->asleep = asleep;
 	lazy->busy = false;
 	if (asleep)
 		table_trim(lazy);

@@ -19,9 +19,11 @@ struct rows {
 
 /* The key is what comes before `first_value`. */
 #define ROWS_OF(type, first_value) rows_new(sizeof(type), offsetof(type, first_value))
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares `row` */
 #define rows_each(type, row, table) \
 	for (type *row = (type *)(table)->data + 1; row <= (type *)(table)->data + (table)->count; \
 	     row++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 struct rows rows_new(size_t row_size, size_t key_size);
 void rows_free(struct rows *table);

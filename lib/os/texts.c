@@ -69,9 +69,9 @@ struct texts texts_new(void)
 
 void texts_free(struct texts *texts)
 {
-	rows_each(struct entry, entry, &texts->rows)
+	rows_each(struct entry, entry, &texts->all)
 		free(entry->text);
-	rows_free(&texts->rows);
+	rows_free(&texts->all);
 }
 
 const char *texts_add(struct texts *texts, const char *text)
@@ -85,7 +85,7 @@ const char *texts_add(struct texts *texts, const char *text)
 	for (const char *at = plain; *at; at++)
 		hash = hash_mix(hash, (unsigned char)*at);
 	for (;; hash++) {
-		struct entry *entry = rows_get(&texts->rows, &(struct entry){ hash, NULL });
+		struct entry *entry = rows_get(&texts->all, &(struct entry){ hash, NULL });
 
 		if (!entry->text)
 			entry->text = must_have(strdup(plain));

@@ -8,7 +8,7 @@
 #define MAX_TEXT 2048
 
 struct texts {
-	struct rows rows;
+	struct rows all;
 };
 
 struct texts texts_new(void);

@@ -113,7 +113,8 @@ static void put_cell(struct sheet *sheet, const char *tag, const char *attribute
 	} else {
 		for (const char *at = text; *at && room; at++)
 			room -= (*at & 0xc0) != 0x80;
-		fprintf(sheet->out, "%*s%s%*s", 2 + (column->width > 0 ? room : 0), "", text,
+		fprintf(sheet->out, "%*s%s%*s",
+			(sheet->tight ? !!sheet->at : 2) + (column->width > 0 ? room : 0), "", text,
 			column->width < 0 && column[1].title ? room : 0, "");
 	}
 	end_cell(sheet, tag);

@@ -11,8 +11,7 @@
 #define EMBED(name, path) \
 	__asm__(".pushsection .rodata\n" #name ": .incbin \"" EMBED_ROOT "/" path \
 		"\"\n.byte 0\n.popsection"); \
-	extern const char name[] \
-		__attribute__((visibility("hidden"))) /* NOLINT(bugprone-macro-parentheses) */
+	extern const char(name)[] __attribute__((visibility("hidden")))
 
 /* A list of them ends with no title. */
 struct column {
@@ -23,6 +22,7 @@ struct column {
 struct sheet {
 	FILE *out;
 	bool html;
+	bool tight; /* one space between columns, to fit a terminal */
 	const struct column *columns;
 	unsigned at;
 };

@@ -48,11 +48,11 @@ static enum bpf_perf_event_ret on_record(void *context, int cpu, struct perf_eve
 	(void)cpu;
 	memcpy(&change.time, (char *)header + header->size - sizeof(change.time),
 	       sizeof(change.time));
+	if (header->type != PERF_RECORD_LOST && change.pid <= 0) /* outside our namespace */
+		return LIBBPF_PERF_EVENT_CONT;
 	if (header->type == PERF_RECORD_LOST) {
 		change.kind = CHANGE_LOST;
 		change.length = record->lost.count;
-	} else if (change.pid <= 0) { /* outside our namespace */
-		return LIBBPF_PERF_EVENT_CONT;
 	} else if (header->type == PERF_RECORD_MMAP2) {
 		change.kind = CHANGE_MAPPING;
 		change.start = record->mapping.start;

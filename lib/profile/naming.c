@@ -88,7 +88,7 @@ uint32_t naming_task(struct naming *naming, uint32_t index)
 		task.process = task.thread = name_of(naming, (char[NAME_BYTES]){ OTHERS });
 	} else {
 		task.process = name_of(naming, slot->process);
-		if (naming->recording->texts.rows.count < MAX_FRAMES)
+		if (naming->recording->texts.all.count < MAX_FRAMES)
 			task.thread = name_of(naming, slot->thread);
 		task.cgroup = cgroup_of(naming, slot->cgroup);
 	}

@@ -178,6 +178,8 @@ static void collect_cpus(struct profiler *profiler, uint64_t now)
 		if (!seen.requests && !seen.received && !seen.handler_ns)
 			continue;
 		cpu = rows_get(&recording->cpus, &(struct cpu){ .cpu = i });
+		recording->about.stormy |=
+			profiler->tracer.joined && seen.requests > STORM_REQUESTS;
 		cpu->requests += seen.requests;
 		cpu->received += seen.received;
 		cpu->handler_ns += seen.handler_ns;

@@ -150,6 +150,7 @@ struct about {
 	uint64_t duration_ns;
 	uint64_t cpus;
 	uint64_t joined; /* interrupts are joined to their senders */
+	uint64_t stormy; /* so some times are estimates; see STORM_WEIGHT */
 	uint64_t event_cap;
 	uint64_t nested; /* events skipped that nothing was counted from */
 	const char *silent;

@@ -46,7 +46,7 @@ static const struct kind {
 	const char *name;
 	size_t table; /* 0 for `about` */
 	uint32_t most;
-	struct field fields[12];
+	struct field fields[13];
 } kinds[] = {
 	/* clang-format off */
 	{ "about", 0, 1, {
@@ -54,7 +54,7 @@ static const struct kind {
 		FIELD(about, duration_ns, NUMBER), FIELD(about, cpus, NUMBER),
 		FIELD(about, joined, NUMBER), FIELD(about, event_cap, NUMBER),
 		FIELD(about, nested, NUMBER), FIELD(about, silent, TEXT), FIELD(about, caveat, TEXT),
-		FIELD(about, left_out, TEXT) } },
+		FIELD(about, left_out, TEXT), FIELD(about, stormy, NUMBER) } },
 	{ "lost", IN(losses), LOSSES, {
 		FIELD(lost, what, WORD, LOSSES, loss_names), FIELD(lost, count, NUMBER) } },
 	{ "task", IN(tasks), MAX_TASKS, {

@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 /* From the C++ runtime. It reads Rust's older names too. */
-char *__cxa_demangle(const char *name, char *buffer, size_t *length,
-		     int *status); /* NOLINT(bugprone-reserved-identifier) */
+/* NOLINTNEXTLINE(bugprone-reserved-identifier) */
+char *__cxa_demangle(const char *name, char *buffer, size_t *length, int *status);
 
 static const char *add_name(struct texts *texts, const char *name)
 {

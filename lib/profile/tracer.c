@@ -83,7 +83,7 @@ static int load(struct tracer *tracer, const struct trace_scope *scope, unsigned
 	configure(skeleton, scope, cpus, joined);
 	error = profile_bpf__load(skeleton) ?: run(skeleton->progs.learn_namespace, 0);
 	if (!error && scope->cgroup)
-		error = bpf_map_update_elem(bpf_map__fd(skeleton->maps.cgroup), &(int){ 0 },
+		error = bpf_map_update_elem(bpf_map__fd(skeleton->maps.chosen_cgroup), &(int){ 0 },
 					    &scope->cgroup, BPF_ANY);
 	if (error)
 		return error;
@@ -168,7 +168,7 @@ static void check_events(struct tracer *tracer)
 const char *tracer_open(struct tracer *tracer, const struct trace_scope *scope)
 {
 	const char *why = loader_prepare();
-	int cpus = libbpf_num_possible_cpus(), error = -ENOENT;
+	int cpus = libbpf_num_possible_cpus(), error;
 
 	*tracer = (struct tracer){ 0 };
 #ifndef __x86_64__
@@ -178,12 +178,9 @@ const char *tracer_open(struct tracer *tracer, const struct trace_scope *scope)
 		return why;
 	if (cpus < 1 || cpus > PROFILE_CPUS)
 		return "/sys must list from 1 to 1024 possible CPUs";
-	if (os_feature_allowed(OS_CSD_EVENTS))
-		error = load(tracer, scope, (unsigned)cpus, true);
-	if (error == -ENOENT || error == -ESRCH) {
-		tracer_close(tracer);
-		error = load(tracer, scope, (unsigned)cpus, false);
-	}
+	error = load(tracer, scope, (unsigned)cpus,
+		     os_feature_allowed(OS_CSD_EVENTS) &&
+			     libbpf_find_vmlinux_btf_id("csd_queue_cpu", BPF_TRACE_RAW_TP) > 0);
 	if (error) {
 		tracer_close(tracer);
 		return loader_explain(error);

@@ -3,3 +3,16 @@ target_compile_definitions(causes PRIVATE TESTS_DIR="${CMAKE_CURRENT_BINARY_DIR}
 # As distributions build.
 target_compile_options(causes PRIVATE -O2 -g -fomit-frame-pointer)
 target_link_libraries(causes PRIVATE host)
+
+get_target_property(report_sources report SOURCES)
+list(APPEND report_sources page/sheet.c os/cpus.c os/rows.c os/texts.c)
+list(TRANSFORM report_sources PREPEND ${PROJECT_SOURCE_DIR}/lib/)
+add_library(sanitized-report OBJECT ${report_sources})
+target_compile_options(sanitized-report PUBLIC
+  -O1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+target_link_options(sanitized-report PUBLIC -fsanitize=address,undefined)
+target_link_libraries(sanitized-report PUBLIC report)
+set_target_properties(sanitized-report PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
+add_executable(fuzz fuzz.c)
+target_link_libraries(fuzz PRIVATE sanitized-report)
+check(report-fuzz ${here}/sanitized.sh $<TARGET_FILE:fuzz> ${here}/data/recording-1.data)

@@ -55,7 +55,8 @@ WORK by_mremap(void)
 	static char *at;
 
 	at = at ?: touched(1);
-	at = mremap(at, page, page, MREMAP_MAYMOVE | MREMAP_FIXED, at == kept + page ? at + page : kept + page);
+	at = mremap(at, page, page, MREMAP_MAYMOVE | MREMAP_FIXED,
+		    at == kept + page ? at + page : kept + page);
 	CHECK(at != MAP_FAILED);
 }
 
@@ -65,7 +66,8 @@ WORK by_mremap_too(void)
 	static char *at;
 
 	at = at ?: mmap(kept + 8 * page, page, RW, ANON | MAP_FIXED | MAP_POPULATE, -1, 0);
-	at = mremap(at, page, page, MREMAP_MAYMOVE | MREMAP_FIXED, at == kept + 8 * page ? at + page : kept + 8 * page);
+	at = mremap(at, page, page, MREMAP_MAYMOVE | MREMAP_FIXED,
+		    at == kept + 8 * page ? at + page : kept + 8 * page);
 	CHECK(at != MAP_FAILED);
 }
 
@@ -155,11 +157,21 @@ static void run(const char *name, const char *argument)
 		const char *name;
 		void (*once)(void);
 	} works[] = {
-		{ "munmap", by_munmap }, { "madvise", by_madvise }, { "mprotect", by_mprotect },
-		{ "mremap", by_mremap }, { "mremap-too", by_mremap_too }, { "brk", by_brk },
-		{ "copy-on-write", by_copy_on_write }, { "fork", by_fork }, { "reclaim", by_reclaim },
-		{ "migration", by_migration }, { "huge-pages", by_huge_pages }, { "writeback", by_writeback },
-		{ "other", by_other }, { "free", by_free }, { "threads", by_threads },
+		{ "munmap", by_munmap },
+		{ "madvise", by_madvise },
+		{ "mprotect", by_mprotect },
+		{ "mremap", by_mremap },
+		{ "mremap-too", by_mremap_too },
+		{ "brk", by_brk },
+		{ "copy-on-write", by_copy_on_write },
+		{ "fork", by_fork },
+		{ "reclaim", by_reclaim },
+		{ "migration", by_migration },
+		{ "huge-pages", by_huge_pages },
+		{ "writeback", by_writeback },
+		{ "other", by_other },
+		{ "free", by_free },
+		{ "threads", by_threads },
 	};
 
 	if (!strcmp(name, "name"))
@@ -167,7 +179,8 @@ static void run(const char *name, const char *argument)
 	while (!strcmp(name, "wait") && access(argument, F_OK))
 		os_sleep_ns(NS_PER_MS);
 	for (size_t i = 0; i < ARRAY_SIZE(works); i++) {
-		for (long left = strcmp(name, works[i].name) ? 0 : strtol(argument, NULL, 10); left; left--) {
+		for (long left = strcmp(name, works[i].name) ? 0 : strtol(argument, NULL, 10); left;
+		     left--) {
 			/* The kernel asks nothing of a CPU that the process has left. */
 			os_spinners_await(spinner, 1);
 			works[i].once();

@@ -6,15 +6,6 @@
 namespace
 {
 
-// Catch2 2 has no skips, so each case here is a test of its own, and CTest reads the status.
-void skip_unless(bool present, const std::string &missing)
-{
-	if (present)
-		return;
-	printf("skipped: %s\n", missing.c_str());
-	exit(77);
-}
-
 void need_two_cpus()
 {
 	cpu_set_t cpus;

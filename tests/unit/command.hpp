@@ -25,6 +25,16 @@ inline bool has(const std::string &text, const std::string &part)
 	return text.find(part) != std::string::npos;
 }
 
+// Catch2 2 has no skips, so a case that calls this is a test of its own, and CTest reads the
+// status.
+inline void skip_unless(bool present, const std::string &missing)
+{
+	if (present)
+		return;
+	printf("skipped: %s\n", missing.c_str());
+	exit(77);
+}
+
 struct Json {
 	std::shared_ptr<json_t> value;
 
@@ -46,6 +56,30 @@ struct Json {
 	Json at(size_t index) const
 	{
 		return Json(json_incref(json_array_get(value.get(), index)));
+	}
+
+	// The first element that has this text under this key.
+	Json with(const std::string &key, const std::string &wanted) const
+	{
+		size_t index = 0;
+
+		while (at(index).value && at(index)[key].text() != wanted)
+			index++;
+		return at(index);
+	}
+
+	double sum(const std::string &key) const
+	{
+		double total = 0;
+
+		for (size_t index = 0; at(index).value; index++)
+			total += at(index)[key].number();
+		return total;
+	}
+
+	bool is_null() const
+	{
+		return json_is_null(value.get());
 	}
 
 	double number() const
@@ -72,7 +106,8 @@ struct Shell {
 
 		folder = mkdtemp(name.data());
 		std::ofstream(folder / ".script")
-			<< "BUILD='" BUILD_DIR "'; PATH=$BUILD:$BUILD/tests/hazards:$PATH\n"
+			<< "BUILD='" BUILD_DIR
+			   "'; PATH=$BUILD:$BUILD/tests/hazards:$BUILD/tests/profile:$PATH\n"
 			<< line << '\n';
 		status = std::system(
 			("cd '" + name + "' && exec sh ./.script >.out 2>.err").c_str());

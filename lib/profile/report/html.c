@@ -25,8 +25,7 @@ static void show_flame(struct sheet *sheet, const struct flame *flame, double le
 	};
 
 	fprintf(sheet->out,
-		"<div class=\"%s\" style=\"bottom:%" PRIu64
-		"px;left:%.5f%%;width:%.5f%%\" title=\"",
+		"<div class=\"%s\" style=\"top:%" PRIu64 "px;left:%.5f%%;width:%.5f%%\" title=\"",
 		classes[flame->kind], (flame->depth - 1) * ROW_PIXELS, 100 * left, 100 * width);
 	sheet_text(sheet, flame->name);
 	fprintf(sheet->out, ": %" PRIu64 " requests, %.1f%%\">", flame->requests, 100 * width);

@@ -110,6 +110,7 @@ json_t *overview_json(const struct summary *summary)
 			 "nested_events", about->nested, "causes", causes, "processes",
 			 parties_json(summary, &summary->processes), "threads",
 			 parties_json(summary, &summary->threads));
+	json_object_set_new(json, "times_sampled", json_boolean(about->stormy));
 	add_cpus(json, summary);
 	return json;
 }

@@ -20,8 +20,8 @@ static double measure_of(const struct party *party, enum measure measure)
 		[BY_INTERRUPTS] = (double)party->sent.interrupts,
 		[BY_PAGES] = (double)party->sent.pages,
 		[BY_FULL] = 100 * share_of(party->sent.full, party->sent.requests),
-		[BY_SENDER] = (double)party->sent.sender_ns / NS_PER_MS,
-		[BY_VICTIMS] = (double)party->sent.handler_ns / NS_PER_MS,
+		[BY_SENDER] = (double)party->sent.sender_ns * 100 / NS_PER_S,
+		[BY_VICTIMS] = (double)party->sent.handler_ns * 100 / NS_PER_S,
 		[BY_RECEIVED] = (double)party->received,
 	};
 
@@ -54,14 +54,14 @@ void show_parties(struct sheet *sheet, const struct summary *summary, bool threa
 {
 	const struct column columns[] = {
 		{ threads ? "TID" : "PID", 7 },
-		{ "REQ/s", 7 },
-		{ "INTR/s", 7 },
-		{ "PAGES/s", 8 },
+		{ "REQ/s", 6 },
+		{ "INTR/s", 6 },
+		{ "PAGES/s", 7 },
 		{ "FULL%", 5 },
-		{ "SEND ms/s", 9 },
-		{ "VICT ms/s", 9 },
-		{ "RECV/s", 7 },
-		{ "CAUSE", -13 },
+		{ "SEND%", 5 },
+		{ "VICT%", 5 },
+		{ "RECV/s", 6 },
+		{ "CAUSE", sheet->tight ? -9 : -13 },
 		{ threads ? "THREAD" : "COMMAND", -1 },
 		{ 0 },
 	};
@@ -80,7 +80,7 @@ void show_parties(struct sheet *sheet, const struct summary *summary, bool threa
 			if (!summary->about->joined && (time || measure == BY_INTERRUPTS))
 				sheet_cell(sheet, "n/a");
 			else if (time)
-				sheet_cell(sheet, "%.2f", value);
+				sheet_cell(sheet, value < 10 ? "%.2f" : "%.1f", value);
 			else
 				sheet_cell(sheet, "%s", amount_of_count(value, true).text);
 		}
@@ -89,6 +89,10 @@ void show_parties(struct sheet *sheet, const struct summary *summary, bool threa
 		name_cell(sheet, party);
 	}
 	sheet_table_end(sheet);
+	if (!sheet->tight)
+		sheet_note(
+			sheet,
+			"SEND and VICT are its own and its victims' time, in percent of one CPU.");
 }
 
 void show_victims(struct sheet *sheet, struct summary *summary, unsigned limit)
@@ -162,7 +166,7 @@ static void show_grid(struct sheet *sheet, const struct summary *summary, unsign
 
 void show_cpu_map(struct sheet *sheet, const struct summary *summary, unsigned side)
 {
-	unsigned cpus = (unsigned)summary->about->cpus, step = (cpus + side - 1) / side;
+	unsigned cpus = (unsigned)summary->about->cpus, step = 1 + (cpus - 1) / side;
 
 	sheet_heading(sheet, "Interrupts a second, by the sender's CPU and the victim's");
 	if (summary->about->joined)

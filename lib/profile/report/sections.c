@@ -7,7 +7,7 @@
 #include <inttypes.h>
 #include <time.h>
 
-#define OCTAVES 65
+#define OCTAVES 64
 
 struct amount amount_of_count(double count, bool available)
 {
@@ -98,6 +98,11 @@ bool show_totals(struct sheet *sheet, const struct summary *summary)
 	time_row(sheet, summary, "victims' time", summary->handler_ns, true);
 	count_row(sheet, summary, "lost", summary->lost);
 	sheet_table_end(sheet);
+	if (about->stormy)
+		sheet_note(sheet,
+			   "In a storm, one request in %d is timed and stands for the others. "
+			   "Every one is counted.",
+			   STORM_WEIGHT);
 	if (summary->recording->events.count >= about->event_cap)
 		sheet_note(sheet,
 			   "The timeline stops at its cap of %" PRIu64
@@ -207,7 +212,7 @@ static void show_histogram(struct sheet *sheet, const struct summary *summary,
 		   value_of(histogram, histogram_percentile(summary, histogram, 0.5)).text,
 		   value_of(histogram, histogram_percentile(summary, histogram, 0.99)).text);
 	sheet_table(sheet, columns);
-	for (int octave = first; octave <= last; octave++) {
+	for (int octave = first; octave <= last && octave < OCTAVES; octave++) {
 		sheet_cell(sheet, "%s",
 			   value_of(histogram, octave ? 1ULL << (octave - 1) : 0).text);
 		sheet_cell(sheet, "%" PRIu64, counts[octave]);

@@ -1,0 +1,380 @@
+// SPDX-License-Identifier: MIT
+// top, record and doctor on the real kernel. Each tag is a test of its own, so that it can skip.
+#include "command.hpp"
+
+namespace
+{
+
+Json doctor_check(const std::string &name, const std::string &prefix = "")
+{
+	return Json(Shell(prefix + " ecotlb doctor --json").out)["checks"].with("name", name);
+}
+
+void need(const std::string &name)
+{
+	Json check = doctor_check(name);
+
+	// A refusal by the verifier would be our fault.
+	REQUIRE(!has(check["why"].text(), "refused"));
+	skip_unless(check["state"].text() == "ok",
+		    check["what"].text() + ": " + check["why"].text());
+}
+
+void need_profiler()
+{
+	need("bpf");
+	need("two_cpus");
+	need("flush_events");
+}
+
+void need_to_run(const std::string &line, const std::string &what)
+{
+	skip_unless(Shell(line).code() == 0, what);
+}
+
+const std::string report = "\necotlb report --json";
+
+// For a command in the background, whose stderr goes to `log`.
+const std::string started = " 2>log & tool=$!; until [ -s log ]; do sleep 0.02; done\n";
+
+// Other work can take the second CPU between a check and a call, and the kernel then asks nothing.
+void check_count(const Json &count, double calls)
+{
+	CHECK(count.number() <= calls);
+	CHECK(count.number() >= calls * 0.97);
+}
+
+void check_site(const Json &json, const std::string &function, const std::string &cause,
+		double calls)
+{
+	CAPTURE(function);
+	Json site = json["sites"].with("function", function);
+
+	CHECK(site["cause"].text() == cause);
+	CHECK(has(site["file"].text(), "causes.c"));
+	check_count(site["requests"], calls);
+}
+
+} // namespace
+
+TEST_CASE("each cause gets its count and its function, beside another storm", "[profile-causes]")
+{
+	need_profiler();
+	Json json(
+		Shell("cp $BUILD/tests/profile/causes storm; nice -19 ./storm munmap 100000000 & "
+		      "storm=$!\n"
+		      "ecotlb record -- sh -c 'causes munmap 1000 madvise 900 mprotect 800 brk 600;"
+		      "causes mremap 700 mremap-too 650; causes copy-on-write 500 fork 40 other "
+		      "300'\n"
+		      "kill $storm" +
+		      report)
+			.out);
+
+	check_site(json, "by_munmap", "munmap", 1000);
+	check_site(json, "by_madvise", "madvise", 900);
+	check_site(json, "by_mprotect", "mprotect", 800);
+	check_site(json, "by_mremap", "mremap", 700);
+	check_site(json, "by_mremap_too", "mremap", 650);
+	check_site(json, "by_brk", "brk", 600);
+	check_site(json, "by_copy_on_write", "copy-on-write", 500);
+	check_site(json, "by_fork", "fork", 40);
+	check_count(json["causes"]["munmap"]["requests"], 1000);
+	check_count(json["causes"]["munmap"]["pages"], 3000);
+	CHECK(json["causes"]["other"]["requests"].number() >= 290);
+	CHECK(json["totals"]["lost"].number() == 0);
+	CHECK(!json["sites"].with("command", "storm").value);
+	// Whole stacks, though there are no frame pointers.
+	CHECK(json["sites"].at(0)["stacks"].at(0)["frames"].with("function", "main").value);
+	CHECK(json["sites"]
+		      .at(0)["stacks"]
+		      .at(0)["frames"]
+		      .with("function", "__x64_sys_munmap")
+		      .value);
+}
+
+TEST_CASE("the kernel's own causes are told by their stacks", "[profile-kernel-causes]")
+{
+	const std::string work = "causes reclaim 50 migration 80 huge-pages 7 writeback 40";
+
+	need_profiler();
+	need_to_run(work + " && [ $(stat -fc %T $BUILD) != tmpfs ]",
+		    "mbind, MADV_COLLAPSE and a disk");
+	Json json(Shell("ecotlb record -- " + work + report).out);
+
+	check_site(json, "by_migration", "migration", 80);
+	check_site(json, "by_huge_pages", "huge-pages", 7);
+	check_site(json, "by_writeback", "writeback", 40);
+	// Some kernels flush once more, to clear the access bit.
+	CHECK(json["sites"].with("function", "by_reclaim")["cause"].text() == "reclaim");
+	CHECK(json["causes"]["reclaim"]["requests"].number() >= 45);
+}
+
+TEST_CASE("senders are joined to victims, as /proc/interrupts counts them", "[profile-join]")
+{
+	need_profiler();
+	need("csd_events");
+	Shell shell("count() { awk '$1 == \"TLB:\" { for (i = 2; i <= NF; i++) n += $i; print n }' "
+		    "/proc/interrupts; }\n"
+		    "ecotlb record -a --events 100" +
+		    started +
+		    "before=$(count); causes munmap 30000 copy-on-write 3000; echo $(($(count) - "
+		    "before)) >&2\n"
+		    "kill -INT $tool; wait $tool; ecotlb report --format perfetto -o trace" +
+		    report);
+	Json json(shell.out), totals = json["totals"], times = json["histograms"];
+	Json trace = Json(read_file(shell.folder / "trace"))["traceEvents"];
+
+	CHECK(totals["received"].number() == Approx(std::stod(shell.err)).epsilon(0.02));
+	CHECK(totals["interrupts"].number() == totals["received"].number());
+	CHECK(totals["lost"].number() == 0);
+	CHECK(json["threads"].with("command", "causes")["sender_ns"].number() > 0);
+	CHECK(times["sender_ns"]["p50"].number() >= times["delivery_ns"]["p50"].number());
+	CHECK(times["handler_ns"]["count"].number() ==
+	      Approx(totals["received"].number()).epsilon(0.1));
+	CHECK(json["timeline"]["events"].number() == 100);
+	CHECK(json_is_true(json["timeline"]["capped"].value.get()));
+	CHECK(trace.with("ph", "s")["id"].number() == trace.with("ph", "f")["id"].number());
+	CHECK(trace.with("ph", "s")["tid"].number() != trace.with("ph", "f")["tid"].number());
+}
+
+TEST_CASE("what a kernel does not offer is unavailable, and not 0", "[profile-fallbacks]")
+{
+	need_profiler();
+	Json old(
+		Shell("ECOTLB_DISABLE=csd_events ecotlb record -- causes munmap 500" + report).out);
+	Shell silent("export ECOTLB_DISABLE=flush_events; ecotlb top 1 1; echo $? >&2\n"
+		     "ecotlb record -- causes munmap 500; ecotlb report >&2" +
+		     report);
+	Json no_perf(
+		Shell("ECOTLB_DISABLE=perf_events ecotlb record -- causes munmap 30000" + report)
+			.out);
+
+	check_site(old, "by_munmap", "munmap", 500);
+	CHECK(old["totals"]["received"].number() > 100);
+	CHECK(old["histograms"]["handler_ns"]["p50"].number() > 0);
+	CHECK(old["totals"]["sender_ns"].is_null());
+	CHECK(old["cpu_map"].is_null());
+	CHECK(has(old["unavailable"].text(), "csd"));
+	CHECK(Json(silent.out)["totals"]["requests"].is_null());
+	CHECK(has(silent.err, "fire no event: ECOTLB_DISABLE names flush_events\n1\n"));
+	CHECK(has(silent.err, "Unavailable: every count"));
+	check_site(no_perf, "by_munmap", "munmap", 30000);
+	CHECK(has(doctor_check("csd_events", "ECOTLB_DISABLE=csd_events")["fix"].text(), "6.5"));
+}
+
+TEST_CASE("call sites are named with what a file offers", "[profile-symbols]")
+{
+	need_profiler();
+	need_to_run("objcopy --version", "binutils");
+	const std::string split =
+		"objcopy --only-keep-debug $BUILD/tests/profile/causes bare.debug\n"
+		"objcopy -S --add-gnu-debuglink=bare.debug $BUILD/tests/profile/causes bare\n";
+	const std::string record =
+		"ecotlb record -- ./bare munmap 200; rm -f bare bare.debug" + report;
+	Json site = Json(Shell(split + "rm bare.debug\n" + record).out)["sites"].at(0);
+
+	check_site(Json(Shell(split + record).out), "by_munmap", "munmap", 200);
+	CHECK(site["function"].is_null());
+	CHECK(has(site["module"].text(), "/bare"));
+	CHECK(site["build_id"].text().size() >= 16);
+	CHECK(has(Shell("addr2line -f -e $BUILD/tests/profile/causes $(printf %x " +
+			std::to_string((long)site["offset"].number()) + ")")
+			  .out,
+		  "by_munmap"));
+
+	Shell mangled("objcopy --redefine-sym by_munmap=_ZN5cache5evictEPKc "
+		      "$BUILD/tests/profile/causes cxx\n"
+		      "ecotlb record -- ./cxx munmap 200" +
+		      report);
+	check_site(Json(mangled.out), "cache::evict(char const*)", "munmap", 200);
+}
+
+TEST_CASE("the advice follows from who made the calls", "[profile-advice]")
+{
+	need_profiler();
+	Json json(Shell("ecotlb record -- causes munmap 500 madvise 300 free 200" + report).out);
+	Json diff(Shell("ecotlb record -o before -- causes munmap 5000\n"
+			"ecotlb record -o after -- ecotlb run -- causes free 100\n"
+			"ecotlb report --diff before after --json")
+			  .out);
+
+	CHECK(json["reach"]["run"].number() == Approx(0.5).margin(0.03));
+	CHECK(json["reach"]["madvise"].number() == Approx(0.3).margin(0.03));
+	CHECK(json["advice"].with("topic", "glibc-mmap")["share"].number() ==
+	      Approx(0.2).margin(0.03));
+	CHECK(diff["sites"].at(0)["name"].text() == "causes: by_munmap");
+	CHECK(diff["sites"].at(0)["change"].number() < -4800);
+}
+
+TEST_CASE("a pid is followed until it ends, through more threads than there are slots",
+	  "[profile-pid]")
+{
+	need_profiler();
+	Json json(Shell("causes wait go munmap 100 threads 20000 & target=$!; ecotlb record -p "
+			"$target" +
+			started + "touch go; wait $tool" + report)
+			  .out);
+
+	CHECK(json["sites"].with("function", "by_munmap").value);
+	CHECK(json["causes"]["munmap"]["requests"].number() == Approx(20100).epsilon(0.03));
+	CHECK(json["cpus"].sum("requests") == json["totals"]["requests"].number());
+	CHECK(json["lost"].with("what", "rows")["count"].number() > 0);
+	CHECK(!json["lost"].with("what", "slots").value);
+}
+
+TEST_CASE("record works in a pid namespace, and with two capabilities", "[profile-confined]")
+{
+	need_profiler();
+	need_to_run("unshare -pf --mount-proc true", "root, for namespaces");
+	const std::string nobody = "cp $BUILD/ecotlb $BUILD/tests/profile/causes .; chmod 777 .\n"
+				   "setpriv --reuid 65534 --regid 65534 --clear-groups ";
+	Json inside(Shell(std::string(GENERATE("unshare -pf --mount-proc", "unshare -pf")) +
+			  " ecotlb record -- causes munmap 300" + report)
+			    .out);
+	Shell denied(nobody + "./ecotlb record -- touch ran; echo $?; ls");
+
+	check_site(inside, "by_munmap", "munmap", 300);
+	CHECK(inside["processes"].at(0)["pid"].number() < 10);
+	check_site(Json(Shell(nobody +
+			      "--inh-caps +bpf,+perfmon --ambient-caps +bpf,+perfmon ./ecotlb "
+			      "record -- ./causes munmap 30000" +
+			      report)
+				.out),
+		   "by_munmap", "munmap", 30000);
+	CHECK(denied.out == "1\ncauses\necotlb\n");
+	CHECK(has(denied.err, "CAP_BPF and CAP_PERFMON"));
+}
+
+TEST_CASE("a cgroup is followed and named", "[profile-cgroup]")
+{
+	const std::string group = "name=ecotlb-test-$$; group=$(findmnt -nft cgroup2 -o "
+				  "target)/$name; mkdir $group || exit 1\n"
+				  "trap 'rmdir $group' EXIT\n";
+
+	need_profiler();
+	need("cgroup2");
+	need_to_run(group, "a cgroup of its own");
+	Json json(Shell(group +
+			"ecotlb record --cgroup $name -- sh -c \"causes madvise 200; echo 0 "
+			">$group/cgroup.procs; exec causes munmap 300\"" +
+			report)
+			  .out);
+
+	check_count(json["causes"]["munmap"]["requests"], 300);
+	CHECK(json["causes"]["madvise"]["requests"].number() == 0);
+	CHECK(has(json["processes"].at(0)["cgroup"].text(), "/ecotlb-test-"));
+}
+
+TEST_CASE("a CPU filter keeps what those CPUs receive", "[profile-cpu]")
+{
+	need_profiler();
+	need("csd_events");
+	Json pairs = Json(Shell("ecotlb record -- causes munmap 300" + report).out)["cpu_map"];
+	size_t busiest = pairs.at(0)["interrupts"].number() < 100;
+	Json json(Shell("ecotlb record --cpu " +
+			std::to_string((int)pairs.at(busiest)["victim"].number()) +
+			" -- causes munmap 300" + report)
+			  .out);
+	Json site = json["sites"].with("function", "by_munmap");
+
+	CHECK(site["requests"].number() > 150);
+	CHECK(site["requests"].number() == site["interrupts"].number());
+}
+
+TEST_CASE("record ends as its command did, and keeps what it has", "[profile-endings]")
+{
+	need_profiler();
+	Shell failed("ecotlb record -- sh -c 'causes munmap 50; exit 7'; echo $? >&2" + report);
+	Shell interrupted("ecotlb record -- sh -c 'causes munmap 50; echo >&2; exec sleep 60'" +
+			  started + "kill $tool; wait $tool; echo $? >&2" + report);
+	Shell limited("export TMPDIR=$PWD; (ulimit -f 16; ecotlb record -- causes munmap 3000); "
+		      "echo $? >&2" +
+		      report);
+	Shell device("export TMPDIR=$PWD; ecotlb record -o /dev/full -- causes munmap 3000; echo "
+		     "$? >&2" +
+		     report + " ecotlb-*.data");
+
+	CHECK(has(failed.err, "\n7\n"));
+	check_site(Json(failed.out), "by_munmap", "munmap", 50);
+	CHECK(has(interrupted.err, "143\n"));
+	check_site(Json(interrupted.out), "by_munmap", "munmap", 50);
+	CHECK(has(limited.err, "without the timeline"));
+	CHECK(has(limited.err, "\n1\n"));
+	check_site(Json(limited.out), "by_munmap", "munmap", 3000);
+	CHECK(has(device.err, "No space left on device"));
+	check_site(Json(device.out), "by_munmap", "munmap", 3000);
+}
+
+TEST_CASE("a disk that fills meanwhile still gets the recording", "[profile-disk]")
+{
+	need_profiler();
+	need_to_run("unshare -m mount -t tmpfs none .", "root, to mount a small disk");
+	Shell shell("mkdir disk; TMPDIR=$PWD unshare -m sh -c 'mount -t tmpfs -o size=128k none "
+		    "disk; cd disk\n"
+		    "ecotlb record -- sh -c \"causes munmap 3000; cat /dev/zero >filler; true\"" +
+		    report + "; cat /dev/zero >>filler; ecotlb record -- echo ran'");
+
+	CHECK(has(shell.err, "kept the whole recording in"));
+	check_site(Json(shell.out), "by_munmap", "munmap", 3000);
+}
+
+TEST_CASE("top prints tables, JSON lines, metrics and a screen", "[profile-top]")
+{
+	need_profiler();
+	Shell shell(R"sh(causes name 'a"<b>;\' munmap 100000000 & storm=$!
+		ecotlb top -p $storm 0.2 2 >tables
+		ecotlb top -p $storm --json 0.2 2 >lines
+		ecotlb top --prometheus 0 0.1)sh" +
+		    started + R"sh(
+		port=$(sed -E 's|.*127.0.0.1:([0-9]+)/.*|\1|' log)
+		until grep -qs 'cause=' metrics; do
+			bash -c "exec 3<>/dev/tcp/127.0.0.1/$port 4<>/dev/tcp/127.0.0.1/$port
+				printf 'GET /metrics HTTP/1.0\r\n\r\n' >&4; cat <&4" >metrics || break
+		done
+		{ until grep -qs munmap screen; do sleep 0.1; done; printf 't>'
+		  until grep -qs processes screen; do sleep 0.1; done; printf q; } |
+			TERM=xterm script -qfec 'stty cols 100 rows 24; ecotlb top' screen >/dev/null
+		echo $?; kill $storm $tool; wait $tool; echo $?)sh");
+	std::string lines = read_file(shell.folder / "lines"),
+		    tables = read_file(shell.folder / "tables");
+	Json process = Json(lines.substr(lines.find('\n')))["processes"].at(0);
+
+	CHECK(shell.out == "0\n0\n");
+	CHECK(has(tables, "munmap    a\"<b>;\\\n"));
+	CHECK(!has(tables, "\033"));
+	CHECK(process["leading_cause"].text() == "munmap");
+	CHECK(process["pages"].number() == Approx(3 * process["requests"].number()).margin(6));
+	CHECK(has(read_file(shell.folder / "metrics"),
+		  R"(ecotlb_requests_total{command="a\"<b>;\\",cgroup=")"));
+	CHECK(has(read_file(shell.folder / "screen"), "sort: "));
+}
+
+TEST_CASE("the profiler's commands refuse bad options in one line", "[cli]")
+{
+	auto [line, code] = GENERATE(table<std::string, int>({
+		{ "record", 2 },
+		{ "record -a -p 1", 2 },
+		{ "record -p x", 2 },
+		{ "record -p 4194303", 1 },
+		{ "record -a -o /nowhere/file", 1 },
+		{ "record -a --events 500001", 2 },
+		{ "top --cpu 99999", 2 },
+		{ "top --cpu 1-", 2 },
+		{ "top --cgroup /tmp", 1 },
+		{ "top 0", 2 },
+		{ "top 1 2 3", 2 },
+		{ "top --sort size", 2 },
+		{ "top --prometheus host", 2 },
+		{ "report", 1 },
+		{ "report --format pdf x", 2 },
+		{ "report --diff x", 2 },
+		{ "report x --nonsense", 2 },
+		{ "report --diff --format folded x y", 2 },
+		{ "doctor now", 2 },
+	}));
+	Shell shell("ecotlb " + line);
+
+	CHECK(shell.code() == code);
+	CHECK(shell.error_lines() == 1);
+	CHECK(shell.out.empty());
+}
