@@ -7,7 +7,7 @@ target_link_libraries(causes PRIVATE host)
 get_target_property(report_sources report SOURCES)
 list(APPEND report_sources page/sheet.c os/cpus.c os/rows.c os/texts.c)
 list(TRANSFORM report_sources PREPEND ${PROJECT_SOURCE_DIR}/lib/)
-add_library(sanitized-report OBJECT ${report_sources})
+add_library(sanitized-report STATIC ${report_sources})
 target_compile_options(sanitized-report PUBLIC
   -O1 -fsanitize=address,undefined -fno-sanitize-recover=all)
 target_link_options(sanitized-report PUBLIC -fsanitize=address,undefined)
