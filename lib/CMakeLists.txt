@@ -13,17 +13,19 @@ target_link_libraries(lazy PUBLIC ring os)
 add_library(settings STATIC preload/settings.c preload/tally.c)
 target_link_libraries(settings PUBLIC os)
 
-# `os` completed for a program, as opposed to the preload library.
-add_library(host STATIC os/cgroups.c os/cpus.c os/rows.c os/spinners.c os/texts.c)
-target_sources(host INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/os/gate.c)
-target_link_libraries(host PUBLIC os PkgConfig::numa)
+add_library(cpus STATIC os/cpus.c)
+target_link_libraries(cpus PUBLIC os PkgConfig::numa)
 
-add_library(emu STATIC
-  emu/coherence.c emu/core.c emu/machine.c emu/memory.c emu/oracle.c emu/parts.c
-  emu/engine/mprotect.c emu/engine/process.c
-  emu/policy/ecotlb.c emu/policy/pcid.c
-  emu/workload/munmap.c)
-target_link_libraries(emu PUBLIC ring host)
+# `os` completed for a program, as opposed to the preload library.
+add_library(host STATIC os/cgroups.c os/rows.c os/spinners.c os/texts.c)
+target_sources(host INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/os/gate.c)
+target_link_libraries(host PUBLIC cpus)
+
+# A new engine, scheme or workload needs no line here.
+file(GLOB_RECURSE emu_sources CONFIGURE_DEPENDS emu/*.c)
+list(FILTER emu_sources EXCLUDE REGEX "/api.c$")
+add_library(emu STATIC ${emu_sources})
+target_link_libraries(emu PUBLIC ring cpus)
 
 add_library(page STATIC page/sheet.c)
 target_compile_definitions(page PUBLIC EMBED_ROOT="${PROJECT_SOURCE_DIR}")
@@ -60,7 +62,8 @@ function(add_product name map)
   set_target_properties(${name} PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/${map})
 endfunction()
 
-add_product(ecotlb libecotlb.map lazy/api.c os/gate.c)
+add_product(ecotlb libecotlb.map emu/api.c lazy/api.c os/gate.c)
+target_link_libraries(ecotlb PRIVATE emu)
 target_include_directories(ecotlb INTERFACE ${PROJECT_SOURCE_DIR}/include)
 target_link_options(ecotlb PRIVATE LINKER:-Bsymbolic-functions)
 set_target_properties(ecotlb PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)

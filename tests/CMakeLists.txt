@@ -17,6 +17,18 @@ function(check_fails name failure)
   set_tests_properties(${name} PROPERTIES PASS_REGULAR_EXPRESSION "${failure}")
 endfunction()
 
+# Writes `output`: a source file of the library, with a mistake in it.
+function(plant_in_source output file right wrong)
+  set(file ${PROJECT_SOURCE_DIR}/lib/${file})
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${file})
+  file(READ ${file} source)
+  string(REPLACE "${right}" "${wrong}" broken "${source}")
+  if(broken STREQUAL source)
+    message(FATAL_ERROR "'${right}' has gone from ${file}; update the test that plants a mistake there")
+  endif()
+  file(GENERATE OUTPUT ${output} CONTENT "${broken}")
+endfunction()
+
 # Unit and property tests, and those of the command
 
 add_library(catch STATIC unit/main.cpp)
@@ -36,7 +48,7 @@ target_compile_definitions(unit PRIVATE
   BUILD_DIR="${PROJECT_BINARY_DIR}" SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(unit PRIVATE ring-tests ecotlb lazy report)
 add_dependencies(unit product hazards causes)
-foreach(tag ring units lazy discard readers cli emulate report
+foreach(tag ring units lazy discard readers cli emulate emulate-uffd report
     calibrate-ebpf calibrate-vectors calibrate-timing)
   check(${tag} unit [${tag}])
 endforeach()
@@ -48,10 +60,6 @@ endforeach()
 
 check(discard-merged env ECOTLB_DISABLE=process_madvise $<TARGET_FILE:unit> [discard])
 
-add_executable(oracle oracle.c)
-target_link_libraries(oracle PRIVATE emu)
-check(oracle oracle)
-
 add_executable(rcu_index ${PROJECT_SOURCE_DIR}/examples/rcu_index.c)
 target_link_libraries(rcu_index PRIVATE ecotlb PkgConfig::urcu Threads::Threads)
 check(example/rcu_index rcu_index)
@@ -61,13 +69,8 @@ check(demo ${here}/demo.sh $<TARGET_FILE:ecotlb-demo>)
 # The ring's three proofs, and each again on a ring where the first core to sweep completes
 
 set(ring_dir ${PROJECT_SOURCE_DIR}/lib/ring)
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${ring_dir}/ring.c)
-file(READ ${ring_dir}/ring.c source)
-string(REPLACE "rest = word & ~(uint64_t)cores;" "rest = word >> 32 << 32;" broken "${source}")
-if(broken STREQUAL source)
-  message(FATAL_ERROR "The wait for the last core has moved in ring.c; update tests/CMakeLists.txt")
-endif()
-file(GENERATE OUTPUT ring-no-wait.c CONTENT "${broken}")
+plant_in_source(ring-no-wait.c ring/ring.c
+  "rest = word & ~(uint64_t)cores" "rest = word >> 32 << 32")
 set(ring_no_wait ${CMAKE_CURRENT_BINARY_DIR}/ring-no-wait.c)
 
 add_executable(unit-no-wait ${ring_no_wait} ${ring_dir}/layout.c)
@@ -110,5 +113,6 @@ foreach(program rg git xz jemalloc mimalloc node java)
 endforeach()
 
 add_subdirectory(differential)
+add_subdirectory(emu)
 add_subdirectory(hazards)
 add_subdirectory(profile)

@@ -1,6 +1,6 @@
 add_executable(ecotlb-command
-  calibrate.c child.c cli.c doctor.c emulate.c main.c record.c report.c run.c scope.c screen.c
-  top.c)
+  calibrate.c child.c cli.c doctor.c emulate.c main.c record.c report.c results.c run.c
+  scope.c screen.c top.c)
 target_link_libraries(ecotlb-command PRIVATE emu profile settings PkgConfig::curses)
 set_target_properties(ecotlb-command PROPERTIES
   OUTPUT_NAME ecotlb RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -1,40 +1,104 @@
 /* SPDX-License-Identifier: MIT */
-/* A core's life, and its interrupts. Holding them is a flag, as cheap as it is in a kernel. */
+/* A core's life, its interrupts and its waits. Holding interrupts is a flag, as cheap as in a
+ * kernel. */
 #include "emu/machine.h"
+#include "os/log.h"
 
-static void tick(struct emu_core *core)
+#include <stdarg.h>
+
+/* What a round of turns counts as, in lock-step. */
+#define ROUND_NS NS_PER_US
+
+/* Enough for a scheme that needs a sweep on every core, and then one more to release. */
+#define CLOSING_ROUNDS 3
+
+#define WRITER 0x80000000U
+
+uint32_t ecotlb_emu_id(const struct ecotlb_emu_core *core)
 {
-	const struct emu_config *config = &core->machine->config;
-	uint64_t now = emu_now(core);
-
-	if (config->policy->tick)
-		config->policy->tick(core);
-	/* To the nearest tick, or a slice of whole ticks would often last one more. */
-	if (now + config->tick_ns / 2 < core->next_switch)
-		return;
-	core->next_switch = now + config->slice_ns;
-	if (config->policy->context_switch)
-		config->policy->context_switch(core);
+	return core->id;
 }
 
-static void serve(struct emu_core *core)
+uint32_t ecotlb_emu_cores(const struct ecotlb_emu_core *core)
 {
-	uint32_t events = atomic_exchange(&core->events, 0);
+	return core->machine->config.cores;
+}
+
+uint64_t ecotlb_emu_now(struct ecotlb_emu_core *core)
+{
+	return core->machine->config.lock_step ? core->machine->rounds * ROUND_NS
+					       : engine_of(core)->now(core);
+}
+
+void *ecotlb_emu_shared(struct ecotlb_emu_core *core)
+{
+	return core->machine->shared;
+}
+
+void *ecotlb_emu_state(struct ecotlb_emu_core *core)
+{
+	return core->machine->state;
+}
+
+uint32_t ecotlb_emu_random(struct ecotlb_emu_core *core, uint32_t below)
+{
+	return (uint32_t)((hash_mix(hash_mix(0, ++core->random), 0) >> 32) * below >> 32);
+}
+
+uint64_t ecotlb_emu_ops(const struct ecotlb_emu_core *core)
+{
+	const struct emu_config *config = &core->machine->config;
+
+	return config->ops / config->cores + (core->id < config->ops % config->cores);
+}
+
+void ecotlb_emu_done(struct ecotlb_emu_core *core, uint64_t began)
+{
+	struct emu_machine *machine = core->machine;
+	uint64_t ns = ecotlb_emu_now(core) - began, index = machine->ops_done++;
+
+	if (index < machine->config.ops)
+		machine->op_ns[index] = (double)ns;
+}
+
+void emu_fail(struct ecotlb_emu_core *core, const char *format, ...)
+{
+	va_list arguments;
+	char why[160];
+
+	core->held = true;
+	va_start(arguments, format);
+	vsnprintf(why, sizeof(why), format, arguments);
+	va_end(arguments);
+	os_log("core %u: %s", core->id, why);
+	engine_of(core)->fail(core);
+	abort();
+}
+
+/* Interrupts */
+
+static void serve(struct ecotlb_emu_core *core)
+{
+	/* As in Linux, a core that waits for acknowledgements is not preempted. */
+	uint32_t later = core->calling || core->scheduling ? EMU_TICK : 0;
+	uint32_t events = atomic_fetch_and(&core->events, later) & ~later;
 
 	if (events & EMU_INTERRUPT)
-		emu_serve_shootdowns(core);
+		shootdown_serve(core);
 	if (events & EMU_TICK)
-		tick(core);
+		sched_tick(core);
 }
 
 /* The fences order `held` for emu_raise(), which runs in this core's signal handlers. */
-void emu_hold_interrupts(struct emu_core *core)
+void emu_enter_kernel(struct ecotlb_emu_core *core)
 {
+	if (unlikely(core->held))
+		emu_fail(core, "a scheme has made a call that is for workloads");
 	core->held = true;
 	atomic_signal_fence(memory_order_seq_cst);
 }
 
-void emu_allow_interrupts(struct emu_core *core)
+void emu_leave_kernel(struct ecotlb_emu_core *core)
 {
 	for (;;) {
 		atomic_signal_fence(memory_order_seq_cst);
@@ -42,26 +106,78 @@ void emu_allow_interrupts(struct emu_core *core)
 		atomic_signal_fence(memory_order_seq_cst);
 		if (!core->events)
 			return;
-		emu_hold_interrupts(core);
+		emu_enter_kernel(core);
 		serve(core);
 	}
 }
 
-void emu_raise(struct emu_core *core, enum emu_event event)
+void emu_raise(struct ecotlb_emu_core *core, enum emu_event event)
 {
 	core->events |= event;
 	if (!core->held)
-		emu_allow_interrupts(core);
+		emu_leave_kernel(core);
 }
 
-void emu_wait(struct emu_core *core)
+/* Lock-step: one core runs at a time, and the ticks follow from the rounds. */
+
+static void give_turn(struct ecotlb_emu_core *core)
 {
-	if (core->held && core->events)
-		serve(core);
-	emu_engine(core)->relax(core);
+	struct emu_machine *machine = core->machine;
+	uint32_t next = core->id;
+
+	do {
+		next = (next + 1) % machine->config.cores;
+		machine->rounds += !next;
+	} while (machine->cores[next].ended && next != core->id);
+	machine->turn = next; /* pairs with await_turn() */
 }
 
-void emu_barrier(struct emu_core *core)
+static void await_turn(struct ecotlb_emu_core *core)
+{
+	while (core->machine->turn != core->id)
+		engine_of(core)->relax(core);
+	if (ecotlb_emu_now(core) >= core->next_tick) {
+		core->next_tick = ecotlb_emu_now(core) + core->machine->config.tick_ns;
+		core->events |= EMU_TICK;
+	}
+}
+
+/* Waiting */
+
+void emu_wait(struct ecotlb_emu_core *core)
+{
+	if (core->machine->config.lock_step) {
+		give_turn(core);
+		await_turn(core);
+	} else {
+		engine_of(core)->relax(core);
+	}
+	if (!core->events)
+		return;
+	if (core->held)
+		serve(core);
+	else
+		emu_leave_kernel(core);
+}
+
+void emu_race(struct ecotlb_emu_core *core)
+{
+	if (core->machine->config.lock_step)
+		emu_wait(core);
+}
+
+void ecotlb_emu_pause(struct ecotlb_emu_core *core, uint64_t ns)
+{
+	uint64_t until = ns ? ecotlb_emu_now(core) + ns : 0;
+
+	if (core->swap.due)
+		swap_finish(core);
+	do {
+		emu_wait(core);
+	} while (until && ecotlb_emu_now(core) < until);
+}
+
+void ecotlb_emu_barrier(struct ecotlb_emu_core *core)
 {
 	struct emu_machine *machine = core->machine;
 	uint32_t cores = machine->config.cores;
@@ -72,33 +188,80 @@ void emu_barrier(struct emu_core *core)
 		emu_wait(core);
 }
 
-void emu_record_op(struct emu_core *core, uint64_t ns)
+void spin_lock(struct ecotlb_emu_core *core, _Atomic bool *lock)
 {
-	struct emu_machine *machine = core->machine;
-	uint64_t index = machine->ops_done++;
-
-	if (index < machine->config.ops)
-		machine->op_ns[index] = (double)ns;
+	while (atomic_exchange_explicit(lock, true, memory_order_acquire))
+		engine_of(core)->relax(core);
 }
 
-/* Starts and ends with interrupts held. */
-void emu_core_main(struct emu_core *core)
+void spin_unlock(_Atomic bool *lock)
 {
-	struct emu_machine *machine = core->machine;
-	uint64_t slice = machine->config.slice_ns;
+	atomic_store_explicit(lock, false, memory_order_release); /* pairs with spin_lock() */
+}
 
-	emu_coherence_init(core);
-	ecotlb_ring_enter(machine->ring, core->id, 0, &core->ring_ops);
-	/* Cores do not switch in step. */
-	core->next_switch = emu_now(core) +
-			    (hash_mix(hash_mix(1, machine->config.seed), core->id) >> 16) % slice;
-	emu_allow_interrupts(core);
+/* A writer keeps new readers out while the old ones finish. Each update pairs with rw_unlock(). */
+void rw_lock(struct ecotlb_emu_core *core, _Atomic uint32_t *lock, bool write)
+{
+	for (uint32_t seen = *lock;
+	     seen & WRITER ||
+	     !atomic_compare_exchange_strong(lock, &seen, write ? seen | WRITER : seen + 1);
+	     seen = *lock) {
+		if (seen & WRITER)
+			emu_wait(core);
+	}
+	while (write && *lock != WRITER)
+		emu_wait(core);
+}
 
-	emu_barrier(core);
-	machine->config.workload->run(core);
-	emu_barrier(core);
+void rw_unlock(struct ecotlb_emu_core *core, _Atomic uint32_t *lock, bool write)
+{
+	(void)core;
+	*lock -= write ? WRITER : 1;
+}
 
-	emu_hold_interrupts(core);
-	emu_engine(core)->flush(core);
-	ecotlb_ring_leave(machine->ring, core->id, &core->ring_ops);
+/* Life */
+
+/* Lets the scheme finish what it has put off. The results leave that out. */
+static void close_down(struct ecotlb_emu_core *core)
+{
+	for (int i = 0; i < EMU_COUNTERS; i++)
+		core->final[i] = core->count[i];
+	emu_enter_kernel(core);
+	for (int round = 0; round < CLOSING_ROUNDS; round++) {
+		sched_tick(core);
+		sched_switch(core, core->space);
+		ecotlb_emu_barrier(core);
+	}
+	sched_unload(core);
+	ecotlb_emu_barrier(core);
+	if (core->id == 0)
+		core->count[EMU_VIOLATIONS] += oracle_audit(core->machine);
+}
+
+void emu_core_main(struct ecotlb_emu_core *core)
+{
+	const struct emu_config *config = &core->machine->config;
+
+	if (config->lock_step)
+		await_turn(core);
+	states_init(core);
+	/* Cores do not tick or switch in step. */
+	core->events &= ~EMU_TICK;
+	core->next_tick =
+		config->tick_ns / 2 + config->tick_ns / 2 / 1024 * ecotlb_emu_random(core, 1024);
+	core->next_switch = ecotlb_emu_now(core) +
+			    config->slice_ns / 1024 * (1 + ecotlb_emu_random(core, 1024));
+	sched_load(core, 0);
+	emu_leave_kernel(core);
+
+	ecotlb_emu_barrier(core);
+	config->workload->body.run(core);
+	while (core->swap.serial)
+		ecotlb_emu_pause(core, 0);
+	ecotlb_emu_barrier(core);
+
+	close_down(core);
+	core->ended = true;
+	if (config->lock_step)
+		give_turn(core);
 }

@@ -1,85 +1,145 @@
 /* SPDX-License-Identifier: MIT */
-/* Runs one workload under one scheme on software TLBs. */
+/* The emulator as the command sees it: its parts, and all that can be set and counted. */
 #ifndef ECOTLB_EMU_EMU_H
 #define ECOTLB_EMU_EMU_H
 
 #include "base.h"
 #include "samples.h"
 
-#define EMU_MAX_CORES 256
+#include <ecotlb/emu.h>
+#include <stdio.h>
+
 #define EMU_MAX_PAGES 512
 #define EMU_MAX_OPS 10000000
 #define EMU_MAX_SLOTS 65536
+#define EMU_MAX_SPACES 16
+#define EMU_MAX_NODES 8
+#define EMU_MAX_TLB 8192
+#define EMU_MAX_SETS (1U << 21)
 
-struct emu_core;
+/* Any faster, and a core would do nothing but take ticks. */
+#define EMU_MIN_TICK_NS (100 * NS_PER_US)
+#define EMU_MAX_TICK_NS (10 * NS_PER_S)
+
+struct emu_config;
 struct emu_machine;
-struct emu_region;
+struct tlb_entry;
 
 /* The first member of an engine, a scheme and a workload. */
-struct emu_part {
+struct emu_label {
 	const char *name;
 	const char *summary;
 };
 
-/* The hardware: how cores run, hold translations, signal each other and tell the time. */
+/* How cores run, hold translations, signal each other and tell the time. */
 struct emu_engine {
-	struct emu_part part;
+	struct emu_label label;
 	const char *basis;
+	uint32_t max_cores;
+	/* NULL, or why it cannot run here. The function may be NULL too. */
+	const char *(*obstacle)(void);
 	/* Calls emu_core_main() on every core. Returns 0, or -1 after logging the cause. */
 	int (*run)(struct emu_machine *machine);
-	void (*invalidate)(struct emu_core *core, uint32_t first_page, uint32_t pages);
-	void (*flush)(struct emu_core *core);
+	/* The TLB has gained an entry, or lost all in a range. Pages count across spaces. */
+	void (*open)(struct ecotlb_emu_core *core, uint32_t page, uint32_t frame, bool writable);
+	void (*close)(struct ecotlb_emu_core *core, uint32_t first, uint32_t pages);
 	/* Makes the target call emu_raise(EMU_INTERRUPT). */
-	void (*interrupt)(struct emu_core *core, uint32_t target);
-	void (*relax)(struct emu_core *core);
-	uint64_t (*now)(struct emu_core *core);
+	void (*interrupt)(struct ecotlb_emu_core *core, uint32_t target);
+	/* One turn of a wait. */
+	void (*relax)(struct ecotlb_emu_core *core);
+	uint64_t (*now)(struct ecotlb_emu_core *core);
+	void (*fail)(struct ecotlb_emu_core *core); /* never returns */
 };
 
-/* A scheme. Its functions run with interrupts held; those other than `unmap` may be NULL. */
+/* A scheme, with the hooks that only the built-in ones have. Any of those may be NULL. */
 struct emu_policy {
-	struct emu_part part;
-	/* The entries are already cleared. Must lead to emu_reclaim() of the region. */
-	void (*unmap)(struct emu_core *core, const struct emu_region *region);
-	void (*tick)(struct emu_core *core);
-	void (*context_switch)(struct emu_core *core);
+	struct emu_label label;
+	struct ecotlb_emu_scheme hooks;
+	bool pcids;	       /* entries outlive a context switch */
+	bool hardware;	       /* it snoops; see emu_snoop() */
+	bool takes_access_bit; /* each change of an entry clears it */
+	size_t (*state_size)(const struct emu_config *config);
+
+	/* Lazy forms, which see to unlocking the pages, or return false if the ring is full. */
+	bool (*scan_lazily)(struct ecotlb_emu_core *core, const struct ecotlb_emu_change *change);
+	bool (*swap_lazily)(struct ecotlb_emu_core *core, const struct ecotlb_emu_change *change);
+	/* After that epoch: makes a page absent with no shootdown, if nobody has used it. */
+	bool (*take_page)(struct ecotlb_emu_core *core, uint32_t page);
+
+	/* The host has withdrawn a frame. By default, every core of the VM flushes. */
+	void (*host_shoot)(struct ecotlb_emu_core *core, const struct tlb_entry *old);
+
+	/* A cache between the TLB and the walk. */
+	bool (*look_up)(struct ecotlb_emu_core *core, uint32_t page, bool store,
+			struct tlb_entry *entry);
+	void (*walked)(struct ecotlb_emu_core *core, const struct tlb_entry *entry);
+
+	/* A fault has made a page accessible. True to have it put in the TLB with no walk. */
+	bool (*faulted)(struct ecotlb_emu_core *core, uint32_t page);
+	/* The access bit was just cleared. Returns whether the page was accessed. */
+	bool (*aged)(struct ecotlb_emu_core *core, uint32_t page, bool was_set);
+	void (*flushed)(struct ecotlb_emu_core *core, uint32_t space);
 };
 
 struct emu_workload {
-	struct emu_part part;
-	size_t shared_size; /* of machine->workload, which starts as zero */
-	void (*run)(struct emu_core *core);
+	struct emu_label label;
+	struct ecotlb_emu_workload body;
+	uint32_t pages; /* its defaults */
+	uint32_t nodes;
+	uint64_t ops; /* 0 for 10,000 pages' worth */
 };
 
 /* Each ends with NULL. */
-extern const struct emu_part *const emu_engines[];
-extern const struct emu_part *const emu_policies[];
-extern const struct emu_part *const emu_workloads[];
+extern const struct emu_label *const emu_engines[];
+extern const struct emu_label *const emu_policies[];
+extern const struct emu_label *const emu_workloads[];
+
+/* NULL if there is none of that name. */
+const void *emu_find(const struct emu_label *const *list, const char *name);
 
 struct emu_config {
 	const struct emu_engine *engine;
 	const struct emu_policy *policy;
 	const struct emu_workload *workload;
 	uint32_t cores;
-	uint32_t pages; /* in each mapping */
+	uint32_t nodes;
+	uint32_t pages; /* in each mapping, for the workloads that ask */
 	uint32_t slots;
+	uint32_t tlb_entries;
+	uint32_t atlb_sets;
+	uint32_t invtbl_sets;
 	uint64_t ops;
 	uint64_t tick_ns;
 	uint64_t slice_ns;
 	uint64_t seed;
+	bool kpti;
+	bool no_invpcid;
 	bool read_after_free;
+	bool lock_step;
+	struct emu_trace *trace; /* or NULL */
 	void (*progress)(const struct emu_config *config, uint64_t ops_done);
 };
 
 enum emu_counter {
+	EMU_SHOOTDOWNS,
 	EMU_INTERRUPTS,
+	EMU_SNOOPS,
 	EMU_FALLBACKS,
 	EMU_SWEEPS,
 	EMU_SWEEP_NS,
 	EMU_RANGE_FLUSHES,
 	EMU_FULL_FLUSHES,
 	EMU_MISSES,
+	EMU_ATLB_HITS,
+	EMU_PAGE_FAULTS,
 	EMU_FAULTS,
+	EMU_ACCESSES,
 	EMU_MEMORY_WAITS,
+	EMU_SWAPPED_OUT,
+	EMU_RESCUED,
+	EMU_MIGRATIONS,
+	EMU_HOST_MIGRATIONS,
+	EMU_WRITTEN_BACK,
 	EMU_STALE_HITS,
 	EMU_FRAMES_REUSED,
 	EMU_VIOLATIONS,
@@ -89,15 +149,26 @@ enum emu_counter {
 struct emu_result {
 	uint64_t ops;
 	struct spread op_ns;
+	const char *untimed; /* if not NULL, why the times mean nothing */
 	uint64_t count[EMU_COUNTERS];
 	uint64_t peak_held_bytes;
 	bool oversubscribed;
 };
 
-/* A ring that the fastest workload does not fill in one slice. */
-uint32_t emu_slots_for_slice(uint64_t slice_ns);
+struct emu_objection {
+	char why[160];
+};
+
+/* config.c: gives each zero field its default. The scheme may be left for later. */
+void emu_fill_defaults(struct emu_config *config);
+/* False if the configuration cannot be run. */
+bool emu_is_possible(const struct emu_config *config, struct emu_objection *objection);
 
 /* Returns 0, or -1 after logging the cause. Violations are a result, not a failure. */
-int emu_run(const struct emu_config *config, struct emu_result *result);
+int emu_execute(const struct emu_config *config, struct emu_result *result);
+
+/* trace.c: the first states of each run, as Perfetto JSON. */
+struct emu_trace *emu_trace_begin(FILE *out);
+void emu_trace_end(struct emu_trace *trace);
 
 #endif

@@ -5,26 +5,7 @@
 #include "os/log.h"
 #include "os/sys.h"
 
-#include <inttypes.h>
-#include <unistd.h>
-
-/* Each page of a window can be a mapping of its own, and vm.max_map_count is 65530. */
-#define MAX_WINDOW_PAGES 32768
-
-/* No operation is faster: it takes at least a miss and an invalidation. */
-#define FASTEST_OP_NS (4 * NS_PER_US)
-
-/* A slice can end a tick late, and its states are not free until the sweep is over. */
-#define SLICES_IN_FLIGHT 2
-
-uint32_t emu_slots_for_slice(uint64_t slice_ns)
-{
-	uint32_t slots = 64;
-
-	while (slots < SLICES_IN_FLIGHT * slice_ns / FASTEST_OP_NS && slots < EMU_MAX_SLOTS)
-		slots *= 2;
-	return slots;
-}
+#define FIRST_REACH 64
 
 /* Hands out whole pages of one mapping. With no base, it only adds up the size. */
 struct arena {
@@ -32,11 +13,11 @@ struct arena {
 	size_t used;
 };
 
-static void *carve(struct arena *arena, size_t size)
+static void *carve(struct arena *arena, size_t count, size_t size)
 {
 	uintptr_t start = arena->base + arena->used;
 
-	arena->used += round_up(size, os_page_size());
+	arena->used += round_up(count * size, os_page_size());
 	return (void *)start;
 }
 
@@ -46,71 +27,71 @@ static struct ecotlb_ring_opts ring_opts(const struct emu_machine *machine)
 		.size = sizeof(struct ecotlb_ring_opts),
 		.cores = machine->config.cores,
 		.slots = machine->config.slots,
-		.page_size = (uint32_t)machine->page_size,
+		.spaces = machine->space_count,
+		.page_size = machine->page_size,
 	};
 }
 
-static void lay_out(struct emu_machine *machine, struct arena *arena, size_t ring_size)
+/* Returns the TLBs. */
+static struct tlb_entry *lay_out(struct emu_machine *machine, struct arena *arena, size_t ring_size)
 {
-	carve(arena, sizeof(*machine));
-	machine->page_table = carve(arena, machine->pages * sizeof(uint32_t));
-	machine->owners = carve(arena, machine->pages * sizeof(uint64_t));
-	machine->entries = carve(arena, machine->pages * sizeof(uint32_t));
-	machine->pools.frames = carve(arena, machine->pages * sizeof(uint32_t));
-	machine->pools.extents = carve(arena, machine->extents * sizeof(uint32_t));
-	machine->cores = carve(arena, machine->config.cores * sizeof(struct emu_core));
-	machine->workload = carve(arena, machine->config.workload->shared_size);
-	machine->op_ns = carve(arena, machine->config.ops * sizeof(double));
-	machine->ring = carve(arena, ring_size);
+	const struct emu_config *config = &machine->config;
+	const struct emu_policy *policy = config->policy;
+	size_t host_frames = (size_t)machine->frame_count * config->nodes;
+
+	carve(arena, 1, sizeof(*machine));
+	machine->page_table = carve(arena, machine->pages, sizeof(struct page));
+	machine->host_table = carve(arena, machine->frame_count, sizeof(uint32_t));
+	machine->file_frames = carve(arena, ECOTLB_EMU_FILE_PAGES, sizeof(uint32_t));
+	machine->disk = carve(arena, ECOTLB_EMU_FILE_PAGES, machine->words * sizeof(uint64_t));
+	machine->swap_area = carve(arena, machine->pages, machine->words * sizeof(uint64_t));
+	machine->owners = carve(arena, machine->pages, sizeof(uint64_t));
+	machine->lives = carve(arena, host_frames, sizeof(uint32_t));
+	machine->pools.next_guest = carve(arena, machine->frame_count, sizeof(uint32_t));
+	machine->pools.next_host = carve(arena, host_frames, sizeof(uint32_t));
+	machine->pools.addresses = carve(arena, machine->pages / 64, sizeof(uint64_t));
+	machine->cores = carve(arena, config->cores, sizeof(struct ecotlb_emu_core));
+	machine->shared = carve(arena, 1, config->workload->body.shared_size);
+	machine->state =
+		carve(arena, 1,
+		      policy->state_size ? policy->state_size(config) : policy->hooks.state_size);
+	machine->op_ns = carve(arena, config->ops, sizeof(double));
+	machine->trace = config->trace ? carve(arena, 1, trace_size()) : NULL;
+	machine->ring = carve(arena, 1, ring_size);
+	return carve(arena, config->cores, config->tlb_entries * sizeof(struct tlb_entry));
 }
 
-static void *map(size_t size, int prot, int flags, int fd)
+static void populate(struct emu_machine *machine, struct tlb_entry *tlbs)
 {
-	void *memory = mmap(NULL, size, prot, flags | MAP_NORESERVE, fd, 0);
+	const struct emu_config *config = &machine->config;
 
-	return memory == MAP_FAILED ? NULL : memory;
-}
+	for (uint32_t id = 0; id < config->cores; id++) {
+		struct ecotlb_emu_core *core = &machine->cores[id];
 
-static bool map_memory(struct emu_machine *machine)
-{
-	size_t size = machine->pages * machine->page_size;
-
-	machine->frames_fd = memfd_create("ecotlb-frames", MFD_CLOEXEC);
-	if (machine->frames_fd < 0 || ftruncate(machine->frames_fd, (off_t)size))
-		return false;
-	machine->frames = map(size, PROT_READ | PROT_WRITE, MAP_SHARED, machine->frames_fd);
-	machine->window = map(size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1);
-	return machine->frames && machine->window;
-}
-
-static void destroy(struct emu_machine *machine, size_t size)
-{
-	if (machine->frames)
-		munmap(machine->frames, machine->pages * machine->page_size);
-	if (machine->window)
-		munmap(machine->window, machine->pages * machine->page_size);
-	if (machine->frames_fd >= 0)
-		close(machine->frames_fd);
-	munmap(machine, size);
-}
-
-static void add_cores(struct emu_machine *machine)
-{
-	for (uint32_t id = 0; id < machine->config.cores; id++) {
-		size_t length;
-		void *memory = ecotlb_ring_core_memory(machine->ring, id, &length);
-
-		os_place_near(memory, length, emu_cpu_of(machine, id));
-		machine->cores[id].machine = machine;
-		machine->cores[id].id = id;
-		machine->cores[id].held = true;
+		core->machine = machine;
+		core->id = id;
+		core->node = id * config->nodes / config->cores;
+		core->held = true;
+		core->tlb = tlbs + (size_t)id * config->tlb_entries;
+		core->random = hash_mix(hash_mix(1, config->seed), id);
 	}
+	for (uint32_t space = 0; space < machine->space_count; space++)
+		machine->spaces[space].reach = FIRST_REACH;
+	if (config->workload->body.shared)
+		memcpy(machine->shared, config->workload->body.shared,
+		       config->workload->body.shared_size);
 }
 
 /* Returns NULL with errno. */
 static struct emu_machine *create(const struct emu_config *config, size_t *size)
 {
-	struct emu_machine plan = { .config = *config, .page_size = os_page_size() }, *machine;
+	struct emu_machine plan = {
+		.config = *config,
+		.page_size = (uint32_t)os_page_size(),
+		.space_count = config->workload->body.spaces ?: 1,
+		.words = 1 + min_u64(config->cores, ECOTLB_EMU_WORDS),
+		.tlb_sets = config->tlb_entries / TLB_WAYS,
+	}, *machine;
 	struct ecotlb_ring_opts opts = ring_opts(&plan);
 	ssize_t ring_size = ecotlb_ring_size(&opts);
 	struct arena arena = { 0 };
@@ -118,59 +99,71 @@ static struct emu_machine *create(const struct emu_config *config, size_t *size)
 
 	if (error)
 		return api_null(error);
-	/* Enough that the ring fills before memory runs out, if the window allows. */
-	plan.extents = (uint32_t)min_u64(2 * (uint64_t)config->slots + config->cores,
-					 MAX_WINDOW_PAGES / config->pages);
-	plan.pages = plan.extents * config->pages;
+	plan.space_pages = WINDOW_PAGES / plan.space_count / 64 * 64;
+	plan.pages = plan.space_pages * plan.space_count;
+	/* Each core may be copying a page. */
+	plan.frame_count = 1 + plan.pages + ECOTLB_EMU_FILE_PAGES + 2 * config->cores;
 	lay_out(&plan, &arena, (size_t)ring_size);
 	*size = arena.used;
-	machine = map(*size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1);
-	if (!machine)
+	machine = mmap(NULL, *size, PROT_READ | PROT_WRITE,
+		       MAP_SHARED | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+	if (machine == MAP_FAILED)
 		return NULL;
 
 	memcpy(machine, &plan, sizeof(plan));
-	lay_out(machine, &(struct arena){ .base = (uintptr_t)machine }, (size_t)ring_size);
+	populate(machine, lay_out(machine, &(struct arena){ .base = (uintptr_t)machine },
+				  (size_t)ring_size));
 	ecotlb_ring_init(machine->ring, (size_t)ring_size, &opts);
-	add_cores(machine);
-	if (map_memory(machine))
-		return machine;
-	error = -errno;
-	destroy(machine, *size);
-	return api_null(error);
+	return machine;
 }
 
 static void add_up(struct emu_machine *machine, struct emu_result *result)
 {
+	const struct emu_config *config = &machine->config;
+
 	*result = (struct emu_result){
-		.ops = min_u64(machine->ops_done, machine->config.ops),
-		.peak_held_bytes = machine->pools.peak_held_pages * machine->page_size,
-		.oversubscribed = emu_oversubscribed(machine),
+		.ops = machine->ops_done,
+		.op_ns = spread_of(machine->op_ns, min_u64(machine->ops_done, config->ops)),
+		.peak_held_bytes = (uint64_t)machine->pools.peak_held_pages * machine->page_size,
+		.oversubscribed = config->cores > machine->cpus.count,
 	};
-	result->op_ns = spread_of(machine->op_ns, result->ops);
-	for (uint32_t core = 0; core < machine->config.cores; core++) {
+	if (config->lock_step)
+		result->untimed = "lock-step has no time";
+	else if (config->policy->hardware)
+		result->untimed = "it needs hardware, for which signals stand in";
+	for (const struct ecotlb_emu_core *core = machine->cores;
+	     core < machine->cores + config->cores; core++) {
 		for (int i = 0; i < EMU_COUNTERS; i++)
-			result->count[i] += machine->cores[core].count[i];
+			result->count[i] += i == EMU_VIOLATIONS || i == EMU_WRITTEN_BACK
+						    ? core->count[i]
+						    : core->final[i];
 	}
 }
 
-int emu_run(const struct emu_config *config, struct emu_result *result)
+int emu_execute(const struct emu_config *config, struct emu_result *result)
 {
+	const struct ecotlb_emu_workload *workload = &config->workload->body;
+	const char *obstacle = config->engine->obstacle ? config->engine->obstacle() : NULL;
 	size_t size = 0;
-	struct emu_machine *machine = create(config, &size);
+	struct emu_machine *machine = obstacle ? NULL : create(config, &size);
 	int status;
 
 	if (!machine) {
-		os_log("cannot build the emulated machine: %s", strerror(errno));
+		os_log("cannot build the emulated machine: %s", obstacle ?: strerror(errno));
 		return -1;
 	}
 	status = config->engine->run(machine);
-	if (!status && machine->pools.held_pages) {
-		os_log("%s never reclaimed %" PRIu32 " pages", config->policy->part.name,
-		       machine->pools.held_pages);
+	if (!status && machine->pools.held_states) {
+		os_log("%s never released %u of its frees", config->policy->label.name,
+		       machine->pools.held_states);
 		status = -1;
 	}
 	if (!status)
 		add_up(machine, result);
-	destroy(machine, size);
+	if (!status && config->trace)
+		trace_write(machine);
+	if (!status && workload->shared)
+		memcpy(workload->shared, machine->shared, workload->shared_size);
+	munmap(machine, size);
 	return status;
 }

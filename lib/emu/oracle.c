@@ -1,81 +1,164 @@
 /* SPDX-License-Identifier: MIT */
-#include "emu/oracle.h"
+/*
+ * The oracle knows nothing of the schemes, and checks three things.
+ *
+ * Accesses. A frame's first word is a stamp: its mapping, its place there, and which filling of
+ * that place it is. Each access reads the stamp, and so finds a frame that has been reused.
+ *
+ * Entries. Whenever one goes, or its core stops running its space, its frame must not have been
+ * freed, nor a shootdown of its page have returned. That catches a mistake that no access met.
+ *
+ * Writes. Workloads read theirs back, and at the end the disk must have those to the file.
+ */
+#include "emu/machine.h"
 
-static struct frame *frame_at(struct emu_machine *machine, uint32_t frame)
+#define STAMP_FREE UINT64_MAX
+#define FILLING_BITS 16
+
+uint64_t oracle_new_stamp(struct ecotlb_emu_core *core, uint64_t identity)
 {
-	return (void *)(machine->frames + frame * machine->page_size);
+	return identity << FILLING_BITS | core->machine->fillings++ % (1U << FILLING_BITS);
 }
 
-void oracle_mapped(struct emu_core *core, const struct emu_region *region, uint32_t index,
-		   uint32_t frame)
+void oracle_frame_taken(struct ecotlb_emu_core *core, uint32_t frame, uint64_t stamp)
 {
-	struct emu_machine *machine = core->machine;
-	uint64_t before =
-		atomic_exchange(&frame_at(machine, frame)->stamp, stamp_of(region, index));
+	volatile uint64_t *place = host_frame(core->machine, frame);
 
-	if (before == STAMP_FREE)
-		core->count[EMU_FRAMES_REUSED]++;
-	else if (before) /* it still had an owner */
+	if (*place)
+		core->count[*place == STAMP_FREE ? EMU_FRAMES_REUSED : EMU_VIOLATIONS]++;
+	*place = stamp;
+}
+
+void oracle_frame_freed(struct ecotlb_emu_core *core, uint32_t frame)
+{
+	volatile uint64_t *place = host_frame(core->machine, frame);
+
+	core->count[EMU_VIOLATIONS] += *place == STAMP_FREE;
+	*place = STAMP_FREE;
+	core->machine->lives[frame]++;
+}
+
+void oracle_shot(struct ecotlb_emu_core *core, uint32_t page)
+{
+	struct page *it = page_at(core, page);
+
+	if (it->before & PTE_PRESENT)
+		it->revoked = (uint32_t)(it->before >> PTE_SERIAL_SHIFT) + 1;
+}
+
+void oracle_check_entry(struct ecotlb_emu_core *core, const struct tlb_entry *entry)
+{
+	uint32_t page = entry->tag - 1;
+
+	if (core->live && page / core->machine->space_pages == core->space &&
+	    (entry->life != core->machine->lives[entry->frame] ||
+	     entry->serial < page_at(core, page)->revoked))
 		core->count[EMU_VIOLATIONS]++;
-	machine->owners[region->first_page + index] = stamp_of(region, index);
 }
 
-void oracle_unmap_returned(struct emu_core *core, const struct emu_region *region)
+void oracle_suspend(struct ecotlb_emu_core *core)
 {
-	for (uint32_t i = 0; i < region->pages; i++) {
-		uint64_t stamp = stamp_of(region, i);
-
-		/* Another core may have mapped the address already. */
-		atomic_compare_exchange_strong(&core->machine->owners[region->first_page + i],
-					       &stamp, 0);
+	for (uint32_t i = 0;
+	     core->live && core->cached[core->space] && i < core->machine->config.tlb_entries;
+	     i++) {
+		if (core->tlb[i].tag)
+			oracle_check_entry(core, &core->tlb[i]);
 	}
+	core->live = false;
 }
 
-void oracle_frame_freed(struct emu_core *core, uint32_t frame)
+uint64_t oracle_audit(const struct emu_machine *machine)
 {
-	frame_at(core->machine, frame)->stamp = STAMP_FREE;
-	if (core->machine->entries[frame])
+	bool dirty[ECOTLB_EMU_FILE_PAGES] = { false };
+	uint64_t lost = 0;
+
+	for (const struct page *page = machine->page_table;
+	     page < machine->page_table + machine->pages; page++) {
+		if ((page->pte & (PTE_MAPPED | PTE_FILE | PTE_DIRTY | PTE_PRIVATE)) ==
+		    (PTE_MAPPED | PTE_FILE | PTE_DIRTY))
+			dirty[page->identity - FILE_IDENTITY] = true;
+	}
+	for (size_t index = 0; index < ECOTLB_EMU_FILE_PAGES; index++) {
+		for (uint32_t word = 1;
+		     machine->file_frames[index] && !dirty[index] && word < machine->words; word++)
+			lost += guest_frame(machine, machine->file_frames[index])[word] !=
+				machine->disk[index * machine->words + word];
+	}
+	return lost;
+}
+
+/* Accesses */
+
+void ecotlb_emu_expect(struct ecotlb_emu_core *core, uint64_t found, uint64_t written)
+{
+	emu_enter_kernel(core);
+	core->count[EMU_VIOLATIONS] += found != written;
+	emu_leave_kernel(core);
+}
+
+/* It is stale only if the entry that led to it is still there, with the page no longer its. */
+void ecotlb_emu_judge(struct ecotlb_emu_core *core, const struct ecotlb_emu_region *region,
+		      uint32_t index, uint64_t stamp)
+{
+	uint32_t page = page_in(core, region->space, region->first + index);
+	const struct tlb_entry *entry;
+
+	emu_enter_kernel(core);
+	entry = tlb_find(core, page);
+	if (stamp >> FILLING_BITS == region->identity + index)
+		core->count[EMU_STALE_HITS] +=
+			entry && host_frame(core->machine, entry->frame)[0] == stamp &&
+			region->owners[index] != stamp;
+	/* After a free, a later mapping of the address is what any kernel would show. */
+	else if (stamp == STAMP_FREE || !core->on_fault ||
+		 page_at(core, page)->identity == region->identity + index)
 		core->count[EMU_VIOLATIONS]++;
+	emu_leave_kernel(core);
 }
 
-void oracle_count_entry(struct emu_core *core, uint32_t frame, int change)
+volatile uint64_t *ecotlb_emu_reach(struct ecotlb_emu_core *core,
+				    const struct ecotlb_emu_region *region, uint32_t index,
+				    bool store)
 {
-	core->machine->entries[frame] += (uint32_t)change;
+	uint32_t page = page_in(core, region->space, region->first + index);
+	const struct tlb_entry *entry;
+
+	while (!(entry = tlb_find(core, page)) || (store && !entry->writable))
+		emu_take_miss(core, page, store);
+	return host_frame(core->machine, entry->frame);
 }
 
-void oracle_judge(struct emu_core *core, uint64_t wanted, uint64_t found)
+void emu_take_miss(struct ecotlb_emu_core *core, uint32_t page, bool store)
 {
-	bool same_page = !((wanted ^ found) & ((1U << STAMP_PAGE_BITS) - 1));
+	bool allowed;
 
-	/* A later mapping of the same page is what a use after free meets on any kernel. */
-	if (found == wanted)
-		core->count[EMU_STALE_HITS]++;
-	else if (!same_page || found < wanted)
-		core->count[EMU_VIOLATIONS]++;
+	emu_enter_kernel(core);
+	allowed = tlb_miss(core, page, store);
+	emu_leave_kernel(core);
+	if (!allowed && core->on_fault)
+		siglongjmp(*core->on_fault, 1);
+	if (!allowed)
+		emu_fail(core, "the workload touched a page that is %s",
+			 store ? "not writable" : "not mapped");
 }
 
-bool emu_try_load(struct emu_core *core, const struct emu_region *region, uint32_t index,
-		  uint32_t word)
+bool ecotlb_emu_try(struct ecotlb_emu_core *core, const struct ecotlb_emu_region *region,
+		    uint32_t page, uint32_t word, uint64_t *value, bool store)
 {
 	sigjmp_buf on_fault;
 
+	if (region->space != core->space || page >= region->pages ||
+	    word + 1 >= core->machine->words)
+		emu_fail(core, "there is no such page or word in the space that it is running");
 	if (sigsetjmp(on_fault, 0)) {
 		core->on_fault = NULL;
 		return false;
 	}
 	core->on_fault = &on_fault;
-	emu_load(core, region, index, word);
-	atomic_signal_fence(memory_order_seq_cst); /* for the engine's fault handler */
+	if (store)
+		ecotlb_emu_store(core, region, page, word, *value);
+	else
+		*value = ecotlb_emu_load(core, region, page, word);
 	core->on_fault = NULL;
 	return true;
-}
-
-void emu_expect(struct emu_core *core, const struct emu_region *region, uint32_t index,
-		uint32_t word, uint64_t value)
-{
-	uint32_t frame;
-
-	if (!emu_walk(core->machine, region->first_page + index, &frame) ||
-	    frame_at(core->machine, frame)->words[word] != value)
-		core->count[EMU_VIOLATIONS]++;
 }

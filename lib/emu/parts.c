@@ -1,12 +1,32 @@
 /* SPDX-License-Identifier: MIT */
-/* Every engine, scheme and workload. The first engine and workload are the defaults. */
+/* A new engine, scheme or workload is one file and one name here. The first is the default. */
 #include "emu/emu.h"
 
-extern const struct emu_engine emu_engine_mprotect;
-extern const struct emu_policy emu_policy_pcid, emu_policy_ecotlb;
-extern const struct emu_workload emu_workload_munmap;
+#define ENGINES(each) each(mprotect) each(uffd)
+#define POLICIES(each) \
+	each(ipi) each(pcid) each(latr) each(ecotlb) each(abis) each(attc) each(hatric) each(ideal)
+#define WORKLOADS(each) \
+	each(munmap) each(madvise) each(web) each(swap) each(numa) each(cow) each(msync) \
+		each(reclaim) each(anon) each(tiering) each(random)
 
-const struct emu_part *const emu_engines[] = { &emu_engine_mprotect.part, NULL };
-const struct emu_part *const emu_policies[] = { &emu_policy_pcid.part, &emu_policy_ecotlb.part,
-						NULL };
-const struct emu_part *const emu_workloads[] = { &emu_workload_munmap.part, NULL };
+#define DECLARE_ENGINE(name) extern const struct emu_engine emu_engine_##name;
+#define DECLARE_POLICY(name) extern const struct emu_policy emu_policy_##name;
+#define DECLARE_WORKLOAD(name) extern const struct emu_workload emu_workload_##name;
+#define ENGINE(name) &emu_engine_##name.label,
+#define POLICY(name) &emu_policy_##name.label,
+#define WORKLOAD(name) &emu_workload_##name.label,
+
+ENGINES(DECLARE_ENGINE)
+POLICIES(DECLARE_POLICY)
+WORKLOADS(DECLARE_WORKLOAD)
+
+const struct emu_label *const emu_engines[] = { ENGINES(ENGINE) NULL };
+const struct emu_label *const emu_policies[] = { POLICIES(POLICY) NULL };
+const struct emu_label *const emu_workloads[] = { WORKLOADS(WORKLOAD) NULL };
+
+const void *emu_find(const struct emu_label *const *list, const char *name)
+{
+	while (*list && strcmp((*list)->name, name) != 0)
+		list++;
+	return *list;
+}

@@ -67,6 +67,13 @@ unsigned os_count_nodes(void)
 	return numa_available() < 0 ? 1 : (unsigned)numa_num_configured_nodes();
 }
 
+unsigned os_node_of(int cpu)
+{
+	int node = numa_available() < 0 ? 0 : numa_node_of_cpu(cpu);
+
+	return node < 0 ? 0 : (unsigned)node;
+}
+
 void os_place_near(void *memory, size_t length, int cpu)
 {
 	int node = os_count_nodes() > 1 ? numa_node_of_cpu(cpu) : -1;

@@ -21,6 +21,7 @@ int os_unpin_thread(const struct os_cpus *cpus);
 bool os_parse_cpus(const char *list, cpu_set_t *cpus);
 
 unsigned os_count_nodes(void);
+unsigned os_node_of(int cpu);
 
 /* Asks for untouched memory to come from the CPU's node. Best effort. */
 void os_place_near(void *memory, size_t length, int cpu);

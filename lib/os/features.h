@@ -13,6 +13,7 @@ enum os_feature {
 	OS_MINCORE,
 	OS_WIPE_ON_FORK,
 	OS_OPTIONAL_CALLS, /* any call that a threaded program need not make; covers those above */
+	OS_USERFAULTFD,
 	OS_BPF,
 	OS_CSD_EVENTS,
 	OS_FLUSH_EVENTS,

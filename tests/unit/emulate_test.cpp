@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: MIT
 #include "command.hpp"
 
+#include <ecotlb/emu.h>
+
 namespace
 {
 
@@ -60,7 +62,8 @@ TEST_CASE("a full ring falls back to interrupts", "[emulate]")
 
 TEST_CASE("large ranges are flushed whole, and a core waits when all memory is held", "[emulate]")
 {
-	Json both = emulate("--cores 2 --pages 512 --ops 70 --slice 10s --seed 4");
+	Json both =
+		emulate("--policy pcid,ecotlb --cores 2 --pages 512 --ops 70 --slice 10s --seed 4");
 
 	CHECK(both.at(0)["full_flushes"].number() == 140);
 	CHECK(both.at(0)["range_flushes"].number() == 0);
@@ -75,6 +78,127 @@ TEST_CASE("the table says what its figures are", "[emulate]")
 	for (const char *part :
 	     { "emulated", "tick 1 ms", "slice 30 ms", "slots 128", "pcid", "ecotlb" })
 		CHECK(has(shell.out, part));
+}
+
+TEST_CASE("in lock-step, counts repeat, and are the same on both engines", "[emulate-uffd]")
+{
+	const std::string options =
+		" --lock-step --cores 3 --ops 400 --tick 100us --slice 300us --workload " +
+		std::string(GENERATE("random", "tiering", "swap --ops 30 --policy latr,ecotlb"));
+
+	skip_unless(Shell("ecotlb emulate --engine uffd --ops 1").code() == 0, "userfaultfd");
+	Json first = emulate("--engine mprotect" + options);
+
+	CHECK(json_equal(first.value.get(), emulate("--engine uffd" + options).value.get()));
+	CHECK(!json_equal(first.value.get(), emulate("--seed 2" + options).value.get()));
+	CHECK(first.at(0)["op_ns"].is_null());
+}
+
+TEST_CASE("each scheme avoids the interrupts that it is meant to, and no others", "[emulate]")
+{
+	auto [workload, none, some] = GENERATE(table<std::string, std::string, std::string>({
+		{ "madvise", "latr ecotlb attc ideal", "ipi pcid abis hatric" },
+		{ "web", "latr ecotlb abis attc ideal", "ipi pcid hatric" },
+		{ "numa", "latr ecotlb attc ideal", "ipi pcid abis hatric" },
+		{ "swap", "latr ecotlb attc ideal", "ipi pcid hatric" },
+		{ "cow", "abis attc ideal", "ipi pcid latr ecotlb hatric" },
+		{ "msync", "abis attc ideal", "ipi pcid latr ecotlb hatric" },
+		{ "reclaim --ops 8", "latr ecotlb abis attc ideal", "ipi pcid hatric" },
+		{ "anon", "ipi pcid latr ecotlb abis attc hatric ideal", "" },
+		{ "tiering --ops 900", "attc ideal", "ipi pcid latr ecotlb abis hatric" },
+	}));
+	Json results =
+		emulate("--lock-step --cores 2 --tick 100us --ops 100 --workload " + workload);
+
+	for (size_t i = 0; results.at(i).value; i++) {
+		std::string policy = results.at(i)["policy"].text();
+		bool interrupts = results.at(i)["interrupts"].number() > 0;
+
+		CAPTURE(workload, policy);
+		CHECK(!has(interrupts ? none : some, policy));
+	}
+}
+
+TEST_CASE("a trace has the three phases, and a machine file prices the shootdowns", "[emulate]")
+{
+	Shell shell("echo '{\"format\": 1, \"shootdown_ns\": 2500}' >machine\n"
+		    "ecotlb emulate --json --lock-step --cores 3 --ops 5 --policy latr,pcid,attc "
+		    "--machine machine --trace trace --slice 1ms");
+	Json results = Json(shell.out)["results"],
+	     trace = Json(read_file(shell.folder / "trace"))["traceEvents"];
+
+	CHECK(results.at(0)["simulated_shootdown_ns_per_op"].number() == 0);
+	CHECK(results.at(1)["simulated_shootdown_ns_per_op"].number() == 2500);
+	for (const char *phase : { "phase 1", "phase 2", "phase 3" })
+		CHECK(trace.with("name", phase)["args"]["of"].text() == "munmap");
+	CHECK(trace.with("name", "phase 1")["pid"].number() != 1); // the poster has none
+}
+
+TEST_CASE("what cannot be run is refused with the reason", "[emulate]")
+{
+	auto [line, reason] = GENERATE(table<std::string, std::string>({
+		{ "ecotlb emulate --kpti --policy ecotlb,latr", "latr cannot run with KPTI" },
+		{ "ecotlb emulate --workload numa --nodes 1", "nodes must be from 2" },
+		{ "ecotlb emulate --cores 257", "cores must be from 1 to 256" },
+		{ "ecotlb emulate --tick 2ms --slice 1ms", "shorter than the tick" },
+		{ "ecotlb emulate --machine /dev/null", "cannot read the machine file" },
+		{ "ECOTLB_DISABLE=userfaultfd ecotlb emulate --engine uffd",
+		  "use --engine mprotect" },
+	}));
+	Shell shell(line);
+
+	CHECK(shell.code() > 0);
+	CHECK(has(shell.err, reason));
+	CHECK(shell.error_lines() == 1);
+}
+
+TEST_CASE("a program's own scheme is judged, and its own mistakes end the run", "[emulate]")
+{
+	ecotlb_emu_scheme scheme = {};
+	ecotlb_emu_workload workload = {};
+	ecotlb_emu_opts opts = {};
+	ecotlb_emu_result result = {};
+	auto before = ecotlb_set_log([](const char *) {});
+
+	scheme.size = sizeof(scheme);
+	workload.size = sizeof(workload);
+	opts.size = sizeof(opts);
+	result.size = sizeof(result);
+	opts.cores = 2;
+	opts.ops = 50;
+	opts.lock_step = 1;
+	opts.own_scheme = &scheme;
+	CHECK(ecotlb_emu_run(&opts, &result) == -EINVAL);
+
+	scheme.shoot = ecotlb_emu_invalidate; // on its own core alone
+	for (const char *name : { "munmap", "msync", "cow" }) {
+		opts.workload = name;
+		CHECK(ecotlb_emu_run(&opts, &result) == 0);
+		CHECK((result.violations > 0) == (name == std::string("munmap")));
+	}
+	scheme.free_lazily = [](ecotlb_emu_core *, const ecotlb_emu_change *) { return true; };
+	CHECK(ecotlb_emu_run(&opts, &result) == -ECANCELED);
+
+	scheme.free_lazily = nullptr;
+	opts.own_workload = &workload;
+	workload.run = [](ecotlb_emu_core *core) { // a write that outlives mprotect
+		auto *region = static_cast<ecotlb_emu_region *>(ecotlb_emu_shared(core));
+
+		if (ecotlb_emu_id(core) == 1) {
+			*region = ecotlb_emu_map(core, 1, 0, 0);
+			ecotlb_emu_store(core, region, 0, 0, 1);
+		}
+		ecotlb_emu_barrier(core);
+		if (ecotlb_emu_id(core) == 0)
+			ecotlb_emu_protect(core, *region, false);
+	};
+	workload.shared_size = sizeof(ecotlb_emu_region);
+	CHECK(ecotlb_emu_run(&opts, &result) == 0);
+	CHECK(result.violations == 1);
+
+	workload.run = [](ecotlb_emu_core *core) { ecotlb_emu_unmap(core, {}); };
+	CHECK(ecotlb_emu_run(&opts, &result) == -ECANCELED);
+	ecotlb_set_log(before);
 }
 
 TEST_CASE("when a core or the command dies, all cores end", "[emulate]")

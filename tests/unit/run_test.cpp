@@ -27,7 +27,7 @@ TEST_CASE("bad input gets one line that names the cause", "[cli]")
 		{ "run -- no-such-program", 127, "no-such-program" },
 		{ "run --stats -- no-such-program", 127, "no-such-program" },
 		{ "run -- /etc/passwd", 126, "denied" },
-		{ "emulate --policy pcid,magic", 2, "'magic' is not one of: pcid, ecotlb" },
+		{ "emulate --policy pcid,magic", 2, "'magic' is not one of: ipi, pcid" },
 		{ "emulate --cores 257", 2, "1 to 256" },
 		{ "emulate --slots 48", 2, "power of two" },
 		{ "emulate --tick 5ms --slice 1ms", 2, "shorter than the tick" },

@@ -14,11 +14,16 @@
 #define INTERRUPT_SIGNAL SIGUSR1
 #define PROGRESS_MS 200
 
-struct emu_core *process_core;
+struct ecotlb_emu_core *process_core;
 
 void process_fail(const char *call)
 {
-	os_log("core %u: %s: %s", process_core->id, call, strerror(errno));
+	emu_fail(process_core, "%s: %s", call, strerror(errno));
+}
+
+void process_end(struct ecotlb_emu_core *core)
+{
+	(void)core;
 	_exit(1);
 }
 
@@ -31,21 +36,21 @@ void process_handle(int signal, void (*handler)(int, siginfo_t *, void *))
 		process_fail("sigaction");
 }
 
-void process_interrupt(struct emu_core *core, uint32_t target)
+void process_interrupt(struct ecotlb_emu_core *core, uint32_t target)
 {
 	if (kill(core->machine->cores[target].pid, INTERRUPT_SIGNAL))
 		process_fail("kill");
 }
 
-void process_relax(struct emu_core *core)
+void process_relax(struct ecotlb_emu_core *core)
 {
-	if (emu_oversubscribed(core->machine))
+	if (core->machine->config.cores > core->machine->cpus.count)
 		sched_yield();
 	else
 		cpu_relax();
 }
 
-uint64_t process_now(struct emu_core *core)
+uint64_t process_now(struct ecotlb_emu_core *core)
 {
 	(void)core;
 	return os_now_ns();
@@ -61,8 +66,8 @@ static void on_event(int signal, siginfo_t *info, void *context)
 	errno = saved;
 }
 
-static _Noreturn void be_core(struct emu_core *core, pid_t parent,
-			      void (*prepare)(struct emu_core *))
+static _Noreturn void be_core(struct ecotlb_emu_core *core, pid_t parent,
+			      void (*prepare)(struct ecotlb_emu_core *))
 {
 	uint64_t tick = core->machine->config.tick_ns;
 	struct timeval period = { (time_t)(tick / NS_PER_S), (long)(tick % NS_PER_S / NS_PER_US) };
@@ -72,28 +77,30 @@ static _Noreturn void be_core(struct emu_core *core, pid_t parent,
 	core->pid = getpid();
 	if (prctl(PR_SET_PDEATHSIG, SIGKILL) || getppid() != parent)
 		_exit(1);
-	if (os_pin_thread(emu_cpu_of(core->machine, core->id)))
+	if (os_pin_thread(process_cpu(core->machine, core->id)))
 		process_fail("sched_setaffinity");
 	prepare(core);
 	process_handle(INTERRUPT_SIGNAL, on_event);
 	process_handle(SIGALRM, on_event);
 	sigemptyset(&none);
 	sigprocmask(SIG_SETMASK, &none, NULL);
-	if (setitimer(ITIMER_REAL, &(struct itimerval){ period, period }, NULL))
+	if (!core->machine->config.lock_step &&
+	    setitimer(ITIMER_REAL, &(struct itimerval){ period, period }, NULL))
 		process_fail("setitimer");
 	emu_core_main(core);
+	fflush(NULL);
 	_exit(0);
 }
 
 /* A pipe per core closes when the core ends, which needs no SIGCHLD handler in our caller. */
 struct children {
 	uint32_t started;
-	pid_t pids[EMU_MAX_CORES];
-	struct pollfd pipes[EMU_MAX_CORES];
+	pid_t pids[MAX_PROCESSES];
+	struct pollfd pipes[MAX_PROCESSES];
 };
 
 static int start_core(struct emu_machine *machine, struct children *children,
-		      void (*prepare)(struct emu_core *))
+		      void (*prepare)(struct ecotlb_emu_core *))
 {
 	pid_t parent = getpid(), pid = -1;
 	int ends[2];
@@ -145,6 +152,8 @@ static int wait_for_cores(struct emu_machine *machine, struct children *children
 			status = reap(children, core);
 			if (WIFSIGNALED(status))
 				os_log("core %u died: %s", core, strsignal(WTERMSIG(status)));
+			else if (!status && !machine->cores[core].ended && (status = -1))
+				os_log("core %u exited in the middle of its work", core);
 			if (status)
 				return -1;
 		}
@@ -152,7 +161,7 @@ static int wait_for_cores(struct emu_machine *machine, struct children *children
 	return 0;
 }
 
-int process_run(struct emu_machine *machine, void (*prepare)(struct emu_core *core))
+int process_run(struct emu_machine *machine, void (*prepare)(struct ecotlb_emu_core *core))
 {
 	struct children children = { 0 };
 	struct sigaction on_child;
@@ -161,6 +170,8 @@ int process_run(struct emu_machine *machine, void (*prepare)(struct emu_core *co
 	/* If it came to us ignored, there would be no status to wait for. */
 	if (!sigaction(SIGCHLD, NULL, &on_child) && on_child.sa_handler == SIG_IGN)
 		signal(SIGCHLD, SIG_DFL);
+	/* Or each core would print it again. */
+	fflush(NULL);
 	while (!status && children.started < machine->config.cores)
 		status = start_core(machine, &children, prepare);
 	status = status ?: wait_for_cores(machine, &children);

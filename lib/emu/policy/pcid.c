@@ -3,6 +3,7 @@
 #include "emu/machine.h"
 
 const struct emu_policy emu_policy_pcid = {
-	.part = { "pcid", "Linux 4.14: interrupt the other cores and wait" },
-	.unmap = emu_free_now,
+	.label = { "pcid", "Linux 4.14: the same with PCIDs and versions" },
+	.hooks.shoot = shoot_versioned,
+	.pcids = true,
 };

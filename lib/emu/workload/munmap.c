@@ -1,55 +1,65 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * The microbenchmark of "LATR: Lazy Translation Coherence": one core maps, every core writes every
- * page, and only the munmap is timed. The other cores spin meanwhile, as idle ones would be
- * skipped.
+ * page, and only the free is timed. The other cores spin meanwhile, as idle ones would be skipped.
  */
-#include "emu/oracle.h"
+#include "emu/workload/workload.h"
 
-static uint64_t value_of(const struct emu_core *core, const struct emu_region *region,
-			 uint32_t writer)
+static void write_all(struct ecotlb_emu_core *core, const struct ecotlb_emu_region *region,
+		      uint64_t value)
 {
-	return hash_mix(core->machine->config.seed + writer, region->generation);
+	for (uint32_t page = 0; page < region->pages; page++)
+		ecotlb_emu_store(core, region, page, own_word(core), value);
 }
 
-static void check_and_unmap(struct emu_core *core, const struct emu_region *region)
+static void run_munmap(struct ecotlb_emu_core *core)
 {
-	uint64_t began;
+	const struct emu_config *config = config_of(core);
+	struct ecotlb_emu_region region, freed = { 0 };
 
-	for (uint32_t page = 0; page < region->pages; page++) {
-		for (uint32_t writer = 0; writer < core->machine->config.cores; writer++)
-			emu_expect(core, region, page, writer, value_of(core, region, writer));
-	}
-	began = emu_now(core);
-	emu_unmap(core, region);
-	emu_record_op(core, emu_now(core) - began);
-}
-
-static void run(struct emu_core *core)
-{
-	const struct emu_config *config = &core->machine->config;
-	struct emu_region *shared = core->machine->workload;
-	struct emu_region region, freed = { 0 };
-
-	for (uint64_t op = 0; op < config->ops; op++) {
-		if (core->id == 0)
-			*shared = emu_map(core);
-		emu_barrier(core);
-		region = *shared;
-		for (uint32_t page = 0; page < region.pages; page++)
-			emu_store(core, &region, page, core->id, value_of(core, &region, core->id));
-		/* After the next mapping, which takes any frame that was freed too early. */
+	for (uint64_t op = 1, value, began; op <= config->ops; op++) {
+		region = map_for_all(core, ecotlb_emu_shared(core), config->pages, 0);
+		write_all(core, &region, op);
+		/* After the next mapping has taken any frame that was freed too early. */
 		for (uint32_t page = 0; config->read_after_free && page < freed.pages; page++)
-			emu_try_load(core, &freed, page, core->id);
-		emu_barrier(core);
-		if (core->id == 0)
-			check_and_unmap(core, &region);
+			ecotlb_emu_try(core, &freed, page, own_word(core), &value, false);
+		ecotlb_emu_barrier(core);
 		freed = region;
+		if (core->id)
+			continue;
+		for (uint32_t word = 0; word + 1 < core->machine->words; word++)
+			ecotlb_emu_expect(
+				core, ecotlb_emu_load(core, &region, region.pages - 1, word), op);
+		began = ecotlb_emu_now(core);
+		ecotlb_emu_unmap(core, region);
+		ecotlb_emu_done(core, began);
+	}
+}
+
+/* Under a lazy scheme, the other cores go on writing to the old frames until they sweep. */
+static void run_madvise(struct ecotlb_emu_core *core)
+{
+	struct ecotlb_emu_region region =
+		map_for_all(core, ecotlb_emu_shared(core), config_of(core)->pages, 0);
+
+	for (uint64_t op = 1, began; op <= config_of(core)->ops; op++) {
+		write_all(core, &region, op);
+		ecotlb_emu_barrier(core);
+		if (core->id == 0) {
+			began = ecotlb_emu_now(core);
+			ecotlb_emu_discard(core, region);
+			ecotlb_emu_done(core, began);
+		}
+		ecotlb_emu_barrier(core);
 	}
 }
 
 const struct emu_workload emu_workload_munmap = {
-	.part = { "munmap", "one core maps, all write, and the munmap is timed" },
-	.shared_size = sizeof(struct emu_region),
-	.run = run,
+	.label = { "munmap", "one core maps, all write, and the munmap is timed" },
+	.body = { .run = run_munmap, .shared_size = sizeof(struct ecotlb_emu_region) },
+};
+
+const struct emu_workload emu_workload_madvise = {
+	.label = { "madvise", "the same with MADV_DONTNEED, on one mapping" },
+	.body = { .run = run_madvise, .shared_size = sizeof(struct ecotlb_emu_region) },
 };

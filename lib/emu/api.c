@@ -1,0 +1,100 @@
+/* SPDX-License-Identifier: MIT */
+/* ecotlb_emu_run() */
+#include "emu/emu.h"
+#include "os/features.h"
+#include "os/log.h"
+
+#include <math.h>
+
+static const void *find(const struct emu_label *const *list, const char *name, int *error)
+{
+	const void *found = name ? emu_find(list, name) : NULL;
+
+	if (name && !found) {
+		os_log("the emulator has nothing called '%s'", name);
+		*error = -EINVAL;
+	}
+	return found;
+}
+
+static int configure(const struct ecotlb_emu_opts *opts, struct emu_config *config,
+		     struct emu_policy *policy, struct emu_workload *workload)
+{
+	int error = api_copy_opts(&policy->hooks, sizeof(policy->hooks), opts->own_scheme)
+			    ?: api_copy_opts(&workload->body, sizeof(workload->body),
+					     opts->own_workload);
+	struct emu_objection objection;
+
+	if (error || (opts->own_scheme && !policy->hooks.shoot) ||
+	    (opts->own_workload && !workload->body.run)) {
+		os_log("a scheme needs its size and `shoot`, and a workload its size and `run`");
+		return -EINVAL;
+	}
+	policy->label.name = policy->hooks.name ?: "the scheme";
+	workload->label.name = workload->body.name ?: "the workload";
+	*config = (struct emu_config){
+		.engine = find(emu_engines, opts->engine, &error),
+		.policy = opts->own_scheme ? policy
+					   : find(emu_policies, opts->policy ?: "pcid", &error),
+		.workload =
+			opts->own_workload ? workload : find(emu_workloads, opts->workload, &error),
+		.cores = opts->cores,
+		.pages = opts->pages,
+		.slots = opts->slots,
+		.ops = opts->ops,
+		.tick_ns = opts->tick_ns,
+		.slice_ns = opts->slice_ns,
+		.seed = opts->seed ?: 1,
+		.lock_step = opts->lock_step,
+	};
+	emu_fill_defaults(config);
+	if (error || emu_is_possible(config, &objection))
+		return error;
+	os_log("%s", objection.why);
+	return -EINVAL;
+}
+
+static void give(const struct emu_result *all, struct ecotlb_emu_result *theirs)
+{
+	const struct ecotlb_emu_result ours = {
+		.size = theirs->size,
+		.ops = all->ops,
+		.op_ns = all->untimed ? NAN : all->op_ns.mean,
+		.op_p50_ns = all->untimed ? NAN : all->op_ns.p50,
+		.op_p99_ns = all->untimed ? NAN : all->op_ns.p99,
+		.interrupts = all->count[EMU_INTERRUPTS],
+		.sweeps = all->count[EMU_SWEEPS],
+		.range_flushes = all->count[EMU_RANGE_FLUSHES],
+		.full_flushes = all->count[EMU_FULL_FLUSHES],
+		.tlb_misses = all->count[EMU_MISSES],
+		.fallbacks = all->count[EMU_FALLBACKS],
+		.stale_hits = all->count[EMU_STALE_HITS],
+		.peak_held_bytes = all->peak_held_bytes,
+		.rescued = all->count[EMU_RESCUED],
+		.frames_reused = all->count[EMU_FRAMES_REUSED],
+		.violations = all->count[EMU_VIOLATIONS],
+	};
+
+	memcpy(theirs, &ours, min_u64(sizeof(ours), theirs->size));
+}
+
+int ecotlb_emu_run(const struct ecotlb_emu_opts *theirs, struct ecotlb_emu_result *result)
+{
+	struct emu_workload workload = { 0 };
+	struct emu_policy policy = { 0 };
+	struct ecotlb_emu_opts opts;
+	struct emu_config config;
+	struct emu_result all;
+	int error = !result || result->size < sizeof(result->size)
+			    ? -EINVAL
+			    : api_copy_opts(&opts, sizeof(opts), theirs);
+
+	os_features_init();
+	error = error ?: configure(&opts, &config, &policy, &workload);
+	if (error)
+		return api_result(error);
+	if (emu_execute(&config, &all))
+		return api_result(-ECANCELED);
+	give(&all, result);
+	return 0;
+}

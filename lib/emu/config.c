@@ -1,0 +1,97 @@
+/* SPDX-License-Identifier: MIT */
+/* Defaults, and what cannot be run. */
+#include "emu/machine.h"
+#include "os/units.h"
+
+#define DEFAULT_PAGE_OPS 10000
+#define MIN_DEFAULT_OPS 100
+#define MAX_DEFAULT_CORES 16
+
+/* As in the papers' tables. */
+#define DEFAULT_TLB 1024
+#define DEFAULT_ATLB_SETS (1U << 18)
+#define DEFAULT_INVTBL_SETS (1U << 21)
+
+/* No operation is faster: it takes at least a miss and an invalidation. */
+#define FASTEST_OP_NS (4 * NS_PER_US)
+
+/* A slice can end a tick late, and its states are not free until the sweep is over. */
+#define SLICES_IN_FLIGHT 2
+
+static uint32_t slots_for_slice(uint64_t slice_ns)
+{
+	uint32_t slots = 64;
+
+	while (slots < SLICES_IN_FLIGHT * slice_ns / FASTEST_OP_NS && slots < EMU_MAX_SLOTS)
+		slots *= 2;
+	return slots;
+}
+
+void emu_fill_defaults(struct emu_config *config)
+{
+	struct os_cpus cpus = { 0 };
+
+	os_allowed_cpus(&cpus);
+	config->engine = config->engine ?: (const void *)*emu_engines;
+	config->workload = config->workload ?: (const void *)*emu_workloads;
+	config->cores = config->cores ?: min_u64(max_u64(cpus.count, 2), MAX_DEFAULT_CORES);
+	config->nodes = config->nodes
+				?: min_u64(max_u64(os_count_nodes(), config->workload->nodes),
+					   EMU_MAX_NODES);
+	config->pages = config->pages ?: config->workload->pages ?: 1;
+	config->ops = config->ops ?: config->workload->ops ?: max_u64(DEFAULT_PAGE_OPS / config->pages, MIN_DEFAULT_OPS);
+	config->slice_ns = config->slice_ns ?: max_u64(30 * NS_PER_MS, config->tick_ns);
+	config->tick_ns = config->tick_ns ?: min_u64(NS_PER_MS, config->slice_ns);
+	config->slots = config->slots ?: slots_for_slice(config->slice_ns);
+	config->tlb_entries = config->tlb_entries ?: DEFAULT_TLB;
+	config->atlb_sets = config->atlb_sets ?: DEFAULT_ATLB_SETS;
+	config->invtbl_sets = config->invtbl_sets ?: DEFAULT_INVTBL_SETS;
+}
+
+#define OBJECT(...) (snprintf(objection->why, sizeof(objection->why), __VA_ARGS__), false)
+
+static bool is_within_limits(const struct emu_config *config, struct emu_objection *objection)
+{
+	const struct {
+		const char *name;
+		uint64_t value, least, most;
+		bool power_of_two;
+	} limits[] = {
+		{ "cores", config->cores, 1, config->engine->max_cores, false },
+		{ "nodes", config->nodes, config->workload->nodes ?: 1, EMU_MAX_NODES, false },
+		{ "spaces", config->workload->body.spaces, 0, EMU_MAX_SPACES, false },
+		{ "pages", config->pages, 1, EMU_MAX_PAGES, false },
+		{ "ops", config->ops, 1, EMU_MAX_OPS, false },
+		{ "tick_ns", config->tick_ns, EMU_MIN_TICK_NS, EMU_MAX_TICK_NS, false },
+		{ "slots", config->slots, 1, EMU_MAX_SLOTS, true },
+		{ "tlb", config->tlb_entries, TLB_WAYS, EMU_MAX_TLB, true },
+		{ "atlb-sets", config->atlb_sets, 1, EMU_MAX_SETS, true },
+		{ "invtbl-sets", config->invtbl_sets, 1, EMU_MAX_SETS, true },
+	};
+
+	for (size_t i = 0; i < ARRAY_SIZE(limits); i++) {
+		if (limits[i].value < limits[i].least || limits[i].value > limits[i].most ||
+		    (limits[i].power_of_two && !is_power_of_two(limits[i].value)))
+			return OBJECT("%s must be %sfrom %lu to %lu, for %s on the %s engine",
+				      limits[i].name,
+				      limits[i].power_of_two ? "a power of two " : "",
+				      limits[i].least, limits[i].most, config->workload->label.name,
+				      config->engine->label.name);
+	}
+	return true;
+}
+
+bool emu_is_possible(const struct emu_config *config, struct emu_objection *objection)
+{
+	if (!is_within_limits(config, objection))
+		return false;
+	if (config->slice_ns < config->tick_ns)
+		return OBJECT("the slice of %.20s is shorter than the tick of %.20s",
+			      unit_format(UNIT_TIME, config->slice_ns).text,
+			      unit_format(UNIT_TIME, config->tick_ns).text);
+	if (config->kpti && config->policy && !config->policy->pcids)
+		return OBJECT(
+			"%s cannot run with KPTI: it is of a Linux that has neither KPTI nor PCIDs",
+			config->policy->label.name);
+	return true;
+}

@@ -1,0 +1,91 @@
+/* SPDX-License-Identifier: MIT */
+/* The page fault handler: first touches, swapping in, NUMA hints and copy-on-write. */
+#include "emu/machine.h"
+
+static uint32_t home_of(struct ecotlb_emu_core *core, uint64_t pte)
+{
+	return pte & PTE_FAR ? core->machine->config.nodes - 1 : core->node;
+}
+
+static void copy_on_write(struct ecotlb_emu_core *core, uint32_t page, uint64_t pte)
+{
+	struct ecotlb_emu_change change = change_of_page(core, page, CHANGE_COPY);
+
+	pte_change(core, page, PTE_PRESENT, 0);
+	if (pte & PTE_PRESENT)
+		pages_shoot(core, &change);
+	page_move(core, page, home_of(core, pte), PTE_DIRTY);
+}
+
+/* No TLB has the page: a lazy scan keeps it locked until its last sweep. */
+static void follow_hint(struct ecotlb_emu_core *core, uint32_t page, uint64_t pte, uint64_t set)
+{
+	struct emu_machine *machine = core->machine;
+	bool for_swap = page_at(core, page)->armed_by;
+
+	core->count[EMU_RESCUED] += for_swap;
+	if (for_swap || node_of_frame(machine, machine->host_table[pte_frame(pte)]) == core->node) {
+		pte_install(core, page, pte_frame(pte), set);
+		return;
+	}
+	page_move(core, page, core->node, set);
+	core->count[EMU_MIGRATIONS]++;
+}
+
+static void bring_in(struct ecotlb_emu_core *core, uint32_t page, uint64_t pte, uint64_t set)
+{
+	struct emu_machine *machine = core->machine;
+	uint64_t identity = page_at(core, page)->identity;
+	uint32_t frame;
+
+	if (pte & PTE_FILE && !(pte & PTE_SWAPPED)) {
+		frame = pools_file_frame(core, identity - FILE_IDENTITY);
+		if (set && pte & PTE_PRIVATE) {
+			pte_change(core, page, PTE_FRAME, (uint64_t)frame << PTE_FRAME_SHIFT);
+			copy_on_write(core, page, pte);
+		} else {
+			pte_install(core, page, frame, set);
+		}
+		return;
+	}
+	frame = pools_take_frame(core, home_of(core, pte), identity);
+	copy_words(machine, guest_frame(machine, frame),
+		   pte & PTE_SWAPPED ? swap_slot(machine, page) : NULL);
+	pte_install(core, page, frame, set | PTE_OWN);
+}
+
+static enum fault_result resolve(struct ecotlb_emu_core *core, uint32_t page, bool store)
+{
+	uint64_t pte = page_at(core, page)->pte, set = store ? PTE_WRITABLE | PTE_DIRTY : 0;
+
+	if (!(pte & PTE_MAPPED) || (store && !(pte & PTE_MAY_WRITE)))
+		return FAULT_REFUSED;
+	if (pte & PTE_PRESENT && (!store || pte & PTE_WRITABLE))
+		return FAULT_RETRY;
+	core->count[EMU_PAGE_FAULTS]++;
+	if (pte & PTE_HINTED)
+		follow_hint(core, page, pte, set);
+	else if (!(pte & PTE_PRESENT))
+		bring_in(core, page, pte, set);
+	else if (pte & PTE_PRIVATE && !(pte & PTE_OWN))
+		copy_on_write(core, page, pte);
+	else
+		pte_change(core, page, 0, set);
+	if (!policy_of(core)->faulted || !policy_of(core)->faulted(core, page))
+		return FAULT_RETRY;
+	tlb_insert(core, page);
+	return FAULT_INSERTED;
+}
+
+enum fault_result fault_handle(struct ecotlb_emu_core *core, uint32_t page, bool store)
+{
+	_Atomic uint32_t *lock = &core->machine->spaces[core->space].lock;
+	enum fault_result result;
+
+	rw_lock(core, lock, false);
+	page_lock(core, page);
+	result = resolve(core, page, store);
+	page_unlock(core, page);
+	rw_unlock(core, lock, false);
+	return result;
+}

@@ -1,0 +1,213 @@
+/* SPDX-License-Identifier: MIT */
+/* mmap, munmap, madvise, mprotect, mremap and msync. Only the frees can be lazy. */
+#include "emu/machine.h"
+
+#define PTE_MAPPING (PTE_MAPPED | PTE_MAY_WRITE | PTE_FILE | PTE_PRIVATE | PTE_FAR)
+
+static struct ecotlb_emu_region region_at(struct ecotlb_emu_core *core, uint32_t first,
+					  uint32_t pages, uint64_t identity)
+{
+	struct emu_machine *machine = core->machine;
+	size_t page = page_in(core, core->space, first);
+
+	return (struct ecotlb_emu_region){ core->space,
+					   first,
+					   pages,
+					   machine->page_size,
+					   machine->window
+						   ? machine->window + page * machine->page_size
+						   : NULL,
+					   (const volatile uint64_t *)&machine->owners[page],
+					   identity };
+}
+
+struct ecotlb_emu_region ecotlb_emu_part(struct ecotlb_emu_region region, uint32_t first,
+					 uint32_t pages)
+{
+	first = min_u64(first, region.pages);
+	region.pages = min_u64(pages, region.pages - first);
+	region.first += first;
+	region.base = region.base ? region.base + (size_t)first * region.page_size : NULL;
+	region.owners += first;
+	region.identity += first;
+	return region;
+}
+
+struct ecotlb_emu_region ecotlb_emu_map(struct ecotlb_emu_core *core, uint32_t pages,
+					unsigned flags, uint32_t offset)
+{
+	struct emu_machine *machine = core->machine;
+	bool file = flags & ECOTLB_EMU_FILE;
+	uint64_t bits = PTE_MAPPED | PTE_MAY_WRITE | (file ? PTE_FILE : 0) |
+			(flags & ECOTLB_EMU_PRIVATE ? PTE_PRIVATE : 0) |
+			(flags & ECOTLB_EMU_FAR ? PTE_FAR : 0);
+	struct ecotlb_emu_region region;
+	uint64_t identity;
+
+	if (!pages || pages > machine->space_pages || flags > 2 * ECOTLB_EMU_FAR - 1 ||
+	    (file && (uint64_t)offset + pages > ECOTLB_EMU_FILE_PAGES))
+		emu_fail(core,
+			 "cannot map %u pages with flags %u at %u: a space has %u, and the file %u",
+			 pages, flags, offset, machine->space_pages, ECOTLB_EMU_FILE_PAGES);
+	emu_enter_kernel(core);
+	identity = file ? FILE_IDENTITY + offset : (2 + machine->mappings++) << IDENTITY_PAGE_BITS;
+	region = region_at(core, pools_take_addresses(core, core->space, pages), pages, identity);
+	rw_lock(core, &machine->spaces[region.space].lock, true);
+	each_page(page, core, &region) {
+		page_at(core, page)->identity = identity++;
+		pte_change(core, page, PTE_ALL, bits);
+	}
+	rw_unlock(core, &machine->spaces[region.space].lock, true);
+	emu_leave_kernel(core);
+	return region;
+}
+
+/* Frees. The change's cookie is the head of a list of its frames. */
+
+static bool is_dirty_file_page(uint64_t pte)
+{
+	return pte & PTE_FILE && pte & PTE_DIRTY && !(pte & (PTE_OWN | PTE_PRIVATE));
+}
+
+void ecotlb_emu_release(struct ecotlb_emu_core *core, const struct ecotlb_emu_change *change)
+{
+	struct pools *pools = &core->machine->pools;
+
+	for (uint32_t frame = (uint32_t)change->cookie, next; frame; frame = next) {
+		next = pools->next_guest[frame];
+		pools_free_frame(core, frame);
+	}
+	/* Only now can no stale entry write to them any more. */
+	if (change->kind == CHANGE_UNMAP) {
+		each_page(page, core, change) {
+			if (is_dirty_file_page(page_at(core, page)->pte))
+				pools_write_back(core,
+						 page_at(core, page)->identity - FILE_IDENTITY);
+		}
+		pools_free_addresses(core, change);
+	}
+	pools->held_pages -= change->pages;
+	pools->held_states--;
+}
+
+static void take_frame(struct ecotlb_emu_core *core, struct ecotlb_emu_change *change, uint64_t pte)
+{
+	if (pte & PTE_OWN && !(pte & PTE_SWAPPED)) {
+		core->machine->pools.next_guest[pte_frame(pte)] = (uint32_t)change->cookie;
+		change->cookie = pte_frame(pte);
+	}
+}
+
+static void free_pages(struct ecotlb_emu_core *core, const struct ecotlb_emu_change *change)
+{
+	const struct ecotlb_emu_scheme *hooks = &policy_of(core)->hooks;
+
+	pools_hold(core, change->pages);
+	if (!hooks->free_lazily || !hooks->free_lazily(core, change)) {
+		core->count[EMU_FALLBACKS] += hooks->free_lazily != NULL;
+		pages_shoot(core, change);
+		ecotlb_emu_release(core, change);
+	}
+}
+
+/* The addresses may be given out before this ends, but their new mapping waits for the lock. */
+void ecotlb_emu_unmap(struct ecotlb_emu_core *core, struct ecotlb_emu_region region)
+{
+	struct ecotlb_emu_change change = pages_begin(core, &region, CHANGE_UNMAP);
+
+	each_page(page, core, &change)
+		take_frame(core, &change, pte_change(core, page, PTE_PRESENT | PTE_MAPPED, 0));
+	free_pages(core, &change);
+	each_page(page, core, &change)
+		core->machine->owners[page] = 0;
+	pages_unlock(core, &change);
+	pages_end(core, &change);
+}
+
+/* It leaves a shared file's pages alone. */
+void ecotlb_emu_discard(struct ecotlb_emu_core *core, struct ecotlb_emu_region region)
+{
+	struct ecotlb_emu_change change = pages_begin(core, &region, CHANGE_DISCARD);
+
+	each_page(page, core, &change) {
+		if (page_at(core, page)->pte & PTE_OWN)
+			take_frame(core, &change,
+				   pte_change(core, page, PTE_ALL & ~PTE_MAPPING, 0));
+	}
+	if (change.cookie)
+		free_pages(core, &change);
+	each_page(page, core, &change) {
+		if (!(page_at(core, page)->pte & PTE_PRESENT))
+			core->machine->owners[page] = 0;
+	}
+	pages_unlock(core, &change);
+	pages_end(core, &change);
+}
+
+/* The synchronous ones */
+
+/* Adding a right needs no shootdown: the next write faults, and gets it. */
+void ecotlb_emu_protect(struct ecotlb_emu_core *core, struct ecotlb_emu_region region,
+			bool writable)
+{
+	struct ecotlb_emu_change change = pages_begin(core, &region, CHANGE_PROTECT);
+	bool any = false;
+
+	each_page(page, core, &change) {
+		if (writable)
+			page_at(core, page)->pte |= PTE_MAY_WRITE;
+		else
+			any |= pte_change(core, page, PTE_MAY_WRITE | PTE_WRITABLE, 0) &
+			       PTE_PRESENT;
+	}
+	if (any)
+		pages_shoot(core, &change);
+	pages_unlock(core, &change);
+	pages_end(core, &change);
+}
+
+struct ecotlb_emu_region ecotlb_emu_remap(struct ecotlb_emu_core *core,
+					  struct ecotlb_emu_region region)
+{
+	struct emu_machine *machine = core->machine;
+	struct ecotlb_emu_change change = pages_begin(core, &region, CHANGE_REMAP);
+	struct ecotlb_emu_region moved =
+		region_at(core, pools_take_addresses(core, region.space, region.pages),
+			  region.pages, region.identity);
+	uint32_t to = page_in(core, moved.space, moved.first);
+
+	each_page(page, core, &change)
+		pte_change(core, page, PTE_PRESENT | PTE_MAPPED, 0);
+	pages_shoot(core, &change);
+	each_page(page, core, &change) {
+		uint64_t pte = page_at(core, page)->before;
+
+		if (pte & PTE_SWAPPED)
+			copy_words(machine, swap_slot(machine, to), swap_slot(machine, page));
+		machine->owners[to] = atomic_exchange(&machine->owners[page], 0);
+		page_at(core, to)->identity = page_at(core, page)->identity;
+		pte_change(core, to++, PTE_ALL, pte & PTE_ALL);
+	}
+	pools_free_addresses(core, &change);
+	pages_unlock(core, &change);
+	pages_end(core, &change);
+	return moved;
+}
+
+void ecotlb_emu_sync(struct ecotlb_emu_core *core, struct ecotlb_emu_region region)
+{
+	struct ecotlb_emu_change change = pages_begin(core, &region, CHANGE_SYNC);
+
+	/* Page by page, as Linux cleans them. */
+	each_page(page, core, &change) {
+		struct ecotlb_emu_change one = change_of_page(core, page, CHANGE_SYNC);
+
+		if (!is_dirty_file_page(page_at(core, page)->pte))
+			continue;
+		pte_change(core, page, PTE_DIRTY | PTE_WRITABLE, 0);
+		pages_shoot(core, &one);
+		pools_write_back(core, page_at(core, page)->identity - FILE_IDENTITY);
+	}
+	pages_unlock(core, &change);
+	pages_end(core, &change);
+}

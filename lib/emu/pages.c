@@ -1,0 +1,102 @@
+/* SPDX-License-Identifier: MIT */
+/* What the operations on pages share: locking them, changing their entries, and the shootdown. */
+#include "emu/machine.h"
+
+void page_lock(struct ecotlb_emu_core *core, uint32_t page)
+{
+	while (atomic_exchange(&page_at(core, page)->locked, true)) /* pairs with page_unlock() */
+		emu_wait(core);
+}
+
+void page_unlock(struct ecotlb_emu_core *core, uint32_t page)
+{
+	atomic_store_explicit(&page_at(core, page)->locked, false, memory_order_release);
+}
+
+/* As in Linux, these change the list of mappings, and the rest only their pages. */
+static bool is_exclusive(enum change_kind kind)
+{
+	return kind == CHANGE_UNMAP || kind == CHANGE_PROTECT || kind == CHANGE_REMAP;
+}
+
+struct ecotlb_emu_change pages_begin(struct ecotlb_emu_core *core,
+				     const struct ecotlb_emu_region *region, enum change_kind kind)
+{
+	struct ecotlb_emu_change change = { region->space, region->first, region->pages, kind, 0 };
+	uint64_t identity = region->identity;
+
+	if (region->space != core->space || !region->pages ||
+	    (uint64_t)region->first + region->pages > core->machine->space_pages)
+		emu_fail(core, "the region is empty, or not in the space that it is running");
+	emu_enter_kernel(core);
+	rw_lock(core, &core->machine->spaces[change.space].lock, is_exclusive(kind));
+	each_page(page, core, &change) {
+		page_lock(core, page);
+		if (!(page_at(core, page)->pte & PTE_MAPPED) ||
+		    page_at(core, page)->identity != identity++)
+			emu_fail(core, "the region is no longer mapped");
+		page_at(core, page)->before = 0;
+	}
+	return change;
+}
+
+void pages_unlock(struct ecotlb_emu_core *core, const struct ecotlb_emu_change *change)
+{
+	each_page(page, core, change)
+		page_unlock(core, page);
+}
+
+void pages_end(struct ecotlb_emu_core *core, const struct ecotlb_emu_change *change)
+{
+	rw_unlock(core, &core->machine->spaces[change->space].lock, is_exclusive(change->kind));
+	emu_leave_kernel(core);
+}
+
+uint64_t pte_change(struct ecotlb_emu_core *core, uint32_t page, uint64_t clear, uint64_t set)
+{
+	struct page *it = page_at(core, page);
+	uint64_t pte = it->pte;
+
+	/* The scheme gets the bit as it was, in `before`. */
+	if (policy_of(core)->takes_access_bit && pte & PTE_PRESENT &&
+	    clear & (PTE_PRESENT | PTE_WRITABLE))
+		clear |= PTE_ACCESSED;
+	/* Pairs with walk(). */
+	while (!atomic_compare_exchange_weak(&it->pte, &pte,
+					     ((pte & ~clear) | set) + (1ULL << PTE_SERIAL_SHIFT)))
+		;
+	it->before = pte;
+	it->armed_by = 0;
+	return pte;
+}
+
+void pte_install(struct ecotlb_emu_core *core, uint32_t page, uint32_t frame, uint64_t set)
+{
+	uint64_t pte = page_at(core, page)->pte | set;
+
+	/* A file's page is writable only from a write fault, as in Linux. */
+	if (pte & PTE_OWN && pte & PTE_MAY_WRITE)
+		set |= PTE_WRITABLE;
+	core->machine->owners[page] = guest_frame(core->machine, frame)[0];
+	pte_change(core, page, PTE_FRAME | PTE_WRITABLE | PTE_SWAPPED | PTE_HINTED | PTE_ACCESSED,
+		   (uint64_t)frame << PTE_FRAME_SHIFT | PTE_PRESENT | set);
+}
+
+void pages_shoot(struct ecotlb_emu_core *core, const struct ecotlb_emu_change *change)
+{
+	policy_of(core)->hooks.shoot(core, change);
+	each_page(page, core, change)
+		oracle_shot(core, page);
+}
+
+void page_move(struct ecotlb_emu_core *core, uint32_t page, uint32_t node, uint64_t set)
+{
+	struct emu_machine *machine = core->machine;
+	uint64_t pte = page_at(core, page)->pte;
+	uint32_t frame = pools_take_frame(core, node, page_at(core, page)->identity);
+
+	copy_words(machine, guest_frame(machine, frame), guest_frame(machine, pte_frame(pte)));
+	pte_install(core, page, frame, set | PTE_OWN);
+	if (pte & PTE_OWN)
+		pools_free_frame(core, pte_frame(pte));
+}

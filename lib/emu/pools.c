@@ -1,0 +1,192 @@
+/* SPDX-License-Identifier: MIT */
+/* Free addresses and frames, and the file. A guest's frame always has one of the host's behind it.
+ */
+#include "emu/machine.h"
+
+static struct pools *lock_pools(struct ecotlb_emu_core *core)
+{
+	spin_lock(core, &core->machine->pools.locked);
+	return &core->machine->pools;
+}
+
+static void await_release(struct ecotlb_emu_core *core, bool first, bool anything_held,
+			  const char *what)
+{
+	if (!anything_held)
+		emu_fail(core, "the workload has used up the %s; try fewer cores or pages", what);
+	core->count[EMU_MEMORY_WAITS] += first;
+	emu_wait(core);
+}
+
+/* Addresses */
+
+static void mark(uint64_t *bits, uint32_t first, uint32_t pages, bool taken)
+{
+	for (uint32_t page = first; page < first + pages; page++)
+		bits[page / 64] = (bits[page / 64] & ~(1ULL << page % 64)) | (uint64_t)taken
+										     << page % 64;
+}
+
+/* Returns the end of a free run in [from, to), or 0. */
+static uint32_t find_run(const uint64_t *bits, uint32_t from, uint32_t to, uint32_t pages)
+{
+	for (uint32_t page = from, run = 0; page < to; page++) {
+		if (!~bits[page / 64])
+			page |= 63;
+		run = bits[page / 64] >> page % 64 & 1 ? 0 : run + 1;
+		if (run == pages)
+			return page + 1;
+	}
+	return 0;
+}
+
+/* Onwards from the last, so that a frame comes back at another address; but soon round again. */
+static uint32_t find_addresses(struct emu_machine *machine, uint32_t index, uint32_t pages)
+{
+	uint64_t *bits = machine->pools.addresses + index * machine->space_pages / 64;
+	struct space *space = &machine->spaces[index];
+	uint32_t end;
+
+	space->reach = min_u64(max_u64(space->reach, 2 * pages), machine->space_pages);
+	while (!(end = find_run(bits, space->cursor, space->reach, pages)
+			       ?: find_run(bits, 0, space->reach, pages)) &&
+	       space->reach < machine->space_pages)
+		space->reach = min_u64(2 * space->reach, machine->space_pages);
+	if (end) {
+		mark(bits, end - pages, pages, true);
+		space->cursor = end;
+	}
+	return end;
+}
+
+uint32_t pools_take_addresses(struct ecotlb_emu_core *core, uint32_t space, uint32_t pages)
+{
+	for (bool first = true;; first = false) {
+		struct pools *pools = lock_pools(core);
+		bool held = pools->held_states;
+		uint32_t end = find_addresses(core->machine, space, pages);
+
+		spin_unlock(&pools->locked);
+		if (end)
+			return end - pages;
+		await_release(core, first, held, "addresses");
+	}
+}
+
+void pools_free_addresses(struct ecotlb_emu_core *core, const struct ecotlb_emu_change *change)
+{
+	struct pools *pools = lock_pools(core);
+
+	mark(pools->addresses, page_in(core, change->space, change->first), change->pages, false);
+	spin_unlock(&pools->locked);
+}
+
+/* Frames */
+
+static uint32_t pop(struct frame_pool *pool, const uint32_t *next, uint32_t base, uint32_t count)
+{
+	uint32_t frame = pool->top;
+
+	if (frame)
+		pool->top = next[frame];
+	else if (pool->used + 1 < count)
+		frame = base + ++pool->used;
+	return frame;
+}
+
+static void push(struct frame_pool *pool, uint32_t *next, uint32_t frame)
+{
+	next[frame] = pool->top;
+	pool->top = frame;
+}
+
+/* A node has room for every frame of the guest, and for one more on each core. */
+uint32_t pools_take_host_frame(struct ecotlb_emu_core *core, uint32_t node, uint64_t stamp)
+{
+	uint32_t count = core->machine->frame_count, frame;
+	struct pools *pools = lock_pools(core);
+
+	frame = pop(&pools->nodes[node], pools->next_host, node * count, count);
+	spin_unlock(&pools->locked);
+	oracle_frame_taken(core, frame, stamp);
+	return frame;
+}
+
+uint32_t pools_take_frame(struct ecotlb_emu_core *core, uint32_t node, uint64_t identity)
+{
+	struct emu_machine *machine = core->machine;
+
+	for (bool first = true;; first = false) {
+		struct pools *pools = lock_pools(core);
+		bool held = pools->held_states;
+		uint32_t frame = pop(&pools->guest, pools->next_guest, 0,
+				     machine->frame_count - machine->config.cores);
+
+		spin_unlock(&pools->locked);
+		if (frame) {
+			machine->host_table[frame] =
+				pools_take_host_frame(core, node, oracle_new_stamp(core, identity));
+			pools->resident++;
+			return frame;
+		}
+		await_release(core, first, held, "frames");
+	}
+}
+
+void pools_free_host_frame(struct ecotlb_emu_core *core, uint32_t frame)
+{
+	struct pools *pools;
+
+	oracle_frame_freed(core, frame);
+	pools = lock_pools(core);
+	push(&pools->nodes[node_of_frame(core->machine, frame)], pools->next_host, frame);
+	spin_unlock(&pools->locked);
+}
+
+void pools_free_frame(struct ecotlb_emu_core *core, uint32_t frame)
+{
+	struct pools *pools;
+
+	pools_free_host_frame(core, core->machine->host_table[frame]);
+	pools = lock_pools(core);
+	push(&pools->guest, pools->next_guest, frame);
+	pools->resident--;
+	spin_unlock(&pools->locked);
+}
+
+void pools_hold(struct ecotlb_emu_core *core, uint32_t pages)
+{
+	struct pools *pools = lock_pools(core);
+
+	pools->held_states++;
+	pools->peak_held_pages = max_u64(pools->peak_held_pages, pools->held_pages += pages);
+	spin_unlock(&pools->locked);
+}
+
+/* The file, whose pages stay cached once they are read */
+
+uint32_t pools_file_frame(struct ecotlb_emu_core *core, uint32_t index)
+{
+	_Atomic uint32_t *cached = &core->machine->file_frames[index];
+	uint32_t frame, none = NO_FRAME;
+
+	if (*cached)
+		return *cached;
+	frame = pools_take_frame(core, core->node, FILE_IDENTITY + index);
+	copy_words(core->machine, guest_frame(core->machine, frame), NULL);
+	if (!atomic_compare_exchange_strong(cached, &none, frame))
+		pools_free_frame(core, frame);
+	return *cached;
+}
+
+/* Under the lock, so that an older copy cannot land after a newer one. */
+void pools_write_back(struct ecotlb_emu_core *core, uint32_t index)
+{
+	struct emu_machine *machine = core->machine;
+	struct pools *pools = lock_pools(core);
+
+	copy_words(machine, machine->disk + (size_t)index * machine->words,
+		   guest_frame(machine, machine->file_frames[index]));
+	spin_unlock(&pools->locked);
+	core->count[EMU_WRITTEN_BACK]++;
+}

@@ -1,0 +1,111 @@
+/* SPDX-License-Identifier: MIT */
+/* Which address space a core has loaded: context switches, PCIDs and idling. */
+#include "emu/machine.h"
+
+static void assign_pcid(struct ecotlb_emu_core *core, uint32_t space)
+{
+	uint32_t *oldest = &core->pcids[core->pcid_hand];
+
+	for (int i = 0; i < PCIDS; i++) {
+		if (core->pcids[i] == space + 1)
+			return;
+	}
+	if (*oldest)
+		ecotlb_emu_flush(core, *oldest - 1);
+	*oldest = space + 1;
+	core->pcid_hand = (core->pcid_hand + 1) % PCIDS;
+}
+
+void sched_load(struct ecotlb_emu_core *core, uint32_t space)
+{
+	struct emu_machine *machine = core->machine;
+	/* Without PCIDs the TLB is empty already. */
+	struct ecotlb_core_ops ops = { .flush =
+					       policy_of(core)->pcids ? core->ring_ops.flush : NULL,
+				       .ctx = core };
+
+	core->space = space;
+	if (policy_of(core)->pcids)
+		assign_pcid(core, space);
+	/* These pair with mask_others(): either a change sees us, or our walks see the change. */
+	mask_add(&machine->spaces[space].loaded, core->id);
+	mask_add(&machine->ran[vm_of(core, space)], core->id);
+	ecotlb_ring_enter(machine->ring, core->id, space, &ops);
+	states_catch_up(core);
+	core->loaded = core->live = true;
+	trace(core, TRACE_LOADED, space, NULL);
+}
+
+void sched_unload(struct ecotlb_emu_core *core)
+{
+	oracle_suspend(core);
+	trace(core, TRACE_UNLOADED, core->space, NULL);
+	core->loaded = false;
+	mask_remove(&core->machine->spaces[core->space].loaded, core->id);
+	if (!policy_of(core)->pcids)
+		ecotlb_emu_flush(core, core->space);
+	core->sweep_budget = UINT32_MAX;
+	ecotlb_ring_leave(core->machine->ring, core->id, &core->ring_ops);
+}
+
+static void call_hook(struct ecotlb_emu_core *core, void (*hook)(struct ecotlb_emu_core *core))
+{
+	core->scheduling = true;
+	if (hook)
+		hook(core);
+	core->scheduling = false;
+}
+
+static void tell_of_switch(struct ecotlb_emu_core *core)
+{
+	core->next_switch = ecotlb_emu_now(core) + core->machine->config.slice_ns;
+	call_hook(core, policy_of(core)->hooks.context_switch);
+}
+
+void sched_switch(struct ecotlb_emu_core *core, uint32_t space)
+{
+	tell_of_switch(core);
+	sched_unload(core);
+	sched_load(core, space);
+}
+
+/* At the end of a slice, some other process runs for a moment. */
+void sched_tick(struct ecotlb_emu_core *core)
+{
+	call_hook(core, policy_of(core)->hooks.tick);
+	/* To the nearest tick, or a slice of whole ticks would often last one more. */
+	if (core->loaded && !core->idle &&
+	    ecotlb_emu_now(core) + core->machine->config.tick_ns / 2 >= core->next_switch)
+		sched_switch(core, core->space);
+}
+
+void ecotlb_emu_switch(struct ecotlb_emu_core *core, uint32_t space)
+{
+	if (space >= core->machine->space_count)
+		emu_fail(core, "there is no address space %u", space);
+	emu_enter_kernel(core);
+	sched_switch(core, space);
+	emu_leave_kernel(core);
+}
+
+/* With PCIDs the space is left, at no cost. Without, it stays loaded until an interrupt comes. */
+void ecotlb_emu_idle(struct ecotlb_emu_core *core, uint64_t ns)
+{
+	uint64_t until = ecotlb_emu_now(core) + ns;
+
+	emu_enter_kernel(core);
+	tell_of_switch(core);
+	if (policy_of(core)->pcids)
+		sched_unload(core);
+	oracle_suspend(core);
+	core->idle = true;
+	core->idle_interrupts = 0;
+	do {
+		emu_wait(core);
+	} while (ecotlb_emu_now(core) < until);
+	core->idle = false;
+	if (!core->loaded)
+		sched_load(core, core->space);
+	core->live = true;
+	emu_leave_kernel(core);
+}

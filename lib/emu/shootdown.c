@@ -1,0 +1,215 @@
+/* SPDX-License-Identifier: MIT */
+/* The ways to reach other cores at once: by interrupt, and by hardware. */
+#include "emu/machine.h"
+
+uint32_t mask_others(const struct ecotlb_emu_core *core, const struct core_mask *mask,
+		     uint32_t *targets)
+{
+	uint32_t count = 0;
+
+	for (uint32_t word = 0; word * 64 < core->machine->config.cores; word++) {
+		for (uint64_t bits = mask->words[word]; bits;) { /* pairs with sched_load() */
+			uint32_t id = word * 64 + pop_bit(&bits);
+
+			if (id != core->id)
+				targets[count++] = id;
+		}
+	}
+	return count;
+}
+
+uint32_t ecotlb_emu_loaded(struct ecotlb_emu_core *core, uint32_t space,
+			   uint32_t targets[ECOTLB_EMU_MAX_CORES])
+{
+	if (space >= core->machine->space_count)
+		emu_fail(core, "there is no address space %u", space);
+	return mask_others(core, &core->machine->spaces[space].loaded, targets);
+}
+
+static void call_cores(struct ecotlb_emu_core *core, const struct ecotlb_emu_change *change,
+		       const uint32_t *targets, uint32_t count, change_handler *handler)
+{
+	struct emu_machine *machine = core->machine;
+
+	if (core->calling)
+		emu_fail(core, "a handler has sent an interrupt");
+	core->calling = true;
+	core->request = *change;
+	core->handler = handler;
+	core->unacknowledged = count;
+	for (uint32_t i = 0; i < count; i++) {
+		if (targets[i] >= machine->config.cores || targets[i] == core->id ||
+		    machine->cores[targets[i]].requesters.words[core->id / 64] >> core->id % 64 & 1)
+			emu_fail(core, "%u is no other core, or is a target twice", targets[i]);
+		/* Releases the request to shootdown_serve(). */
+		mask_add(&machine->cores[targets[i]].requesters, core->id);
+		if (machine->config.lock_step)
+			machine->cores[targets[i]].events |= EMU_INTERRUPT;
+		else
+			engine_of(core)->interrupt(core, targets[i]);
+	}
+	while (core->unacknowledged) /* pairs with shootdown_serve() */
+		emu_wait(core);
+	core->calling = false;
+}
+
+void shootdown_serve(struct ecotlb_emu_core *core)
+{
+	struct emu_machine *machine = core->machine;
+
+	for (uint32_t word = 0; word * 64 < machine->config.cores; word++) {
+		/* Both updates pair with call_cores(). */
+		for (uint64_t bits = atomic_exchange(&core->requesters.words[word], 0); bits;) {
+			struct ecotlb_emu_core *sender =
+				&machine->cores[word * 64 + pop_bit(&bits)];
+
+			sender->handler(core, &sender->request);
+			if (sender->trace_id)
+				trace(core, TRACE_HANDLED, sender->trace_id, NULL);
+			sender->unacknowledged--;
+		}
+	}
+}
+
+void ecotlb_emu_interrupt(struct ecotlb_emu_core *core, const struct ecotlb_emu_change *change,
+			  const uint32_t *targets, uint32_t count, change_handler *handler)
+{
+	if (!count)
+		return;
+	core->count[EMU_SHOOTDOWNS]++;
+	core->count[EMU_INTERRUPTS] += count;
+	core->trace_id = core->machine->trace
+				 ? core->count[EMU_SHOOTDOWNS] * ECOTLB_EMU_MAX_CORES + core->id
+				 : 0;
+	trace(core, TRACE_SENT, core->trace_id, change);
+	call_cores(core, change, targets, count, handler);
+	trace(core, TRACE_ENDED, core->trace_id, NULL);
+	core->trace_id = 0;
+}
+
+/* Without versions */
+
+void handle_unversioned(struct ecotlb_emu_core *core, const struct ecotlb_emu_change *change,
+			uint32_t patience)
+{
+	if (!core->loaded || core->space != change->space)
+		return;
+	if (core->idle && core->idle_interrupts++ >= patience)
+		sched_unload(core);
+	else
+		ecotlb_emu_invalidate(core, change);
+}
+
+static void on_unversioned(struct ecotlb_emu_core *core, const struct ecotlb_emu_change *change)
+{
+	handle_unversioned(core, change, 0);
+}
+
+void shoot_unversioned(struct ecotlb_emu_core *core, const struct ecotlb_emu_change *change)
+{
+	uint32_t targets[ECOTLB_EMU_MAX_CORES];
+
+	ecotlb_emu_invalidate(core, change);
+	ecotlb_emu_interrupt(core, change, targets, ecotlb_emu_loaded(core, change->space, targets),
+			     on_unversioned);
+}
+
+/* With versions, which travel as the cookie */
+
+static void on_versioned(struct ecotlb_emu_core *core, const struct ecotlb_emu_change *change)
+{
+	struct ecotlb_state state = state_of(core, change);
+
+	state.version = change->cookie;
+	core->sweep_budget = UINT32_MAX;
+	ecotlb_ring_apply(core->machine->ring, core->id, &state, &core->ring_ops);
+}
+
+void shoot_versioned(struct ecotlb_emu_core *core, const struct ecotlb_emu_change *change)
+{
+	struct ecotlb_state state = state_of(core, change);
+	struct ecotlb_emu_change request = *change;
+	uint32_t targets[ECOTLB_EMU_MAX_CORES];
+	int count;
+
+	core->sweep_budget = UINT32_MAX;
+	count = ecotlb_ring_announce(core->machine->ring, core->id, &state, &core->ring_ops,
+				     targets);
+	request.cookie = state.version;
+	ecotlb_emu_interrupt(core, &request, targets, (uint32_t)count, on_versioned);
+}
+
+/* The host knows no guest address, so it can name no range. */
+
+static void on_host_change(struct ecotlb_emu_core *core, const struct ecotlb_emu_change *change)
+{
+	for (uint32_t space = 0; space < core->machine->space_count; space++) {
+		if (vm_of(core, space) == vm_of(core, change->space) &&
+		    (core->cached[space] || space == change->space))
+			ecotlb_emu_flush(core, space);
+	}
+}
+
+void shoot_whole_vm(struct ecotlb_emu_core *core, const struct tlb_entry *old)
+{
+	struct ecotlb_emu_change change = change_of_page(core, old->tag - 1, CHANGE_HOST);
+	uint32_t targets[ECOTLB_EMU_MAX_CORES];
+
+	on_host_change(core, &change);
+	ecotlb_emu_interrupt(
+		core, &change, targets,
+		mask_others(core, &core->machine->ran[vm_of(core, change.space)], targets),
+		on_host_change);
+}
+
+/* Hardware. A process cannot close another's pages, so a core that has a match is asked to. */
+
+/* The next entry of `owner` from `*at` on that matches, or NULL. */
+static struct tlb_entry *next_match(const struct ecotlb_emu_core *owner, const struct snoop *snoop,
+				    uint32_t *at)
+{
+	uint32_t size = owner->machine->config.tlb_entries;
+	uint32_t count = snoop->pages ? min_u64(snoop->pages * TLB_WAYS, size) : size;
+
+	while (*at < count) {
+		struct tlb_entry *entry =
+			&owner->tlb[(snoop->first * TLB_WAYS + (*at)++) & (size - 1)];
+		uint32_t tag = entry->tag; /* pairs with remove_entry() */
+
+		if (tag && snoop->matches(owner, snoop, entry, tag - 1))
+			return entry;
+	}
+	return NULL;
+}
+
+static void on_snoop(struct ecotlb_emu_core *core, const struct ecotlb_emu_change *change)
+{
+	uint32_t at = 0;
+
+	for (struct tlb_entry *entry;
+	     (entry = next_match(core, &core->machine->cores[change->cookie].snoop, &at));)
+		tlb_drop(core, entry);
+}
+
+void emu_snoop(struct ecotlb_emu_core *core, const struct snoop *snoop)
+{
+	const struct ecotlb_emu_change change = { .cookie = core->id };
+	uint32_t targets[ECOTLB_EMU_MAX_CORES], count = 0;
+
+	core->snoop = *snoop;
+	on_snoop(core, &change);
+	for (uint32_t id = 0; id < core->machine->config.cores; id++) {
+		if (id != core->id &&
+		    next_match(&core->machine->cores[id], snoop, &(uint32_t){ 0 }))
+			targets[count++] = id;
+	}
+	core->count[EMU_SNOOPS] += count;
+	call_cores(core, &change, targets, count, on_snoop);
+}
+
+void emu_snoop_locking(struct ecotlb_emu_core *core, const struct snoop *snoop)
+{
+	rw_lock(core, &core->machine->hardware, true);
+	emu_snoop(core, snoop);
+	rw_unlock(core, &core->machine->hardware, true);
+}

@@ -1,0 +1,230 @@
+/* SPDX-License-Identifier: MIT */
+/* The lazy way to reach other cores: states in the ring, for frees, swaps and scans. */
+#include "emu/machine.h"
+
+/* A state's cookie holds the kind of its change, above that change's own cookie. */
+#define KIND_SHIFT 56
+
+struct ecotlb_state state_of(const struct ecotlb_emu_core *core,
+			     const struct ecotlb_emu_change *change)
+{
+	uint64_t size = core->machine->page_size;
+
+	return (struct ecotlb_state){
+		.start = change->first * size,
+		.end = (change->first + change->pages) * size,
+		.cookie = (uint64_t)change->kind << KIND_SHIFT | change->cookie,
+		.space = change->space,
+	};
+}
+
+static struct ecotlb_emu_change change_of(const struct ecotlb_emu_core *core,
+					  const struct ecotlb_state *state)
+{
+	uint64_t size = core->machine->page_size;
+
+	return (struct ecotlb_emu_change){ state->space, (uint32_t)(state->start / size),
+					   (uint32_t)((state->end - state->start) / size),
+					   (uint32_t)(state->cookie >> KIND_SHIFT),
+					   state->cookie % (1ULL << KIND_SHIFT) };
+}
+
+static uint64_t trace_id_of(const struct ecotlb_state *state)
+{
+	return ~(state->version * EMU_MAX_SPACES + state->space);
+}
+
+/* Scans */
+
+/* Every sweeper does this, so none has to wait for the first to finish. */
+static void clear_entries(struct ecotlb_emu_core *core, uint32_t first_page, uint32_t pages)
+{
+	for (uint32_t page = first_page; page < min_u64(first_page + pages, core->machine->pages);
+	     page++) {
+		_Atomic uint64_t *place = &page_at(core, page)->pte;
+
+		for (uint64_t pte = *place; pte & PTE_TO_HINT && pte & PTE_PRESENT;) {
+			if (atomic_compare_exchange_weak(place, &pte,
+							 (pte & ~PTE_PRESENT) | PTE_HINTED))
+				break;
+		}
+	}
+}
+
+static void sweep_scan(struct ecotlb_emu_core *core, const struct ecotlb_emu_change *change)
+{
+	clear_entries(core, page_in(core, change->space, change->first), change->pages);
+	ecotlb_emu_invalidate(core, change);
+}
+
+static void end_wait_of_scan(struct ecotlb_emu_core *core, struct ecotlb_emu_core *poster,
+			     struct open_scan *scan)
+{
+	struct ecotlb_emu_change change = scan->change;
+
+	if (--scan->waits_for > 1)
+		return;
+	each_page(page, core, &change) {
+		page_at(core, page)->pte &= ~PTE_TO_HINT;
+		page_unlock(core, page);
+	}
+	trace(core, TRACE_ENDED, scan->trace_id, NULL);
+	if (change.kind == CHANGE_SWAP)
+		poster->swap.due = true; /* pairs with ecotlb_emu_pause() */
+	core->machine->spaces[change.space].open_scans--;
+	core->machine->urgent--;
+	scan->waits_for = 0;
+}
+
+void states_catch_up(struct ecotlb_emu_core *core)
+{
+	struct emu_machine *machine = core->machine;
+
+	/* Pairs with states_post_scan(): we see the scan, or its state has us in its mask. */
+	for (uint32_t id = 0; machine->spaces[core->space].open_scans && id < machine->config.cores;
+	     id++) {
+		for (struct open_scan *scan = machine->cores[id].scans;
+		     scan < machine->cores[id].scans + OPEN_SCANS; scan++) {
+			if (scan->waits_for)
+				clear_entries(core, scan->first_page, scan->pages);
+		}
+	}
+}
+
+/* The ring's calls */
+
+static void on_invalidate(void *ctx, const struct ecotlb_state *state)
+{
+	struct ecotlb_emu_core *core = ctx;
+	struct ecotlb_emu_change change = change_of(core, state);
+
+	if (state->kind == ECOTLB_STATE_MIGRATE) {
+		if (!core->posting)
+			sweep_scan(core, &change);
+	} else if (core->sweep_budget > change.pages) {
+		core->sweep_budget -= change.pages;
+		ecotlb_emu_invalidate(core, &change);
+	} else if (core->sweep_budget) {
+		/* A sweep takes only states from before it began, so this covers the rest. */
+		core->sweep_budget = 0;
+		ecotlb_emu_flush(core, state->space);
+	}
+}
+
+static void on_flush(void *ctx, uint32_t space)
+{
+	ecotlb_emu_flush(ctx, space);
+}
+
+static void on_complete(void *ctx, const struct ecotlb_state *state)
+{
+	struct ecotlb_emu_core *core = ctx, *cores = core->machine->cores;
+	struct ecotlb_emu_change change = change_of(core, state);
+
+	if (state->kind == ECOTLB_STATE_MIGRATE) {
+		struct ecotlb_emu_core *poster = &cores[change.cookie / OPEN_SCANS];
+
+		end_wait_of_scan(core, poster, &poster->scans[change.cookie % OPEN_SCANS]);
+		return;
+	}
+	trace(core, TRACE_ENDED, trace_id_of(state), NULL);
+	if (state->kind == ECOTLB_STATE_FREE) {
+		ecotlb_emu_release(core, &change);
+		return;
+	}
+	core->machine->urgent--;
+	cores[change.cookie].swap.due = true; /* pairs with ecotlb_emu_pause() */
+}
+
+void states_init(struct ecotlb_emu_core *core)
+{
+	core->ring_ops = (struct ecotlb_core_ops){ on_invalidate, on_flush, on_complete, core };
+}
+
+/* Posting and sweeping. The first returns the state's id in the trace, or 0 if the ring is full. */
+
+static uint64_t post(struct ecotlb_emu_core *core, const struct ecotlb_emu_change *change,
+		     enum ecotlb_state_kind kind)
+{
+	struct ecotlb_state state = state_of(core, change);
+	uint64_t began = core->machine->trace ? ecotlb_emu_now(core) : 0;
+	int error;
+
+	state.kind = kind;
+	core->posting = true;
+	core->sweep_budget = UINT32_MAX;
+	error = ecotlb_ring_post(core->machine->ring, core->id, &state, &core->ring_ops);
+	core->posting = false;
+	if (!error && core->machine->trace)
+		trace_add(core, kind == ECOTLB_STATE_MIGRATE ? TRACE_POSTED_FOR_ALL : TRACE_POSTED,
+			  trace_id_of(&state), change, began);
+	return error ? 0 : trace_id_of(&state);
+}
+
+bool ecotlb_emu_post(struct ecotlb_emu_core *core, const struct ecotlb_emu_change *change)
+{
+	return post(core, change, ECOTLB_STATE_FREE);
+}
+
+bool states_post_epoch(struct ecotlb_emu_core *core, const struct ecotlb_emu_change *change)
+{
+	struct ecotlb_emu_change whole = { change->space, 0, core->machine->space_pages,
+					   change->kind, core->id };
+
+	core->machine->urgent++;
+	if (post(core, &whole, ECOTLB_STATE_SWAP))
+		return true;
+	core->machine->urgent--;
+	return false;
+}
+
+/* The ring has no bit for the poster, who is to sweep this like the others: so two waits. */
+bool states_post_scan(struct ecotlb_emu_core *core, const struct ecotlb_emu_change *change)
+{
+	struct space *space = &core->machine->spaces[change->space];
+	struct open_scan *scan = core->scans;
+
+	while (scan < core->scans + OPEN_SCANS && scan->waits_for)
+		scan++;
+	if (scan == core->scans + OPEN_SCANS)
+		return false;
+	scan->change = *change;
+	scan->change.cookie = (uint64_t)core->id * OPEN_SCANS + (uint64_t)(scan - core->scans);
+	scan->first_page = page_in(core, change->space, change->first);
+	scan->pages = change->pages;
+	scan->waits_for = 3;
+	space->open_scans++; /* pairs with states_catch_up() */
+	core->machine->urgent++;
+	scan->trace_id = post(core, &scan->change, ECOTLB_STATE_MIGRATE);
+	scan->own_sweep_due = scan->trace_id;
+	if (scan->trace_id)
+		return true;
+	core->machine->urgent--;
+	space->open_scans--;
+	scan->waits_for = 0;
+	return false;
+}
+
+void states_sweep(struct ecotlb_emu_core *core, uint32_t budget)
+{
+	uint64_t began = ecotlb_emu_now(core);
+
+	for (struct open_scan *scan = core->scans; scan < core->scans + OPEN_SCANS; scan++) {
+		if (!scan->own_sweep_due)
+			continue;
+		scan->own_sweep_due = false;
+		sweep_scan(core, &scan->change);
+		end_wait_of_scan(core, core, scan);
+	}
+	core->sweep_budget = budget < UINT32_MAX ? budget + 1 : budget;
+	ecotlb_ring_sweep(core->machine->ring, core->id, &core->ring_ops);
+	core->count[EMU_SWEEPS]++;
+	core->count[EMU_SWEEP_NS] += ecotlb_emu_now(core) - began;
+	if (core->machine->trace)
+		trace_add(core, TRACE_SWEPT, 0, NULL, began);
+}
+
+void ecotlb_emu_sweep(struct ecotlb_emu_core *core)
+{
+	states_sweep(core, UINT32_MAX);
+}

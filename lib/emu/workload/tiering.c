@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Section 3.4 of ATTC. A guest's pages start in NVM, and one that is used enough moves to DRAM,
+ * which has room for 95% of them. A quarter of the moves are the guest's, and the rest the host's.
+ */
+#include "emu/workload/workload.h"
+
+#define PAGES 512
+#define DRAM_PAGES (PAGES * 95 / 100)
+#define DRAM 0
+#define THRESHOLD 8
+#define PERCENT_BY_GUEST 25
+#define ACCESSES 4
+#define WORK_NS (5 * NS_PER_US)
+
+struct tiers {
+	struct ecotlb_emu_region region;
+	_Atomic uint32_t promotions;
+	_Atomic uint32_t uses[PAGES];
+	_Atomic uint32_t in_dram[DRAM_PAGES]; /* 1 more than the page; the oldest makes way */
+};
+
+static void move(struct ecotlb_emu_core *core, struct tiers *tiers, uint32_t page, uint32_t node)
+{
+	ecotlb_emu_migrate(core, ecotlb_emu_part(tiers->region, page, 1), node,
+			   ecotlb_emu_random(core, 100) >= PERCENT_BY_GUEST);
+}
+
+static void promote(struct ecotlb_emu_core *core, struct tiers *tiers, uint32_t page)
+{
+	uint32_t old = atomic_exchange(&tiers->in_dram[tiers->promotions++ % DRAM_PAGES], page + 1);
+
+	if (old) {
+		move(core, tiers, old - 1, config_of(core)->nodes - 1);
+		tiers->uses[old - 1] = 0;
+	}
+	move(core, tiers, page, DRAM);
+}
+
+static void run(struct ecotlb_emu_core *core)
+{
+	struct tiers *tiers = ecotlb_emu_shared(core);
+	struct ecotlb_emu_region region = map_for_all(core, &tiers->region, PAGES, ECOTLB_EMU_FAR);
+	uint32_t written[PAGES] = { 0 };
+
+	for (uint64_t left = ecotlb_emu_ops(core); left; left--) {
+		uint64_t began = ecotlb_emu_now(core);
+
+		for (int i = 0; i < ACCESSES; i++) {
+			uint32_t page = ecotlb_emu_random(core, PAGES);
+
+			count_up(core, &region, page, &written[page]);
+			if (++tiers->uses[page] == THRESHOLD)
+				promote(core, tiers, page);
+		}
+		ecotlb_emu_pause(core, WORK_NS);
+		ecotlb_emu_done(core, began);
+	}
+}
+
+const struct emu_workload emu_workload_tiering = {
+	.label = { "tiering", "a guest and its host move pages between DRAM and NVM" },
+	.body = { .run = run, .shared_size = sizeof(struct tiers), .guest = true },
+	.nodes = 2,
+	.ops = 5000,
+};

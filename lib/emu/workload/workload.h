@@ -1,0 +1,51 @@
+/* SPDX-License-Identifier: MIT */
+/* What the built-in workloads share. */
+#ifndef ECOTLB_EMU_WORKLOAD_WORKLOAD_H
+#define ECOTLB_EMU_WORKLOAD_WORKLOAD_H
+
+#include "emu/machine.h"
+
+static inline const struct emu_config *config_of(const struct ecotlb_emu_core *core)
+{
+	return &core->machine->config;
+}
+
+static inline uint32_t own_word(const struct ecotlb_emu_core *core)
+{
+	return core->id % ECOTLB_EMU_WORDS;
+}
+
+/* Adds 1 to the core's word, which must be `*last` still, unless cores share words. */
+static inline void count_up(struct ecotlb_emu_core *core, const struct ecotlb_emu_region *region,
+			    uint32_t page, uint32_t *last)
+{
+	uint64_t found = ecotlb_emu_load(core, region, page, own_word(core));
+
+	if (found != *last && ecotlb_emu_cores(core) <= ECOTLB_EMU_WORDS)
+		ecotlb_emu_expect(core, found, *last);
+	ecotlb_emu_store(core, region, page, own_word(core), ++*last);
+}
+
+/* Core 0 maps it, in `*place`, and every core gets it. */
+static inline struct ecotlb_emu_region map_for_all(struct ecotlb_emu_core *core,
+						   struct ecotlb_emu_region *place, uint32_t pages,
+						   unsigned flags)
+{
+	if (core->id == 0)
+		*place = ecotlb_emu_map(core, pages, flags, 0);
+	ecotlb_emu_barrier(core);
+	return *place;
+}
+
+/* Close to Zipf's law with an exponent of 1: each power of two of the ranks is as likely. */
+static inline uint32_t skewed(struct ecotlb_emu_core *core, uint32_t bits)
+{
+	uint32_t octave = ecotlb_emu_random(core, bits + 1);
+	uint32_t rank =
+		octave ? (1U << (octave - 1)) + ecotlb_emu_random(core, 1U << (octave - 1)) : 0;
+
+	/* An odd factor scatters the ranks over the pages. */
+	return rank * 2654435761U % (1U << bits);
+}
+
+#endif

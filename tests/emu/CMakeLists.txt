@@ -1,0 +1,33 @@
+add_library(scene-list OBJECT scenes.c)
+add_executable(scenes $<TARGET_OBJECTS:scene-list>)
+target_link_libraries(scenes PRIVATE emu host)
+
+foreach(engine mprotect uffd)
+  check(emu/scenes-${engine} scenes all ${engine})
+  foreach(cores 2 8)
+    check(emu/all-${engine}-${cores}
+      ${CMAKE_CURRENT_SOURCE_DIR}/all.sh $<TARGET_FILE:ecotlb-command> ${engine} ${cores})
+  endforeach()
+endforeach()
+
+# The oracle must catch each mistake, planted in the product's own source.
+function(plant scene file right wrong)
+  plant_in_source(planted-${scene}.c ${file} "${right}" "${wrong}")
+  add_executable(planted-${scene}
+    $<TARGET_OBJECTS:scene-list> ${CMAKE_CURRENT_BINARY_DIR}/planted-${scene}.c)
+  target_compile_options(planted-${scene} PRIVATE -w)
+  target_link_libraries(planted-${scene} PRIVATE emu host)
+  check_fails(emu/planted-${scene} " [1-9][0-9]* violations" planted-${scene} ${scene} mprotect)
+endfunction()
+
+plant(last-sweep ring/ring.c "rest = word & ~(uint64_t)cores" "rest = word >> 32 << 32")
+plant(version-gap ring/ring.c "state->version != *mine + 1 ||" "")
+plant(recheck emu/policy/ecotlb.c "if (!(old & PTE_ACCESSED))" "if (true)")
+plant(gap-of-one emu/policy/abis.c "SAFE_GAP 2" "SAFE_GAP 1")
+plant(inverse-eviction emu/policy/attc.c "follow(core, place)" "")
+
+foreach(name emu_scheme emu_workload)
+  add_executable(${name} ${PROJECT_SOURCE_DIR}/examples/${name}.c)
+  target_link_libraries(${name} PRIVATE ecotlb)
+  check(example/${name} ${name})
+endforeach()

@@ -1,0 +1,26 @@
+/* SPDX-License-Identifier: MIT */
+/* A run of `ecotlb emulate`, between emulate.c and results.c. */
+#ifndef ECOTLB_TOOLS_EMULATE_H
+#define ECOTLB_TOOLS_EMULATE_H
+
+#include "emu/emu.h"
+
+#include <jansson.h>
+
+#define MAX_POLICIES 16
+
+struct plan {
+	struct emu_config config;
+	bool json;
+	const char *trace;
+	const char *machine;
+	double shootdown_ns; /* from that */
+	unsigned count;
+	const struct emu_policy *policies[MAX_POLICIES];
+	struct emu_result results[MAX_POLICIES];
+};
+
+json_t *plan_to_json(const struct plan *plan);
+void plan_print(const struct plan *plan);
+
+#endif

@@ -1,0 +1,183 @@
+/* SPDX-License-Identifier: MIT */
+/* The results of `ecotlb emulate`, with the schemes side by side. */
+#include "emulate.h"
+#include "os/units.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+static const struct {
+	const char *key;
+	const char *label;
+	bool always; /* shown even if it is 0 for every scheme */
+} counters[EMU_COUNTERS] = {
+	[EMU_SHOOTDOWNS] = { "shootdowns", "shootdowns", true },
+	[EMU_INTERRUPTS] = { "interrupts", "interrupts", true },
+	[EMU_SNOOPS] = { "snoops", "cores snooped by hardware", false },
+	[EMU_FALLBACKS] = { "fallbacks", "fallbacks (ring full)", true },
+	[EMU_SWEEPS] = { "sweeps", "sweeps", true },
+	[EMU_SWEEP_NS] = { "sweep_ns", NULL, false },
+	[EMU_RANGE_FLUSHES] = { "range_flushes", "range flushes", true },
+	[EMU_FULL_FLUSHES] = { "full_flushes", "full flushes", true },
+	[EMU_MISSES] = { "tlb_misses", "TLB misses", true },
+	[EMU_ATLB_HITS] = { "atlb_hits", "  found in the ATLB", false },
+	[EMU_PAGE_FAULTS] = { "page_faults", "page faults", false },
+	[EMU_FAULTS] = { "faults", "accesses refused", false },
+	[EMU_ACCESSES] = { "random_accesses", "random accesses", false },
+	[EMU_MEMORY_WAITS] = { "memory_waits", "waits for memory", false },
+	[EMU_SWAPPED_OUT] = { "swapped_out", "pages swapped out", false },
+	[EMU_RESCUED] = { "rescued", "pages rescued", true },
+	[EMU_MIGRATIONS] = { "migrations", "pages migrated", false },
+	[EMU_HOST_MIGRATIONS] = { "host_migrations", "pages migrated by the host", false },
+	[EMU_WRITTEN_BACK] = { "written_back", "pages written back", false },
+	[EMU_STALE_HITS] = { "stale_hits", "stale hits", true },
+	[EMU_FRAMES_REUSED] = { "frames_reused", "frames reused", true },
+	[EMU_VIOLATIONS] = { "violations", "violations", true },
+};
+
+enum timing {
+	MEAN,
+	MEDIAN,
+	TAIL,
+	WITH_SWEEPS,
+	PRICED,
+	TIMINGS
+};
+
+static const struct {
+	const char *key;
+	const char *label;
+} timings[TIMINGS] = {
+	[MEAN] = { "op_ns", "time of each, mean (us)" },
+	[MEDIAN] = { "op_p50_ns", "  median" },
+	[TAIL] = { "op_p99_ns", "  99th percentile" },
+	[WITH_SWEEPS] = { "op_with_sweeps_ns", "  mean, with all sweep time" },
+	[PRICED] = { "simulated_shootdown_ns_per_op", "its shootdowns, simulated" },
+};
+
+/* NAN if there is none. */
+static double timing_of(const struct plan *plan, const struct emu_result *result,
+			enum timing timing)
+{
+	const double values[TIMINGS] = {
+		result->op_ns.mean,
+		result->op_ns.p50,
+		result->op_ns.p99,
+		result->op_ns.mean + (double)result->count[EMU_SWEEP_NS] / (double)result->ops,
+		(double)result->count[EMU_SHOOTDOWNS] * plan->shootdown_ns / (double)result->ops,
+	};
+
+	return (timing == PRICED ? !plan->machine : result->untimed != NULL) ? NAN : values[timing];
+}
+
+static json_t *result_to_json(const struct plan *plan, unsigned index)
+{
+	const struct emu_result *result = &plan->results[index];
+	json_t *json = json_pack(
+		"{ss ss sb ss* sI sI}", "policy", plan->policies[index]->label.name, "basis",
+		plan->config.engine->basis, "oversubscribed", result->oversubscribed, "why",
+		result->untimed, "ops", (json_int_t)result->ops, "peak_held_bytes",
+		(json_int_t)result->peak_held_bytes);
+
+	for (int i = 0; i < TIMINGS; i++)
+		json_object_set_new(json, timings[i].key,
+				    json_real(timing_of(plan, result, i)) ?: json_null());
+	for (int i = 0; i < EMU_COUNTERS; i++)
+		json_object_set_new(json, counters[i].key,
+				    i == EMU_SWEEP_NS && result->untimed
+					    ? json_null()
+					    : json_integer((json_int_t)result->count[i]));
+	return json;
+}
+
+json_t *plan_to_json(const struct plan *plan)
+{
+	const struct emu_config *config = &plan->config;
+	json_t *results = json_array();
+
+	for (unsigned i = 0; i < plan->count; i++)
+		json_array_append_new(results, result_to_json(plan, i));
+	/* clang-format off */
+	return json_pack("{si ss ss si si si sI sI si si sI sb sb sb sb so}",
+		"format", 1,
+		"engine", config->engine->label.name,
+		"workload", config->workload->label.name,
+		"cores", config->cores,
+		"nodes", config->nodes,
+		"pages", config->pages,
+		"tick_ns", (json_int_t)config->tick_ns,
+		"slice_ns", (json_int_t)config->slice_ns,
+		"slots", config->slots,
+		"tlb_entries", config->tlb_entries,
+		"seed", (json_int_t)config->seed,
+		"kpti", config->kpti,
+		"invpcid", !config->no_invpcid,
+		"lock_step", config->lock_step,
+		"read_after_free", config->read_after_free,
+		"results", results);
+	/* clang-format on */
+}
+
+/* Prints one line of the table. `value` is in terms of `result`. */
+#define PRINT_ROW(label, format, value) \
+	do { \
+		printf("%-27s", label); \
+		for (const struct emu_result *result = plan->results; \
+		     result < plan->results + plan->count; result++) \
+			printf(" %8" format, value); \
+		putchar('\n'); \
+	} while (0)
+
+static struct unit_text microseconds(double ns)
+{
+	struct unit_text text = { "-" };
+
+	if (!isnan(ns))
+		snprintf(text.text, sizeof(text.text), "%.2f", ns / NS_PER_US);
+	return text;
+}
+
+static void print_settings(const struct plan *plan)
+{
+	const struct emu_config *config = &plan->config;
+
+	printf("Basis: %s. Engine %s, workload %s, cores %u, nodes %u, pages %u,\n"
+	       "tick %s, slice %s, slots %u, TLB %u, seed %" PRIu64 "%s%s.\n",
+	       config->engine->basis, config->engine->label.name, config->workload->label.name,
+	       config->cores, config->nodes, config->pages,
+	       unit_format(UNIT_TIME, config->tick_ns).text,
+	       unit_format(UNIT_TIME, config->slice_ns).text, config->slots, config->tlb_entries,
+	       config->seed, config->kpti ? ", KPTI" : "",
+	       config->no_invpcid ? ", no INVPCID" : "");
+	if (plan->results->oversubscribed)
+		puts("Oversubscribed: with more cores than CPUs, times include waiting for a CPU.");
+	if (plan->machine)
+		printf("Simulated: each shootdown at the %.2f us that the machine file gives for "
+		       "one.\n",
+		       plan->shootdown_ns / NS_PER_US);
+	putchar('\n');
+}
+
+void plan_print(const struct plan *plan)
+{
+	const char *untimed = NULL;
+
+	print_settings(plan);
+	PRINT_ROW("", "s", plan->policies[result - plan->results]->label.name);
+	PRINT_ROW("operations", PRIu64, result->ops);
+	for (int i = 0; i < (plan->machine ? TIMINGS : PRICED); i++)
+		PRINT_ROW(timings[i].label, "s", microseconds(timing_of(plan, result, i)).text);
+	PRINT_ROW("held at the peak (KiB)", PRIu64, result->peak_held_bytes / KIB);
+	for (int i = 0; i < EMU_COUNTERS; i++) {
+		bool shown = counters[i].always;
+
+		for (unsigned j = 0; j < plan->count; j++) {
+			shown |= counters[i].label && plan->results[j].count[i];
+			untimed = untimed ?: plan->results[j].untimed;
+		}
+		if (shown)
+			PRINT_ROW(counters[i].label, PRIu64, result->count[i]);
+	}
+	if (untimed)
+		printf("\n- No time: %s.\n", untimed);
+}
