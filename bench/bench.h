@@ -96,6 +96,10 @@ void bench_profiler_memory(void);
 void bench_post(void);
 void bench_sweep(void);
 
+/* tlb.c */
+
+void bench_tlb(void);
+
 /* search.c */
 
 void bench_rg(void);

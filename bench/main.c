@@ -34,6 +34,7 @@ static const struct benchmark {
 	{ "profiler", bench_profiler, "top, record and perf on a one-page munmap storm" },
 	{ "profiler-rss", bench_profiler_memory, "their memory, while threads come and go" },
 	{ "emulate", bench_emulate, "the munmap workload, ecotlb against pcid" },
+	{ "tlb", bench_tlb, "what the software TLBs cost of themselves" },
 };
 
 static int list(void)

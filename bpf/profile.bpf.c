@@ -290,24 +290,37 @@ static __always_inline __u32 count_request(void *context, struct task_struct *ta
 	return index;
 }
 
-static __always_inline __u64 owner_of(struct task_struct *task)
-{
-	return (__u64)task->nivcsw << 32 | (__u32)task->pid;
-}
-
 /* These calls change the task's own mappings, so its own CPU is sure to be among those flushed. */
-static __always_inline bool may_put_off(struct task_struct *task)
+static __always_inline bool may_put_off(struct task_struct *task, struct pt_regs *regs)
 {
-	return joined && !by_cpu && own_flush_seen &&
-	       call_of(task, (struct pt_regs *)bpf_task_pt_regs(task)) != CALL_INDIRECT;
+	return joined && !by_cpu && own_flush_seen && call_of(task, regs) != CALL_INDIRECT;
 }
 
-static __always_inline __u8 weight_of_next(struct cpu_state *here)
+static __always_inline struct pt_regs *regs_of(struct task_struct *task)
 {
-	here->serial++;
-	if (here->requests < STORM_REQUESTS || events_left > 0 || !joined)
+	return (struct pt_regs *)bpf_task_pt_regs(task);
+}
+
+/* There is no slot yet, so a rare call site beside a storm is told by its own rough count. */
+static __always_inline __u8 weight_of_next(struct cpu_state *here, struct task_struct *task,
+					   struct pt_regs *regs)
+{
+	__u64 caller = 0, *count;
+
+	if (here->requests < STORM_REQUESTS || events_left > 0)
 		return 1;
-	return mix(mix(0, here->serial), 0) % STORM_WEIGHT ? 0 : STORM_WEIGHT;
+	if (with_stacks)
+		bpf_probe_read_user(&caller, sizeof(caller), (void *)regs->sp);
+	caller = mix(mix(mix(task->pid, regs->orig_ax), caller), 0);
+	count = &here->callers[caller % RECENT_SLOTS];
+	if (*count >> 8 != caller >> 8)
+		*count = caller >> 8 << 8;
+	if ((__u8)*count < STORM_REQUESTS) {
+		++*count;
+		return 1;
+	}
+	here->stormy = 1;
+	return mix(mix(0, ++here->serial), 0) % STORM_WEIGHT ? 0 : STORM_WEIGHT;
 }
 
 static __always_inline void send(void *context, struct cpu_state *here, __u64 pages)
@@ -320,13 +333,16 @@ static __always_inline void send(void *context, struct cpu_state *here, __u64 pa
 	if (!in_scope(task))
 		return;
 	if (*(volatile bool *)&armed) {
-		request.put_off = may_put_off(task);
+		struct pt_regs *regs = regs_of(task);
+
+		request.put_off = may_put_off(task, regs);
 		if (!request.put_off && is_chosen(cpu))
 			request.slot = count_request(context, task, here, pages);
-		request.weight = weight_of_next(here);
+		request.weight = request.put_off ? weight_of_next(here, task, regs) : 1;
 		request.sent = request.weight ? bpf_ktime_get_ns() : here->serial;
 	}
-	request.owner = owner_of(task);
+	request.owner = task->pid;
+	request.preemptions = task->nivcsw;
 	here->request = request;
 	if (!joined && request.slot)
 		emit(here, &(struct event_record){
@@ -438,20 +454,25 @@ int on_queue(__u64 *args)
 	if (!in_scope(task))
 		return 0;
 	request = &here->request;
-	matches = request->owner == owner_of(task) && victim >= request->next_victim;
+	matches = request->owner == task->pid && victim >= request->next_victim;
 	if (!matches) {
-		*request = (struct open_request){ .owner = owner_of(task),
+		*request = (struct open_request){ .owner = task->pid,
+						  .preemptions = task->nivcsw,
 						  .sent = armed ? bpf_ktime_get_ns() : 0,
 						  .weight = 1,
 						  .first_victim = NO_VICTIM };
-		request->put_off = request->sent && may_put_off(task);
+		request->put_off = request->sent && may_put_off(task, regs_of(task));
 		add(here->drops[DROP_REQUEST], request->sent != 0);
 	}
+	/* The time that it spent off the CPU is not the shootdown's. */
+	if (request->preemptions != (__u32)task->nivcsw && request->sent && request->weight &&
+	    !request->next_victim)
+		request->sent = bpf_ktime_get_ns();
 	request->next_victim = victim + 1;
 	if (!request->sent || (!is_chosen(sender) && !is_chosen(victim)))
 		return 0;
 	if (!request->slot && !request->put_off)
-		adopt(args, here, !matches);
+		adopt(args, here, !matches && is_chosen(sender));
 	launch(here, sender, victim, args[3]);
 	return 0;
 }
@@ -477,14 +498,15 @@ static __always_inline void on_own_flush(void *context, struct cpu_state *here, 
 		own_flush_seen = true;
 		return;
 	}
-	if (request->owner != owner_of(task)) {
-		if (!armed || !in_scope(task) || !may_put_off(task))
+	if (request->owner != task->pid) {
+		if (!armed || !in_scope(task) || !may_put_off(task, regs_of(task)))
 			return;
+		add(here->drops[DROP_REQUEST], 1);
 		*request = (struct open_request){ .put_off = true, .first_victim = NO_VICTIM };
 	}
+	request->owner = 0;
 	if (!request->put_off)
 		return;
-	request->put_off = false;
 	index = count_request(context, task, here, request->pages);
 	first = request->first_victim == NO_VICTIM ? NULL : flight_at(cpu, request->first_victim);
 	slot = slot_at(index);
@@ -536,8 +558,8 @@ static __always_inline __u64 end_wait(struct flight *first, __u64 now, __s64 wei
 }
 
 /* Charges an interrupt to its sender. Returns the slot, if there is one yet. */
-static __always_inline __u32 charge(struct flight *flight, const struct event_record *event,
-				    __u64 weight)
+static __always_inline __u32 charge(struct cpu_state *here, struct flight *flight,
+				    const struct event_record *event, __u64 weight)
 {
 	struct flight *first = flight_at(event->sender, flight->first_victim);
 	/* A sender that is preempted as it waits leaves that flight to the next. */
@@ -547,6 +569,8 @@ static __always_inline __u32 charge(struct flight *flight, const struct event_re
 	__u32 index = current ? *(volatile __u32 *)&first->slot : SLOT_OVERFLOW;
 	struct slot *slot;
 
+	if (!current)
+		add(here->drops[DROP_REQUEST], 1);
 	if (current && !index) {
 		add(first->interrupts, 1);
 		add(first->handler_ns, handler);
@@ -618,7 +642,7 @@ int on_handler_exit(__u64 *args)
 	if (!flight)
 		return 0;
 	event.sent = flight->sent;
-	event.slot = charge(flight, &event, weight);
+	event.slot = charge(here, flight, &event, weight);
 	count_value(HISTOGRAM_DELIVERY, event.entered > event.sent ? event.entered - event.sent : 0,
 		    weight);
 	place = event.victim * cpu_count + event.sender;

@@ -100,12 +100,12 @@ static inline __u64 bucket_low(__u32 bucket)
 }
 
 /* The clock is the dearest part of an event, so in a storm only some are timed. */
-#define STORM_REQUESTS 128 /* from one CPU, between two readings */
+#define STORM_REQUESTS 128 /* from one CPU between two readings, and from one caller */
 #define STORM_WEIGHT 8
 
 enum drop {
 	DROP_SLOT,    /* a half was full, so the event went to SLOT_OVERFLOW */
-	DROP_REQUEST, /* an interrupt matched no request: its sender was preempted, or not seen */
+	DROP_REQUEST, /* a sender was preempted in mid-request, and another came between */
 	DROP_FLIGHT,  /* an interrupt could not be followed to its victim */
 	DROP_RING,
 	DROPS
@@ -113,8 +113,9 @@ enum drop {
 
 /* From a send to the last interrupt that it queues. */
 struct open_request {
-	__u64 owner; /* the task, and how often it has been preempted */
-	__u64 sent;  /* 0 if it is to be ignored; a mere serial number if it is not timed */
+	__u32 owner; /* the task, until its own flush */
+	__u32 preemptions;
+	__u64 sent; /* 0 if it is to be ignored; a mere serial number if it is not timed */
 	__u64 pages;
 	__u16 slot;   /* SLOT_NONE until it is counted */
 	__u8 weight;  /* how many requests its times stand for; 0 if it is not timed */
@@ -136,7 +137,10 @@ struct cpu_state {
 	__u64 serial;
 	__u64 drops[DROPS];
 	struct open_request request;
-	__u64 recent[RECENT_SLOTS]; /* the top of a key, and its slot */
+	__u64 stormy;
+	__u64 unused[7];
+	__u64 callers[RECENT_SLOTS]; /* the top of a hash, and a count */
+	__u64 recent[RECENT_SLOTS];  /* the top of a key, and its slot */
 	__u64 buckets[HISTOGRAMS * BUCKETS];
 };
 

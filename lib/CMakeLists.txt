@@ -49,8 +49,7 @@ add_library(profile STATIC
   profile/probes.c profile/profiler.c profile/spaces.c profile/symbols.c profile/tracer.c
   profile/unwind.c)
 target_include_directories(profile SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/bpf)
-# libsupc++ has the demangler, without the rest of the C++ runtime to load.
-target_link_libraries(profile PUBLIC report PkgConfig::bpf PRIVATE PkgConfig::dw supc++)
+target_link_libraries(profile PUBLIC report PkgConfig::bpf PRIVATE PkgConfig::dw iberty)
 add_dependencies(profile skeletons)
 
 # Bound at load, since lazy binding is not safe where these run; never unloaded, for the reclaimer.

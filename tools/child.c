@@ -70,6 +70,8 @@ struct child child_start(char **command, void (*prepare)(void *context), void *c
 bool child_has_ended(struct child *child)
 {
 	for (struct signalfd_siginfo info; read(child->signals, &info, sizeof(info)) > 0;) {
+		child->interrupted |= info.ssi_signo == SIGINT || info.ssi_signo == SIGTERM ||
+				      info.ssi_signo == SIGHUP;
 		/* A terminal signals the whole group, so the command has that one already. */
 		if (info.ssi_signo != SIGCHLD &&
 		    (info.ssi_code == SI_KERNEL ? info.ssi_signo == SIGHUP && getsid(0) == getpid()

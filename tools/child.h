@@ -8,8 +8,9 @@
 
 struct child {
 	pid_t pid;
-	int signals; /* readable when child_has_ended() has something to do */
-	int status;  /* as from wait(), once it has ended */
+	int signals;	  /* readable when child_has_ended() has something to do */
+	bool interrupted; /* we were asked to end */
+	int status;	  /* as from wait(), once it has ended */
 };
 
 _Noreturn void exit_not_started(const char *command, int error);

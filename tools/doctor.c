@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* ecotlb doctor: tries each thing that a part of the product needs. */
 #include "cli.h"
+#include "emu/emu.h"
 #include "os/cgroups.h"
 #include "os/cpus.h"
 #include "os/proc.h"
@@ -167,6 +168,14 @@ static struct lack check_memfd(void)
 		      "allow memfd_create in the seccomp filter");
 }
 
+static struct lack check_uffd(void)
+{
+	const struct emu_engine *engine = emu_find(emu_engines, "uffd");
+
+	return unless(!engine->obstacle(), "there is no --engine uffd",
+		      "for Docker, --security-opt seccomp=unconfined; " NEW_KERNEL("5.14"));
+}
+
 static const struct check {
 	const char *name;
 	const char *parts;
@@ -189,6 +198,7 @@ static const struct check {
 	  check_process_madvise },
 	{ "mincore", "run, libecotlb", "mincore", check_mincore },
 	{ "memfd", "emulate", "memfd_create", check_memfd },
+	{ "userfaultfd", "emulate", "userfaultfd with minor faults", check_uffd },
 };
 
 static void print_check(const struct check *check, const char *state, struct lack lack)

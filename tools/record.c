@@ -9,7 +9,12 @@
 #include <inttypes.h>
 #include <limits.h>
 #include <sys/resource.h>
+#include <sys/time.h>
 #include <unistd.h>
+
+/* How long a command gets to end after Ctrl-C, before the recording does without it. */
+#define GRACE_NS NS_PER_S
+#define SYMBOLS_PATIENCE_S 20
 
 /* Room that is held on the disk until the end. The least has the totals. */
 #define RESERVE (4 * MIB)
@@ -89,17 +94,17 @@ static bool read_options(int argc, char **argv, struct plan *plan)
 
 /* Saving */
 
+static int write_recording(int fd, const void *recording)
+{
+	FILE *out = fdopen(dup(fd), "w");
+	int error = out ? recording_write(recording, out) : -errno;
+
+	return out && fclose(out) && !error ? -errno : error;
+}
+
 static int save(const struct recording *recording, const char *path)
 {
-	char *text = NULL;
-	size_t size = 0;
-	FILE *out = must_have(open_memstream(&text, &size));
-	int error = recording_write(recording, out);
-
-	fclose(out);
-	error = error ?: os_write_output(path, text);
-	free(text);
-	return error;
+	return os_stream_output(path, write_recording, recording);
 }
 
 static bool save_elsewhere(const struct recording *recording)
@@ -183,14 +188,38 @@ static bool watch(const struct plan *plan, struct profiler *profiler, struct chi
 	};
 
 	allow_more_descriptors();
+	signal(SIGXFSZ, SIG_IGN);
+	signal(SIGPIPE, SIG_IGN);
 	if (!plan->command)
 		os_log("recording %s; Ctrl-C ends it", scope_text(&plan->scope));
 	while (profiler_wait(profiler, fds, ARRAY_SIZE(fds), deadline) && plan->command &&
 	       !fds[1].revents) {
 		if (child_has_ended(child))
 			return true;
+		if (child->interrupted)
+			deadline = min_u64(deadline, os_now_ns() + GRACE_NS);
 	}
 	return !plan->command;
+}
+
+/* A debug file may be on a server that does not answer. A signal, or the timer, passes it over. */
+static struct recording *finish(struct profiler *profiler)
+{
+	const struct timeval patience = { SYMBOLS_PATIENCE_S, 0 };
+	struct recording *recording;
+	sigset_t all;
+
+	catch_ending_signals();
+	setitimer(ITIMER_REAL, &(struct itimerval){ patience, patience }, NULL);
+	recording = profiler_finish(profiler);
+	setitimer(ITIMER_REAL, &(struct itimerval){ 0 }, NULL);
+	sigemptyset(&all);
+	sigaddset(&all, SIGINT);
+	sigaddset(&all, SIGTERM);
+	sigaddset(&all, SIGHUP);
+	sigprocmask(SIG_BLOCK, &all, NULL);
+	profiler_free(profiler);
+	return recording;
 }
 
 int command_record(int argc, char **argv)
@@ -217,15 +246,12 @@ int command_record(int argc, char **argv)
 				    profiler);
 	ended = watch(&plan, profiler, &child);
 
-	recording = profiler_finish(profiler);
-	profiler_free(profiler);
+	recording = finish(profiler);
 	recording->about.scope = texts_add(&recording->texts, scope_text(&plan.scope));
-	say_counts(recording);
 	if (reserve >= 0)
 		close(reserve);
-	signal(SIGXFSZ, SIG_IGN);
-	signal(SIGPIPE, SIG_IGN);
 	saved = save_what_fits(recording, plan.path);
+	say_counts(recording);
 	if (saved)
 		os_log("wrote '%s'; read it with 'ecotlb report'", plan.path);
 	recording_free(recording);

@@ -7,7 +7,7 @@
 
 #include <signal.h>
 #include <stdarg.h>
-#include <sys/signalfd.h>
+#include <sys/eventfd.h>
 
 void scope_describe(struct scope *scope, const char *format, ...)
 {
@@ -87,16 +87,30 @@ struct profiler *scope_start(const struct scope *scope)
 	return profiler;
 }
 
+static int ending = -1;
+
+static void on_ending(int signal)
+{
+	int saved = errno;
+
+	(void)signal;
+	eventfd_write(ending, 1);
+	errno = saved;
+}
+
 int catch_ending_signals(void)
 {
+	static const int all[] = { SIGINT, SIGTERM, SIGALRM, SIGHUP };
 	sigset_t signals;
 
+	ending = ending < 0 ? eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK) : ending;
 	sigemptyset(&signals);
-	sigaddset(&signals, SIGINT);
-	sigaddset(&signals, SIGTERM);
-	/* Under nohup it is ignored, but a blocked signal is kept all the same. */
-	if (signal(SIGHUP, SIG_IGN) != SIG_IGN)
-		sigaddset(&signals, SIGHUP);
-	sigprocmask(SIG_BLOCK, &signals, NULL);
-	return signalfd(-1, &signals, SFD_CLOEXEC);
+	for (size_t i = 0; i < ARRAY_SIZE(all); i++) {
+		/* Under nohup it stays ignored. */
+		if (all[i] != SIGHUP || signal(SIGHUP, SIG_IGN) != SIG_IGN)
+			sigaction(all[i], &(struct sigaction){ .sa_handler = on_ending }, NULL);
+		sigaddset(&signals, all[i]);
+	}
+	sigprocmask(SIG_UNBLOCK, &signals, NULL);
+	return ending;
 }

@@ -34,8 +34,7 @@ const char *scope_text(const struct scope *scope);
 /* Exits with the reason if it cannot start. */
 struct profiler *scope_start(const struct scope *scope);
 
-/* Blocks the signals that ask a program to end, and returns a descriptor that they make readable.
- */
+/* Returns a descriptor that they make readable. They also interrupt any call that blocks. */
 int catch_ending_signals(void);
 
 #endif

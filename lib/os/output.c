@@ -29,26 +29,11 @@ int os_check_output(const char *path)
 	return 0;
 }
 
-static int write_all(int fd, const char *text)
+static int write_and_close(int fd, output_writer *write, const void *context)
 {
-	for (size_t left = strlen(text); left;) {
-		ssize_t written = write(fd, text, left);
+	int error = fd < 0 ? -errno : write(fd, context);
 
-		if (written < 0 && errno != EINTR)
-			return -errno;
-		if (written > 0) {
-			text += written;
-			left -= (size_t)written;
-		}
-	}
-	return 0;
-}
-
-static int write_and_close(int fd, const char *text)
-{
-	int error = write_all(fd, text);
-
-	return close(fd) && !error ? -errno : error;
+	return fd >= 0 && close(fd) && !error ? -errno : error;
 }
 
 /* Opens a file beside `path` to rename over it, or returns -1 if it must be written in place. */
@@ -67,24 +52,47 @@ static int open_draft(const char *path, char draft[PATH_MAX])
 	return fd;
 }
 
-int os_write_output(const char *path, const char *text)
+int os_stream_output(const char *path, output_writer *write, const void *context)
 {
 	char draft[PATH_MAX];
 	int fd, error;
 
 	if (!strcmp(path, "-"))
-		return write_all(STDOUT_FILENO, text);
+		return write(STDOUT_FILENO, context);
 	fd = open_draft(path, draft);
 	if (fd >= 0) {
-		error = write_and_close(fd, text);
+		error = write_and_close(fd, write, context);
 		if (!error && !rename(draft, path))
 			return 0;
 		unlink(draft);
 		if (error)
 			return error;
 	}
-	fd = open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666);
-	return fd < 0 ? -errno : write_and_close(fd, text);
+	return write_and_close(open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666), write,
+			       context);
+}
+
+/* Not by stdio, since the preload library does this as a program exits. */
+static int write_text(int fd, const void *context)
+{
+	const char *text = context;
+
+	for (size_t left = strlen(text); left;) {
+		ssize_t written = write(fd, text, left);
+
+		if (written < 0 && errno != EINTR)
+			return -errno;
+		if (written > 0) {
+			text += written;
+			left -= (size_t)written;
+		}
+	}
+	return 0;
+}
+
+int os_write_output(const char *path, const char *text)
+{
+	return os_stream_output(path, write_text, text);
 }
 
 int os_reserve_room(const char *path, size_t least, size_t most)

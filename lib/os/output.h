@@ -10,6 +10,9 @@ int os_check_output(const char *path);
 
 /* Where it can, replaces the file in one step, so that a failure leaves the old one whole. */
 int os_write_output(const char *path, const char *text);
+/* The same. `write` may be called twice. */
+typedef int output_writer(int fd, const void *context);
+int os_stream_output(const char *path, output_writer *write, const void *context);
 
 /* Holds as much as it can of `most` bytes on the file's disk, until the descriptor is closed. */
 int os_reserve_room(const char *path, size_t least, size_t most);

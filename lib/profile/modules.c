@@ -60,12 +60,14 @@ bool module_is_unchanged(const struct module *module)
 
 struct module *modules_get(struct modules *modules, const char *path, uint64_t inode)
 {
-	struct name *name;
+	struct name wanted = { .inode = inode }, *name;
 
+	wanted.path = texts_add(&modules->paths, path);
 	if (modules->all.count == MAX_MODULES)
-		return NULL;
-	name = rows_get(&modules->by_name,
-			&(struct name){ texts_add(&modules->paths, path), inode, NULL });
+		return ((struct name *)rows_at(&modules->by_name,
+					       rows_find(&modules->by_name, &wanted)))
+			->module;
+	name = rows_get(&modules->by_name, &wanted);
 	/* A program may have been copied over its last version. */
 	if (!name->module || (name->module->fd >= 0 && !module_is_unchanged(name->module))) {
 		name->module = must_have(calloc(1, sizeof(struct module)));

@@ -22,7 +22,6 @@ struct profiler {
 	uint64_t event_cap;
 	uint64_t began, ticked;
 	uint64_t nested; /* as last read */
-	uint64_t unmatched;
 	uint64_t ring_deadline;
 };
 
@@ -170,16 +169,12 @@ static void collect_cpus(struct profiler *profiler, uint64_t now)
 				    take(&state->handler_ns) },
 			   *cpu;
 
-		profiler->unmatched += take(&state->drops[DROP_REQUEST]);
-		for (int drop = 0; drop < DROPS; drop++) {
-			if (drop != DROP_REQUEST)
-				recording_lose(recording, drop, take(&state->drops[drop]));
-		}
+		for (int drop = 0; drop < DROPS; drop++)
+			recording_lose(recording, drop, take(&state->drops[drop]));
+		recording->about.stormy |= take(&state->stormy);
 		if (!seen.requests && !seen.received && !seen.handler_ns)
 			continue;
 		cpu = rows_get(&recording->cpus, &(struct cpu){ .cpu = i });
-		recording->about.stormy |=
-			profiler->tracer.joined && seen.requests > STORM_REQUESTS;
 		cpu->requests += seen.requests;
 		cpu->received += seen.received;
 		cpu->handler_ns += seen.handler_ns;
@@ -318,14 +313,12 @@ struct recording *profiler_take(struct profiler *profiler)
 	recording->about.duration_ns = profiler->ticked - profiler->began;
 	/*
 	 * What nests is nearly always a victim's tlb_flush, which is needed only without the csd
-	 * events. If it was a request, its interrupts match none.
+	 * events. If it was a request, its interrupts match none, which is a loss of its own.
 	 */
 	nested -= profiler->nested;
 	profiler->nested += nested;
 	recording->about.nested = profiler->tracer.joined ? nested : 0;
 	recording_lose(recording, LOSS_NESTED, nested - recording->about.nested);
-	recording_lose(recording, LOSS_REQUESTS, min_u64(nested, profiler->unmatched));
-	profiler->unmatched = 0;
 	begin(profiler);
 	return recording;
 }

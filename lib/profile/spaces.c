@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #define CHAINS 4096
+#define MAX_MAPPINGS 8192
 #define SWEEP_NS NS_PER_S
 #define REREAD_NS (100 * NS_PER_MS)
 
@@ -17,7 +18,9 @@ struct mapping {
 	uint64_t start;
 	uint64_t end;
 	uint64_t offset;
-	struct module *module;
+	uint64_t inode;
+	char *path;	       /* NULL if it is no file */
+	struct module *module; /* once a stack has run through it */
 };
 
 struct space {
@@ -51,6 +54,19 @@ struct spaces *spaces_new(struct modules *modules)
 	return spaces;
 }
 
+static void clear_mappings(struct space *space)
+{
+	rows_each(struct mapping, mapping, &space->mappings)
+		free(mapping->path);
+	rows_clear(&space->mappings);
+}
+
+static void put_mapping(struct space *space, struct mapping mapping)
+{
+	mapping.path = mapping.inode ? must_have(strdup(mapping.path)) : NULL;
+	rows_put(&space->mappings, &mapping);
+}
+
 /* Drops those that were gone the time before too, whose samples have been read by now. */
 static void sweep(struct spaces *spaces, bool all)
 {
@@ -58,6 +74,7 @@ static void sweep(struct spaces *spaces, bool all)
 		for (struct space **link = &spaces->chains[i], *space; (space = *link);) {
 			if (all || space->gone) {
 				*link = space->next;
+				clear_mappings(space);
 				rows_free(&space->mappings);
 				free(space);
 			} else {
@@ -96,27 +113,32 @@ static struct space *space_of(struct spaces *spaces, pid_t pid)
 	return *link;
 }
 
-static void add_mapping(struct spaces *spaces, struct space *space, const struct change *change)
+static void add_mapping(struct space *space, const struct change *change)
 {
-	/* Code that a program generates may come and go without end, so it is not kept. */
-	struct mapping mapping = {
-		change->start, change->start + change->length, change->offset,
-		change->inode ? modules_get(spaces->modules, change->path, change->inode) : NULL
-	};
+	struct mapping mapping = { change->start,  change->start + change->length,
+				   change->offset, change->inode,
+				   change->path,   NULL };
 	struct mapping *all = rows_at(&space->mappings, 1);
 	uint32_t kept = 0;
 	bool hides = false;
 
-	spaces->lost += change->inode && !mapping.module;
 	rows_each(struct mapping, old, &space->mappings) {
-		if (old->start >= mapping.start && old->end <= mapping.end)
+		if (old->start >= mapping.start && old->end <= mapping.end) {
+			free(old->path);
 			continue;
-		hides |= old->module && old->start < mapping.end && old->end > mapping.start;
+		}
+		hides |= old->inode && old->start < mapping.end && old->end > mapping.start;
 		all[kept++] = *old;
 	}
 	space->mappings.count = kept;
-	if (mapping.module || hides)
-		rows_put(&space->mappings, &mapping);
+	/* Nothing tells of an unmapping, so start again from /proc. */
+	if (kept == MAX_MAPPINGS) {
+		clear_mappings(space);
+		space->whole = false;
+	}
+	/* Code that a program generates may come and go without end, so it is not kept. */
+	if (mapping.inode || hides)
+		put_mapping(space, mapping);
 }
 
 static bool read_maps(struct spaces *spaces, struct space *space, pid_t pid)
@@ -143,7 +165,7 @@ static bool read_maps(struct spaces *spaces, struct space *space, pid_t pid)
 			continue;
 		change.length -= change.start;
 		change.path = line + at;
-		add_mapping(spaces, space, &change);
+		add_mapping(space, &change);
 	}
 	free(line);
 	fclose(file);
@@ -177,10 +199,10 @@ static void apply(const struct change *change, void *context)
 	}
 	space = space_of(spaces, change->pid);
 	if (change->kind == CHANGE_MAPPING) {
-		add_mapping(spaces, space, change);
+		add_mapping(space, change);
 		return;
 	}
-	rows_clear(&space->mappings);
+	clear_mappings(space);
 	*space = (struct space){ space->next, space->pid, change->parent, !change->parent,
 				 .mappings = space->mappings };
 	if (!change->parent)
@@ -188,7 +210,7 @@ static void apply(const struct change *change, void *context)
 	parent = space_of(spaces, change->parent);
 	space->whole = parent->whole;
 	rows_each(struct mapping, mapping, &parent->mappings)
-		rows_put(&space->mappings, mapping);
+		put_mapping(space, *mapping);
 }
 
 void spaces_advance(struct spaces *spaces, uint64_t time)
@@ -208,10 +230,10 @@ void spaces_prepare(struct spaces *spaces, pid_t pid)
 	complete(spaces, space);
 }
 
-static const struct mapping *mapping_at(const struct space *space, uint64_t address)
+static struct mapping *mapping_at(const struct space *space, uint64_t address)
 {
 	for (uint32_t id = space->mappings.count; id; id--) {
-		const struct mapping *mapping = rows_at(&space->mappings, id);
+		struct mapping *mapping = rows_at(&space->mappings, id);
 
 		if (address >= mapping->start && address < mapping->end)
 			return mapping;
@@ -222,10 +244,14 @@ static const struct mapping *mapping_at(const struct space *space, uint64_t addr
 struct place spaces_find(struct spaces *spaces, pid_t pid, uint64_t address)
 {
 	struct space *space = space_of(spaces, pid);
-	const struct mapping *mapping;
+	struct mapping *mapping;
 
 	complete(spaces, space);
 	mapping = mapping_at(space, address);
+	if (mapping && mapping->path && !mapping->module) {
+		mapping->module = modules_get(spaces->modules, mapping->path, mapping->inode);
+		spaces->lost += !mapping->module;
+	}
 	if (!mapping || !mapping->module)
 		return (struct place){ NULL, address };
 	module_open(mapping->module, spaces->own_proc ? pid : 0, mapping->start, mapping->end);

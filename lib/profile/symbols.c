@@ -1,26 +1,24 @@
 /* SPDX-License-Identifier: MIT */
 /* Names and lines, from a module or from its separate debug file. */
+#define HAVE_DECL_BASENAME 1 /* for libiberty */
 #include "profile/modules.h"
 
 #include <dwarf.h>
 #include <elfutils/libdwfl.h>
+#include <libiberty/demangle.h>
 #include <stdlib.h>
 #include <unistd.h>
-
-/* From the C++ runtime. It reads Rust's older names too. */
-/* NOLINTNEXTLINE(bugprone-reserved-identifier) */
-char *__cxa_demangle(const char *name, char *buffer, size_t *length, int *status);
 
 static const char *add_name(struct texts *texts, const char *name)
 {
 	char *bare, *plain;
 	const char *text;
-	int status;
 
 	if (!name)
 		return NULL;
 	bare = must_have(strndup(name, strcspn(name, "@")));
-	plain = strncmp(bare, "_Z", 2) != 0 ? NULL : __cxa_demangle(bare, NULL, NULL, &status);
+	plain = rust_demangle(bare, DMGL_NO_OPTS)
+			?: cplus_demangle_v3(bare, DMGL_PARAMS | DMGL_ANSI);
 	text = texts_add(texts, plain ?: bare);
 	free(plain);
 	free(bare);

@@ -182,11 +182,13 @@ TEST_CASE("call sites are named with what a file offers", "[profile-symbols]")
 			  .out,
 		  "by_munmap"));
 
-	Shell mangled("objcopy --redefine-sym by_munmap=_ZN5cache5evictEPKc "
+	Shell mangled("objcopy --redefine-sym by_munmap=_ZN5cache5evictEPKc --redefine-sym "
+		      "by_madvise=_RNvCs1234_4pool5purge "
 		      "$BUILD/tests/profile/causes cxx\n"
-		      "ecotlb record -- ./cxx munmap 200" +
+		      "ecotlb record -- ./cxx munmap 200 madvise 100" +
 		      report);
 	check_site(Json(mangled.out), "cache::evict(char const*)", "munmap", 200);
+	check_site(Json(mangled.out), "pool::purge", "madvise", 100);
 }
 
 TEST_CASE("the advice follows from who made the calls", "[profile-advice]")
@@ -303,6 +305,38 @@ TEST_CASE("record ends as its command did, and keeps what it has", "[profile-end
 	check_site(Json(limited.out), "by_munmap", "munmap", 3000);
 	CHECK(has(device.err, "No space left on device"));
 	check_site(Json(device.out), "by_munmap", "munmap", 3000);
+}
+
+TEST_CASE("the recording outlives a closed stderr, and a command that will not end",
+	  "[profile-endings]")
+{
+	need_profiler();
+	Shell piped("ecotlb record -a --duration 300ms 2>&1 | head -1 >&2" + report);
+	Shell deaf(
+		"ecotlb record -- sh -c 'trap \"\" TERM; causes munmap 50; echo >&2; until [ -e go "
+		"]; do sleep 0.1; done'" +
+		started +
+		"kill $tool; until [ -e ecotlb.data ]; do sleep 0.1; done; touch go; wait $tool" +
+		report);
+
+	CHECK(Json(piped.out)["totals"]["lost"].number() == 0);
+	check_site(Json(deaf.out), "by_munmap", "munmap", 50);
+}
+
+TEST_CASE("in a storm, a rare call site is still timed whole", "[profile-join]")
+{
+	need_profiler();
+	need("csd_events");
+	Json json(
+		Shell("ecotlb record --events 0 -- causes munmap 20000 madvise 2 mprotect 2 brk 2" +
+		      report)
+			.out);
+
+	for (const char *function : { "by_madvise", "by_mprotect", "by_brk" }) {
+		Json site = json["sites"].with("function", function);
+
+		CHECK((site["sender_ns"].number() > 0) == (site["interrupts"].number() > 0));
+	}
 }
 
 TEST_CASE("a disk that fills meanwhile still gets the recording", "[profile-disk]")

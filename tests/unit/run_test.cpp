@@ -174,10 +174,11 @@ TEST_CASE("run works from a folder with a space in its name", "[cli]")
 	CHECK(Json(shell.out)["deferred"].number() == 5);
 }
 
-TEST_CASE("the libraries need only libc, and export only what is meant", "[cli]")
+TEST_CASE("the libraries need little, and export only what is meant", "[cli]")
 {
+	CHECK(!has(Shell("readelf -d \"$BUILD\"/libecotlb-preload.so").out, "numa"));
 	CHECK(Shell("readelf -d \"$BUILD\"/libecotlb*.so | grep NEEDED | grep -vE "
-		    "'lib(c|dl|pthread)\\.so|ld-linux'")
+		    "'lib(c|dl|pthread|numa)\\.so|ld-linux'")
 		      .out.empty());
 	CHECK(Shell("nm -D --defined-only \"$BUILD/libecotlb.so\" | grep -o ' T [a-z_]*' | cut "
 		    "-c4- | sort")

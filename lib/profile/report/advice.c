@@ -103,6 +103,10 @@ static int topic_of_free(const struct call *call, const struct frame *entry,
 		return TOPIC_GO;
 	if (module_is(entry->module, "ld-"))
 		return (int)call->cause;
+	/* In a static program, only the names show that it is glibc's. */
+	if (named(site, "__free") || named(site, "__libc_free") || named(site, "_int_free") ||
+	    named(site, "munmap_chunk"))
+		return call->cause == CAUSE_MUNMAP ? TOPIC_LIBC_MUNMAP : TOPIC_LIBC_TRIM;
 	if (!module_is_libc(entry->module) || named(entry, "syscall"))
 		return TOPIC_DIRECT;
 	if (!module_is_libc(site->module))
@@ -115,7 +119,8 @@ static int topic_of_free(const struct call *call, const struct frame *entry,
 static int allocator_of(const struct frame *site)
 {
 	if (module_is(site->module, "libjemalloc") || named(site, "je_") ||
-	    named(site, "pages_purge"))
+	    named(site, "pages_purge") || named(site, "pac_decay") ||
+	    named(site, "extent_dalloc") || named(site, "extent_purge"))
 		return TOPIC_JEMALLOC;
 	if (module_is(site->module, "libmimalloc") || named(site, "mi_prim_") ||
 	    named(site, "mi_os_"))

@@ -55,12 +55,12 @@ static json_t *parties_json(const struct summary *summary, const struct rows *pa
 	json_t *list = json_array();
 
 	rows_each(struct party, party, parties) {
-		json_t *json =
-			json_pack("{sIssss?ss?soso}", "pid", (json_int_t)party->pid, "command",
-				  party->process, "cgroup", party->cgroup, "leading_cause",
-				  party->sent.requests ? cause_names[leading_cause(party)] : NULL,
-				  "received", count_json(party->received, true), "received_ns",
-				  count_json(party->suffered_ns, true));
+		json_t *json = json_pack(
+			"{sIssss?ss?soso}", "pid", (json_int_t)party->pid, "command",
+			party->process, "cgroup", party->cgroup, "leading_cause",
+			party->sent.requests ? cause_names[leading_cause(party)] : NULL, "received",
+			count_json(party->received, true), "received_ns",
+			count_json(party->suffered_ns, party->suffered_ns || !party->received));
 
 		if (parties == &summary->threads)
 			json_object_update_new(json,

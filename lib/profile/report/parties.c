@@ -108,7 +108,8 @@ void show_victims(struct sheet *sheet, struct summary *summary, unsigned limit)
 			break;
 		sheet_cell(sheet, "%" PRIu64, party->tid);
 		sheet_cell(sheet, "%" PRIu64, party->received);
-		sheet_cell(sheet, "%s", amount_of_time(party->suffered_ns, true).text);
+		sheet_cell(sheet, "%s",
+			   amount_of_time(party->suffered_ns, party->suffered_ns).text);
 		name_cell(sheet, party);
 	}
 	sheet_table_end(sheet);

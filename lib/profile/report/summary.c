@@ -247,8 +247,8 @@ const char *loss_explanation(enum loss loss)
 	static const char *const explanations[LOSSES] = {
 		[LOSS_SLOTS] = "events found the kernel's map of threads and call sites full; they "
 			       "are in the totals, as " OTHERS ". Follow fewer processes",
-		[LOSS_REQUESTS] = "requests may have been kept from the profiler while it was "
-				  "preempted; their interrupts are counted",
+		[LOSS_REQUESTS] = "requests had their sender preempted; their pages, times or call "
+				  "site may be missing",
 		[LOSS_INTERRUPTS] = "interrupts found the kernel's map of CPU pairs full; they are "
 				    "not in the totals. Choose CPUs with --cpu",
 		[LOSS_RING] = "stack samples or timeline events found the buffer full; the counts "
