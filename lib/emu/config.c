@@ -60,7 +60,11 @@ static bool is_within_limits(const struct emu_config *config, struct emu_objecti
 		{ "cores", config->cores, 1, config->engine->max_cores, false },
 		{ "nodes", config->nodes, config->workload->nodes ?: 1, EMU_MAX_NODES, false },
 		{ "spaces", config->workload->body.spaces, 0, EMU_MAX_SPACES, false },
-		{ "pages", config->pages, 1, EMU_MAX_PAGES, false },
+		{ "pages", config->pages, 1,
+		  config->workload->on_each_core
+			  ? min_u64(EMU_MAX_PAGES, WINDOW_PAGES / 2 / config->cores)
+			  : EMU_MAX_PAGES,
+		  false },
 		{ "ops", config->ops, 1, EMU_MAX_OPS, false },
 		{ "tick_ns", config->tick_ns, EMU_MIN_TICK_NS, EMU_MAX_TICK_NS, false },
 		{ "slots", config->slots, 1, EMU_MAX_SLOTS, true },

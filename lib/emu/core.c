@@ -57,6 +57,10 @@ void ecotlb_emu_done(struct ecotlb_emu_core *core, uint64_t began)
 	struct emu_machine *machine = core->machine;
 	uint64_t ns = ecotlb_emu_now(core) - began, index = machine->ops_done++;
 
+	core->op_ns += ns;
+	/* Past the number that was planned, the percentiles are of an even sample. */
+	if (index >= machine->config.ops)
+		index = (hash_mix(hash_mix(0, index), 0) >> 16) % (index + 1);
 	if (index < machine->config.ops)
 		machine->op_ns[index] = (double)ns;
 }

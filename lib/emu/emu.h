@@ -84,7 +84,8 @@ struct emu_policy {
 struct emu_workload {
 	struct emu_label label;
 	struct ecotlb_emu_workload body;
-	uint32_t pages; /* its defaults */
+	bool on_each_core; /* it has a mapping of `pages` for each */
+	uint32_t pages;	   /* its defaults */
 	uint32_t nodes;
 	uint64_t ops; /* 0 for 10,000 pages' worth */
 };

@@ -39,7 +39,7 @@ static void bring_in(struct ecotlb_emu_core *core, uint32_t page, uint64_t pte, 
 	uint32_t frame;
 
 	if (pte & PTE_FILE && !(pte & PTE_SWAPPED)) {
-		frame = pools_file_frame(core, identity - FILE_IDENTITY);
+		frame = pools_get_file_frame(core, identity - FILE_IDENTITY);
 		if (set && pte & PTE_PRIVATE) {
 			pte_change(core, page, PTE_FRAME, (uint64_t)frame << PTE_FRAME_SHIFT);
 			copy_on_write(core, page, pte);

@@ -42,7 +42,7 @@ static struct tlb_entry *lay_out(struct emu_machine *machine, struct arena *aren
 	carve(arena, 1, sizeof(*machine));
 	machine->page_table = carve(arena, machine->pages, sizeof(struct page));
 	machine->host_table = carve(arena, machine->frame_count, sizeof(uint32_t));
-	machine->file_frames = carve(arena, ECOTLB_EMU_FILE_PAGES, sizeof(uint32_t));
+	machine->file = carve(arena, ECOTLB_EMU_FILE_PAGES, sizeof(struct file_page));
 	machine->disk = carve(arena, ECOTLB_EMU_FILE_PAGES, machine->words * sizeof(uint64_t));
 	machine->swap_area = carve(arena, machine->pages, machine->words * sizeof(uint64_t));
 	machine->owners = carve(arena, machine->pages, sizeof(uint64_t));
@@ -127,12 +127,14 @@ static void add_up(struct emu_machine *machine, struct emu_result *result)
 		.peak_held_bytes = (uint64_t)machine->pools.peak_held_pages * machine->page_size,
 		.oversubscribed = config->cores > machine->cpus.count,
 	};
+	result->op_ns.mean = 0;
 	if (config->lock_step)
 		result->untimed = "lock-step has no time";
 	else if (config->policy->hardware)
 		result->untimed = "it needs hardware, for which signals stand in";
 	for (const struct ecotlb_emu_core *core = machine->cores;
 	     core < machine->cores + config->cores; core++) {
+		result->op_ns.mean += (double)core->op_ns / (double)max_u64(result->ops, 1);
 		for (int i = 0; i < EMU_COUNTERS; i++)
 			result->count[i] += i == EMU_VIOLATIONS || i == EMU_WRITTEN_BACK
 						    ? core->count[i]

@@ -134,6 +134,7 @@ struct ecotlb_emu_core {
 	uint64_t next_tick; /* in lock-step */
 	uint64_t next_switch;
 	uint64_t random;
+	uint64_t op_ns;
 	sigjmp_buf *volatile on_fault; /* NULL if a fault is a mistake of the workload */
 	volatile uint64_t count[EMU_COUNTERS];
 	uint64_t final[EMU_COUNTERS]; /* as the workload ended */
@@ -181,6 +182,12 @@ struct frame_pool {
 	uint32_t used;
 };
 
+/* Under the pools' lock. */
+struct file_page {
+	uint32_t frame;
+	uint32_t users;
+};
+
 struct pools {
 	alignas(CACHE_LINE) _Atomic bool locked;
 	struct frame_pool guest;
@@ -213,7 +220,7 @@ struct emu_machine {
 
 	struct page *page_table;
 	_Atomic uint32_t *host_table; /* NO_FRAME while the host moves one */
-	_Atomic uint32_t *file_frames;
+	struct file_page *file;
 	uint64_t *disk;
 	uint64_t *swap_area;
 	_Atomic uint64_t *owners; /* the oracle's: per page, the stamp that is mapped there, or 0 */
@@ -397,9 +404,10 @@ uint32_t pools_take_host_frame(struct ecotlb_emu_core *core, uint32_t node, uint
 void pools_free_addresses(struct ecotlb_emu_core *core, const struct ecotlb_emu_change *change);
 void pools_free_frame(struct ecotlb_emu_core *core, uint32_t frame);
 void pools_free_host_frame(struct ecotlb_emu_core *core, uint32_t frame);
-uint32_t pools_file_frame(struct ecotlb_emu_core *core, uint32_t index);
+uint32_t pools_get_file_frame(struct ecotlb_emu_core *core, uint32_t index);
+void pools_put_file_frame(struct ecotlb_emu_core *core, uint32_t index);
 void pools_write_back(struct ecotlb_emu_core *core, uint32_t index);
-void pools_hold(struct ecotlb_emu_core *core, uint32_t pages);
+void pools_note_peak(struct ecotlb_emu_core *core);
 
 static inline uint32_t node_of_frame(const struct emu_machine *machine, uint32_t frame)
 {
@@ -451,6 +459,8 @@ void oracle_check_entry(struct ecotlb_emu_core *core, const struct tlb_entry *en
 void oracle_suspend(struct ecotlb_emu_core *core);
 /* For the engine, when an access finds no entry. It does not return if the access is refused. */
 void emu_take_miss(struct ecotlb_emu_core *core, uint32_t page, bool store);
+/* The words of a cached page of the file that differ from the disk. */
+uint64_t oracle_unwritten(const struct emu_machine *machine, size_t index);
 /* Returns the writes to the file that reached neither the disk nor a dirty entry. */
 uint64_t oracle_audit(const struct emu_machine *machine);
 

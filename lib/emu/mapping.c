@@ -76,17 +76,21 @@ void ecotlb_emu_release(struct ecotlb_emu_core *core, const struct ecotlb_emu_ch
 	for (uint32_t frame = (uint32_t)change->cookie, next; frame; frame = next) {
 		next = pools->next_guest[frame];
 		pools_free_frame(core, frame);
+		pools->held_pages--;
 	}
-	/* Only now can no stale entry write to them any more. */
 	if (change->kind == CHANGE_UNMAP) {
 		each_page(page, core, change) {
-			if (is_dirty_file_page(page_at(core, page)->pte))
-				pools_write_back(core,
-						 page_at(core, page)->identity - FILE_IDENTITY);
+			struct page *it = page_at(core, page);
+
+			oracle_shot(core, page);
+			/* Only now can no stale entry write to it any more. */
+			if (is_dirty_file_page(it->before))
+				pools_write_back(core, it->identity - FILE_IDENTITY);
+			if (it->before & PTE_PRESENT && !(it->before & PTE_OWN))
+				pools_put_file_frame(core, it->identity - FILE_IDENTITY);
 		}
 		pools_free_addresses(core, change);
 	}
-	pools->held_pages -= change->pages;
 	pools->held_states--;
 }
 
@@ -95,6 +99,7 @@ static void take_frame(struct ecotlb_emu_core *core, struct ecotlb_emu_change *c
 	if (pte & PTE_OWN && !(pte & PTE_SWAPPED)) {
 		core->machine->pools.next_guest[pte_frame(pte)] = (uint32_t)change->cookie;
 		change->cookie = pte_frame(pte);
+		core->machine->pools.held_pages++;
 	}
 }
 
@@ -102,12 +107,14 @@ static void free_pages(struct ecotlb_emu_core *core, const struct ecotlb_emu_cha
 {
 	const struct ecotlb_emu_scheme *hooks = &policy_of(core)->hooks;
 
-	pools_hold(core, change->pages);
-	if (!hooks->free_lazily || !hooks->free_lazily(core, change)) {
-		core->count[EMU_FALLBACKS] += hooks->free_lazily != NULL;
-		pages_shoot(core, change);
-		ecotlb_emu_release(core, change);
+	core->machine->pools.held_states++;
+	if (hooks->free_lazily && hooks->free_lazily(core, change)) {
+		pools_note_peak(core);
+		return;
 	}
+	core->count[EMU_FALLBACKS] += hooks->free_lazily != NULL;
+	pages_shoot(core, change);
+	ecotlb_emu_release(core, change);
 }
 
 /* The addresses may be given out before this ends, but their new mapping waits for the lock. */
@@ -151,7 +158,9 @@ void ecotlb_emu_protect(struct ecotlb_emu_core *core, struct ecotlb_emu_region r
 			bool writable)
 {
 	struct ecotlb_emu_change change = pages_begin(core, &region, CHANGE_PROTECT);
-	bool any = false;
+	/* After a lazy madvise, an absent page may still be in a TLB. */
+	bool any =
+		!writable && policy_of(core)->hooks.free_lazily && core->machine->pools.held_states;
 
 	each_page(page, core, &change) {
 		if (writable)

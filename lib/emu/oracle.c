@@ -67,6 +67,16 @@ void oracle_suspend(struct ecotlb_emu_core *core)
 	core->live = false;
 }
 
+uint64_t oracle_unwritten(const struct emu_machine *machine, size_t index)
+{
+	uint64_t lost = 0;
+
+	for (uint32_t word = 1; word < machine->words; word++)
+		lost += guest_frame(machine, machine->file[index].frame)[word] !=
+			machine->disk[index * machine->words + word];
+	return lost;
+}
+
 uint64_t oracle_audit(const struct emu_machine *machine)
 {
 	bool dirty[ECOTLB_EMU_FILE_PAGES] = { false };
@@ -79,10 +89,8 @@ uint64_t oracle_audit(const struct emu_machine *machine)
 			dirty[page->identity - FILE_IDENTITY] = true;
 	}
 	for (size_t index = 0; index < ECOTLB_EMU_FILE_PAGES; index++) {
-		for (uint32_t word = 1;
-		     machine->file_frames[index] && !dirty[index] && word < machine->words; word++)
-			lost += guest_frame(machine, machine->file_frames[index])[word] !=
-				machine->disk[index * machine->words + word];
+		if (machine->file[index].frame && !dirty[index])
+			lost += oracle_unwritten(machine, index);
 	}
 	return lost;
 }

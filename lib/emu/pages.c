@@ -99,4 +99,6 @@ void page_move(struct ecotlb_emu_core *core, uint32_t page, uint32_t node, uint6
 	pte_install(core, page, frame, set | PTE_OWN);
 	if (pte & PTE_OWN)
 		pools_free_frame(core, pte_frame(pte));
+	else
+		pools_put_file_frame(core, page_at(core, page)->identity - FILE_IDENTITY);
 }

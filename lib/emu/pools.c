@@ -154,29 +154,55 @@ void pools_free_frame(struct ecotlb_emu_core *core, uint32_t frame)
 	spin_unlock(&pools->locked);
 }
 
-void pools_hold(struct ecotlb_emu_core *core, uint32_t pages)
+void pools_note_peak(struct ecotlb_emu_core *core)
 {
 	struct pools *pools = lock_pools(core);
+	uint32_t held = pools->held_pages;
 
-	pools->held_states++;
-	pools->peak_held_pages = max_u64(pools->peak_held_pages, pools->held_pages += pages);
+	pools->peak_held_pages = max_u64(pools->peak_held_pages, held);
 	spin_unlock(&pools->locked);
 }
 
-/* The file, whose pages stay cached once they are read */
+/* The file. A page is cached only while it is mapped, so that these frames are reused too. */
 
-uint32_t pools_file_frame(struct ecotlb_emu_core *core, uint32_t index)
+uint32_t pools_get_file_frame(struct ecotlb_emu_core *core, uint32_t index)
 {
-	_Atomic uint32_t *cached = &core->machine->file_frames[index];
-	uint32_t frame, none = NO_FRAME;
+	struct emu_machine *machine = core->machine;
+	struct file_page *page = &machine->file[index];
+	uint32_t spare = NO_FRAME, frame;
 
-	if (*cached)
-		return *cached;
-	frame = pools_take_frame(core, core->node, FILE_IDENTITY + index);
-	copy_words(core->machine, guest_frame(core->machine, frame), NULL);
-	if (!atomic_compare_exchange_strong(cached, &none, frame))
+	for (;; spare = pools_take_frame(core, core->node, FILE_IDENTITY + index)) {
+		struct pools *pools = lock_pools(core);
+
+		if (!page->frame && spare) {
+			copy_words(machine, guest_frame(machine, spare),
+				   machine->disk + (size_t)index * machine->words);
+			page->frame = spare;
+		}
+		frame = page->frame;
+		page->users += frame != NO_FRAME;
+		spin_unlock(&pools->locked);
+		if (frame)
+			break;
+	}
+	if (spare && spare != frame)
+		pools_free_frame(core, spare);
+	return frame;
+}
+
+void pools_put_file_frame(struct ecotlb_emu_core *core, uint32_t index)
+{
+	struct file_page *page = &core->machine->file[index];
+	struct pools *pools = lock_pools(core);
+	uint32_t frame = --page->users ? NO_FRAME : page->frame;
+
+	if (frame) {
+		core->count[EMU_VIOLATIONS] += oracle_unwritten(core->machine, index);
+		page->frame = NO_FRAME;
+	}
+	spin_unlock(&pools->locked);
+	if (frame)
 		pools_free_frame(core, frame);
-	return *cached;
 }
 
 /* Under the lock, so that an older copy cannot land after a newer one. */
@@ -186,7 +212,7 @@ void pools_write_back(struct ecotlb_emu_core *core, uint32_t index)
 	struct pools *pools = lock_pools(core);
 
 	copy_words(machine, machine->disk + (size_t)index * machine->words,
-		   guest_frame(machine, machine->file_frames[index]));
+		   guest_frame(machine, machine->file[index].frame));
 	spin_unlock(&pools->locked);
 	core->count[EMU_WRITTEN_BACK]++;
 }

@@ -19,10 +19,6 @@ static void assign_pcid(struct ecotlb_emu_core *core, uint32_t space)
 void sched_load(struct ecotlb_emu_core *core, uint32_t space)
 {
 	struct emu_machine *machine = core->machine;
-	/* Without PCIDs the TLB is empty already. */
-	struct ecotlb_core_ops ops = { .flush =
-					       policy_of(core)->pcids ? core->ring_ops.flush : NULL,
-				       .ctx = core };
 
 	core->space = space;
 	if (policy_of(core)->pcids)
@@ -30,7 +26,7 @@ void sched_load(struct ecotlb_emu_core *core, uint32_t space)
 	/* These pair with mask_others(): either a change sees us, or our walks see the change. */
 	mask_add(&machine->spaces[space].loaded, core->id);
 	mask_add(&machine->ran[vm_of(core, space)], core->id);
-	ecotlb_ring_enter(machine->ring, core->id, space, &ops);
+	ecotlb_ring_enter(machine->ring, core->id, space, &core->ring_ops);
 	states_catch_up(core);
 	core->loaded = core->live = true;
 	trace(core, TRACE_LOADED, space, NULL);
@@ -44,7 +40,7 @@ void sched_unload(struct ecotlb_emu_core *core)
 	mask_remove(&core->machine->spaces[core->space].loaded, core->id);
 	if (!policy_of(core)->pcids)
 		ecotlb_emu_flush(core, core->space);
-	core->sweep_budget = UINT32_MAX;
+	core->sweep_budget = 0; /* what is left needs no invalidating */
 	ecotlb_ring_leave(core->machine->ring, core->id, &core->ring_ops);
 }
 

@@ -34,6 +34,11 @@ static uint64_t trace_id_of(const struct ecotlb_state *state)
 	return ~(state->version * EMU_MAX_SPACES + state->space);
 }
 
+static bool is_scan(const struct ecotlb_state *state)
+{
+	return state->kind == ECOTLB_STATE_MIGRATE && state->cookie >> KIND_SHIFT > CHANGE_DISCARD;
+}
+
 /* Scans */
 
 /* Every sweeper does this, so none has to wait for the first to finish. */
@@ -98,7 +103,7 @@ static void on_invalidate(void *ctx, const struct ecotlb_state *state)
 	struct ecotlb_emu_core *core = ctx;
 	struct ecotlb_emu_change change = change_of(core, state);
 
-	if (state->kind == ECOTLB_STATE_MIGRATE) {
+	if (is_scan(state)) {
 		if (!core->posting)
 			sweep_scan(core, &change);
 	} else if (core->sweep_budget > change.pages) {
@@ -121,14 +126,14 @@ static void on_complete(void *ctx, const struct ecotlb_state *state)
 	struct ecotlb_emu_core *core = ctx, *cores = core->machine->cores;
 	struct ecotlb_emu_change change = change_of(core, state);
 
-	if (state->kind == ECOTLB_STATE_MIGRATE) {
+	if (is_scan(state)) {
 		struct ecotlb_emu_core *poster = &cores[change.cookie / OPEN_SCANS];
 
 		end_wait_of_scan(core, poster, &poster->scans[change.cookie % OPEN_SCANS]);
 		return;
 	}
 	trace(core, TRACE_ENDED, trace_id_of(state), NULL);
-	if (state->kind == ECOTLB_STATE_FREE) {
+	if (state->kind != ECOTLB_STATE_SWAP) {
 		ecotlb_emu_release(core, &change);
 		return;
 	}
@@ -138,7 +143,9 @@ static void on_complete(void *ctx, const struct ecotlb_state *state)
 
 void states_init(struct ecotlb_emu_core *core)
 {
-	core->ring_ops = (struct ecotlb_core_ops){ on_invalidate, on_flush, on_complete, core };
+	core->ring_ops =
+		(struct ecotlb_core_ops){ on_invalidate, policy_of(core)->pcids ? on_flush : NULL,
+					  on_complete, core };
 }
 
 /* Posting and sweeping. The first returns the state's id in the trace, or 0 if the ring is full. */
@@ -156,14 +163,16 @@ static uint64_t post(struct ecotlb_emu_core *core, const struct ecotlb_emu_chang
 	error = ecotlb_ring_post(core->machine->ring, core->id, &state, &core->ring_ops);
 	core->posting = false;
 	if (!error && core->machine->trace)
-		trace_add(core, kind == ECOTLB_STATE_MIGRATE ? TRACE_POSTED_FOR_ALL : TRACE_POSTED,
+		trace_add(core, is_scan(&state) ? TRACE_POSTED_FOR_ALL : TRACE_POSTED,
 			  trace_id_of(&state), change, began);
 	return error ? 0 : trace_id_of(&state);
 }
 
+/* Versions come with PCIDs. Without them, a free goes as the kind that no version can skip. */
 bool ecotlb_emu_post(struct ecotlb_emu_core *core, const struct ecotlb_emu_change *change)
 {
-	return post(core, change, ECOTLB_STATE_FREE);
+	return post(core, change,
+		    policy_of(core)->pcids ? ECOTLB_STATE_FREE : ECOTLB_STATE_MIGRATE);
 }
 
 bool states_post_epoch(struct ecotlb_emu_core *core, const struct ecotlb_emu_change *change)

@@ -215,6 +215,30 @@ SCENE(latr_5)
 	}
 }
 
+SCENE(no_versions)
+{
+	map_both(core, 0, ALL);
+	ON(CORE(0))
+		ecotlb_emu_unmap(core, A);
+	ON(CORE(1))
+		ecotlb_emu_unmap(core, B);
+	ON(ALL) {
+		tick(core);
+		CHECK(!COUNT(core->id, FULL_FLUSHES) && !can(core, A, false) &&
+		      !can(core, B, false));
+	}
+}
+
+SCENE(protect_after_discard)
+{
+	map_both(core, 0, ALL);
+	ON(CORE(0)) {
+		ecotlb_emu_discard(core, A);
+		ecotlb_emu_protect(core, A, false);
+	}
+	CHECK(!can(core, A, true));
+}
+
 /* Linux */
 
 SCENE(idle_core)
@@ -440,6 +464,8 @@ static const struct scene {
 	{ "ecotlb-figure-7", ecotlb_7, { "ecotlb" }, { .cores = 3 } },
 	{ "latr-figure-3", latr_3, { "latr", "ecotlb" }, { .cores = 3 } },
 	{ "latr-figure-5", latr_5, { "latr" }, { .cores = 4 } },
+	{ "no-versions", no_versions, { "latr" }, { .cores = 2 } },
+	{ "protect-after-discard", protect_after_discard, { "latr", "ecotlb" }, { .cores = 2 } },
 	{ "idle-core", idle_core, { "ipi", "pcid" }, { .cores = 2 } },
 	{ "six-pcids", six_pcids, { "ipi", "pcid" }, { .cores = 2 } },
 	{ "abis-states", abis_states, { "abis" }, { .cores = 3 } },

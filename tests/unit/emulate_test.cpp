@@ -139,6 +139,7 @@ TEST_CASE("what cannot be run is refused with the reason", "[emulate]")
 	auto [line, reason] = GENERATE(table<std::string, std::string>({
 		{ "ecotlb emulate --kpti --policy ecotlb,latr", "latr cannot run with KPTI" },
 		{ "ecotlb emulate --workload numa --nodes 1", "nodes must be from 2" },
+		{ "ecotlb emulate --workload msync --cores 65 --pages 512", "pages must be" },
 		{ "ecotlb emulate --cores 257", "cores must be from 1 to 256" },
 		{ "ecotlb emulate --tick 2ms --slice 1ms", "shorter than the tick" },
 		{ "ecotlb emulate --machine /dev/null", "cannot read the machine file" },
@@ -171,11 +172,18 @@ TEST_CASE("a program's own scheme is judged, and its own mistakes end the run", 
 	CHECK(ecotlb_emu_run(&opts, &result) == -EINVAL);
 
 	scheme.shoot = ecotlb_emu_invalidate; // on its own core alone
-	for (const char *name : { "munmap", "msync", "cow" }) {
+	for (const char *name : { "munmap", "anon" }) {
 		opts.workload = name;
 		CHECK(ecotlb_emu_run(&opts, &result) == 0);
 		CHECK((result.violations > 0) == (name == std::string("munmap")));
 	}
+	opts.workload = "web";
+	scheme.free_lazily = [](ecotlb_emu_core *core, const ecotlb_emu_change *change) {
+		ecotlb_emu_release(core, change);
+		return true;
+	};
+	CHECK(ecotlb_emu_run(&opts, &result) == 0);
+	CHECK(result.violations > 0);
 	scheme.free_lazily = [](ecotlb_emu_core *, const ecotlb_emu_change *) { return true; };
 	CHECK(ecotlb_emu_run(&opts, &result) == -ECANCELED);
 

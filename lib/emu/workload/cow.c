@@ -22,6 +22,7 @@ static void run(struct ecotlb_emu_core *core)
 const struct emu_workload emu_workload_cow = {
 	.label = { "cow", "each core reads, then writes, a private mapping of a file" },
 	.body.run = run,
+	.on_each_core = true,
 	.pages = 16,
 	.ops = 10000,
 };

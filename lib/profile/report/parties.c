@@ -151,13 +151,14 @@ static void show_grid(struct sheet *sheet, const struct summary *summary, unsign
 		most = max_u64(most, cells[pair->sender / step * side + pair->victim / step] +=
 				     pair->interrupts);
 	sheet_table(sheet, columns);
-	for (unsigned i = 0; i < side * side; i++) {
-		if (i % side == 0)
-			sheet_cell(sheet, "%s", labels[i / side]);
-		sheet_shaded(
-			sheet, share_of(cells[i], most),
-			cells[i] ? amount_of_count((double)cells[i] / summary->seconds, true).text
-				 : ".");
+	for (unsigned row = 0; row < side; row++) {
+		sheet_cell(sheet, "%s", labels[row]);
+		for (unsigned i = row * side; i < (row + 1) * side; i++)
+			sheet_shaded(sheet, share_of(cells[i], most),
+				     cells[i] ? amount_of_count((double)cells[i] / summary->seconds,
+								true)
+							.text
+					      : ".");
 	}
 	sheet_table_end(sheet);
 	free(labels);
