@@ -105,7 +105,7 @@ TEST_CASE("each scheme avoids the interrupts that it is meant to, and no others"
 		{ "msync", "abis attc ideal", "ipi pcid latr ecotlb hatric" },
 		{ "reclaim --ops 8", "latr ecotlb abis attc ideal", "ipi pcid hatric" },
 		{ "anon", "ipi pcid latr ecotlb abis attc hatric ideal", "" },
-		{ "tiering --ops 900", "attc ideal", "ipi pcid latr ecotlb abis hatric" },
+		{ "tiering --ops 1100", "attc ideal", "ipi pcid latr ecotlb abis hatric" },
 	}));
 	Json results =
 		emulate("--lock-step --cores 2 --tick 100us --ops 100 --workload " + workload);

@@ -8,7 +8,7 @@
 #define PAGES 512
 #define DRAM_PAGES (PAGES * 95 / 100)
 #define DRAM 0
-#define THRESHOLD 8
+#define THRESHOLD 10 /* its Table 2 */
 #define PERCENT_BY_GUEST 25
 #define ACCESSES 4
 #define WORK_NS (5 * NS_PER_US)
