@@ -27,13 +27,16 @@ list(FILTER emu_sources EXCLUDE REGEX "/api.c$")
 add_library(emu STATIC ${emu_sources})
 target_link_libraries(emu PUBLIC ring cpus)
 
-add_library(page STATIC page/sheet.c)
+add_library(page STATIC page/chart.c page/sheet.c)
 target_compile_definitions(page PUBLIC EMBED_ROOT="${PROJECT_SOURCE_DIR}")
-target_link_libraries(page PUBLIC host)
+target_link_libraries(page PUBLIC host m)
 set_source_files_properties(page/sheet.c PROPERTIES
   OBJECT_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/page/sheet.css)
 set_source_files_properties(profile/report/html.c PROPERTIES
   OBJECT_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/profile/report/flame.js)
+
+file(GLOB machines ${PROJECT_SOURCE_DIR}/machines/*.json)
+set_source_files_properties(profile/machines.c PROPERTIES OBJECT_DEPENDS "${machines}")
 
 # Recordings and what is made of them, which needs no eBPF.
 add_library(report STATIC
@@ -45,12 +48,18 @@ target_include_directories(report PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(report PUBLIC page PkgConfig::jansson PkgConfig::zlib m)
 
 add_library(profile STATIC
-  profile/calibrate.c profile/changes.c profile/machine_file.c profile/modules.c profile/naming.c
+  profile/calibrate.c profile/changes.c profile/machine_file.c profile/machines.c
+  profile/modules.c profile/naming.c
   profile/probes.c profile/profiler.c profile/spaces.c profile/symbols.c profile/tracer.c
   profile/unwind.c)
 target_include_directories(profile SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/bpf)
-target_link_libraries(profile PUBLIC report PkgConfig::bpf PRIVATE PkgConfig::dw iberty)
+target_link_libraries(profile PUBLIC emu report PkgConfig::bpf PRIVATE PkgConfig::dw iberty)
 add_dependencies(profile skeletons)
+
+add_library(compare STATIC compare/compare.c compare/experiments.c compare/results.c)
+target_link_libraries(compare PUBLIC profile)
+set_source_files_properties(compare/compare.c PROPERTIES
+  OBJECT_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/compare/figures.csv)
 
 # Bound at load, since lazy binding is not safe where these run; never unloaded, for the reclaimer.
 function(add_product name map)

@@ -43,12 +43,12 @@ target_link_libraries(ring-tests PUBLIC catch)
 add_executable(unit
   unit/calibrate_test.cpp unit/discard_test.cpp unit/emulate_test.cpp unit/lazy_test.cpp
   unit/profile_test.cpp unit/readers_test.cpp unit/report_test.cpp unit/run_test.cpp
-  unit/units_test.cpp)
+  unit/sim_test.cpp unit/units_test.cpp)
 target_compile_definitions(unit PRIVATE
   BUILD_DIR="${PROJECT_BINARY_DIR}" SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(unit PRIVATE ring-tests ecotlb lazy report)
 add_dependencies(unit product hazards causes)
-foreach(tag ring units lazy discard readers cli emulate emulate-uffd report
+foreach(tag ring units lazy discard readers cli emulate emulate-uffd report sim
     calibrate-ebpf calibrate-vectors calibrate-timing)
   check(${tag} unit [${tag}])
 endforeach()

@@ -4,7 +4,8 @@
 #include "cli.h"
 #include "os/features.h"
 #include "os/rows.h"
-#include "profile/calibrate.h"
+
+#define DEFAULT_MACHINE "commodity-16"
 
 static const char usage[] =
 	"usage: ecotlb emulate [OPTION...]\n"
@@ -20,7 +21,8 @@ static const char usage[] =
 	"  --seed N            for the workload, and when each core first switches (1)\n"
 	"  --lock-step         cores take turns on a fixed schedule: counts repeat, with no times\n"
 	"\n"
-	"  --cores N           up to 256 (one per CPU, from 2 to 16)\n"
+	"  --cores N           up to 256, or 1024 simulated (the machine's; at most 16 real)\n"
+	"  --cores A..B[:STEP] a run for each number in the range\n"
 	"  --nodes N           NUMA nodes, up to 8 (the host's, or what the workload needs)\n"
 	"  --tick TIME         between timer ticks (1ms)\n"
 	"  --slice TIME        between context switches (30ms)\n"
@@ -31,12 +33,15 @@ static const char usage[] =
 	"  --atlb-sets N, --invtbl-sets N\n"
 	"                      of ATTC's two tables (262144 and 2097152)\n"
 	"\n"
-	"  --machine FILE      from 'ecotlb calibrate': also price the shootdowns by it\n"
+	"  --machine NAME|FILE the costs for sim: commodity-16 (the default), numa-120, rdma-12,\n"
+	"                      no-invpcid-12, haswell-48, skylake-8, or a machine file. On real\n"
+	"                      cores, a file from 'ecotlb calibrate' prices the shootdowns\n"
 	"  --trace FILE        write each state's three phases on each core, for Perfetto\n"
-	"  --json              print JSON instead of a table\n"
+	"  --json, --csv       print that instead of a table\n"
 	"\n"
 	"  ecotlb emulate --policy pcid,ecotlb --slots 64\n"
-	"  ecotlb emulate --workload web --cores 8\n";
+	"  ecotlb emulate --workload web --cores 8\n"
+	"  ecotlb emulate --engine sim --machine numa-120 --cores 1..120 --ops 200 --csv\n";
 
 static void list_parts(const char *title, const struct emu_label *const *parts)
 {
@@ -98,12 +103,27 @@ static uint64_t read_time(const char *option)
 			 &(struct unit_rule){ UNIT_TIME, EMU_MIN_TICK_NS, EMU_MAX_TICK_NS });
 }
 
+static void read_cores(struct plan *plan)
+{
+	char *last = strstr(optarg, ".."), *step = last ? strchr(last, ':') : NULL;
+
+	if (last)
+		*last = '\0';
+	if (step)
+		*step = '\0';
+	plan->config.cores = read_count("--cores", ECOTLB_EMU_MAX_CORES);
+	optarg = last ? last + strlen("..") : optarg;
+	plan->last_cores =
+		(uint32_t)cli_value("--cores", &(struct unit_rule){ UNIT_COUNT, plan->config.cores,
+								    ECOTLB_EMU_MAX_CORES });
+	optarg = step ? step + 1 : "1";
+	plan->step = read_count("--cores", ECOTLB_EMU_MAX_CORES);
+}
+
 /* False if it is not an option of the emulated machine. */
 static bool read_machine_option(struct emu_config *config, int option)
 {
-	if (option == 'c')
-		config->cores = read_count("--cores", ECOTLB_EMU_MAX_CORES);
-	else if (option == 'n')
+	if (option == 'n')
 		config->nodes = read_count("--nodes", EMU_MAX_NODES);
 	else if (option == 't')
 		config->tick_ns = read_time("--tick");
@@ -146,6 +166,10 @@ static void read_option(struct plan *plan, int option)
 		config->seed = cli_value("--seed", &(struct unit_rule){ UNIT_COUNT, 0, INT64_MAX });
 	else if (option == 'L')
 		config->lock_step = true;
+	else if (option == 'c')
+		read_cores(plan);
+	else if (option == 'v')
+		plan->csv = true;
 	else if (option == 'm')
 		plan->machine = optarg;
 	else if (option == 'R')
@@ -154,13 +178,29 @@ static void read_option(struct plan *plan, int option)
 		plan->json = true;
 }
 
+static void load_machine(struct plan *plan)
+{
+	bool simulated = plan->config.engine && plan->config.engine->spend;
+
+	plan->machine = plan->machine ?: simulated ? DEFAULT_MACHINE : NULL;
+	if (plan->machine && !machine_load(plan->machine, &plan->file))
+		exit(EXIT_FAILURE);
+	if (plan->machine && !simulated && plan->file.shootdown_ns < 0)
+		cli_exit(EXIT_USAGE, "--machine: '%s' has no measured shootdown; add --engine sim",
+			 plan->machine);
+	plan->config.costs = &plan->file.costs;
+}
+
+/* For the most cores that will be run, which is the hardest. */
 static void check_plan(struct plan *plan)
 {
-	struct emu_config *config = &plan->config;
+	struct emu_config widest, *config = &widest;
 	struct emu_objection objection;
 	bool chosen = plan->count;
 
-	emu_fill_defaults(config);
+	emu_fill_defaults(&plan->config);
+	widest = plan->config;
+	widest.cores = plan->last_cores = plan->last_cores ?: widest.cores;
 	for (unsigned i = 0; !chosen && emu_policies[i]; i++) {
 		config->policy = (const void *)emu_policies[i];
 		if (emu_is_possible(config, &objection))
@@ -175,8 +215,6 @@ static void check_plan(struct plan *plan)
 	}
 	if (plan->trace)
 		cli_check_output(plan->trace);
-	if (plan->machine && !machine_file_shootdown(plan->machine, &plan->shootdown_ns))
-		exit(EXIT_FAILURE);
 }
 
 static void show_progress(const struct emu_config *config, uint64_t ops_done)
@@ -184,14 +222,11 @@ static void show_progress(const struct emu_config *config, uint64_t ops_done)
 	cli_progress(config->policy->label.name, ops_done, config->ops);
 }
 
-static int run_plan(struct plan *plan)
+/* Returns whether the oracle passed them all. */
+static bool run_schemes(struct plan *plan)
 {
-	int status = EXIT_SUCCESS;
-	char *trace = NULL;
-	size_t size = 0;
-	FILE *out = plan->trace ? must_have(open_memstream(&trace, &size)) : NULL;
+	bool sound = true;
 
-	plan->config.trace = out ? must_have(emu_trace_begin(out)) : NULL;
 	for (unsigned i = 0; i < plan->count; i++) {
 		int error;
 
@@ -203,13 +238,41 @@ static int run_plan(struct plan *plan)
 		if (plan->results[i].count[EMU_VIOLATIONS]) {
 			os_log("the oracle caught %s in a violation",
 			       plan->policies[i]->label.name);
-			status = EXIT_FAILURE;
+			sound = false;
 		}
 	}
-	if (plan->json)
-		cli_write_json("-", plan_to_json(plan));
-	else
-		plan_print(plan);
+	return sound;
+}
+
+static int run_plan(struct plan *plan)
+{
+	int status = EXIT_SUCCESS;
+	json_t *json = NULL;
+	char *trace = NULL;
+	size_t size = 0;
+	FILE *out = plan->trace ? must_have(open_memstream(&trace, &size)) : NULL;
+
+	plan->config.trace = out ? must_have(emu_trace_begin(out)) : NULL;
+	for (bool first = true; plan->config.cores <= plan->last_cores;
+	     plan->config.cores += plan->step, first = false) {
+		status = run_schemes(plan) ? status : EXIT_FAILURE;
+		if (plan->json) {
+			json_t *more = plan_to_json(plan);
+
+			if (json)
+				json_array_extend(json_object_get(json, "results"),
+						  json_object_get(more, "results"));
+			json = json ?: json_incref(more);
+			json_decref(more);
+		} else if (plan->csv) {
+			plan_print_csv(plan, first);
+		} else {
+			fputs(first ? "" : "\n", stdout);
+			plan_print(plan);
+		}
+	}
+	if (json)
+		cli_write_json("-", json);
 	if (out) {
 		emu_trace_end(plan->config.trace);
 		fclose(out);
@@ -243,10 +306,11 @@ int command_emulate(int argc, char **argv)
 		{ "machine", required_argument, NULL, 'm' },
 		{ "trace", required_argument, NULL, 'R' },
 		{ "json", no_argument, NULL, 'j' },
+		{ "csv", no_argument, NULL, 'v' },
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
 	};
-	struct plan plan = { .config = { .seed = 1, .progress = show_progress } };
+	struct plan plan = { .config = { .seed = 1, .progress = show_progress }, .step = 1 };
 
 	for (int option; (option = cli_next_option(argc, argv, "", options)) != -1;) {
 		if (option == 'h')
@@ -255,6 +319,7 @@ int command_emulate(int argc, char **argv)
 	}
 	cli_no_more_arguments(argc, argv);
 	os_features_init();
+	load_machine(&plan);
 	check_plan(&plan);
 	return run_plan(&plan);
 }

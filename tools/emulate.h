@@ -4,6 +4,7 @@
 #define ECOTLB_TOOLS_EMULATE_H
 
 #include "emu/emu.h"
+#include "profile/machines.h"
 
 #include <jansson.h>
 
@@ -14,13 +15,17 @@ struct plan {
 	bool json;
 	const char *trace;
 	const char *machine;
-	double shootdown_ns; /* from that */
+	struct machine_file file; /* that one */
+	bool csv;
+	uint32_t last_cores; /* if a range is swept */
+	uint32_t step;
 	unsigned count;
 	const struct emu_policy *policies[MAX_POLICIES];
 	struct emu_result results[MAX_POLICIES];
 };
 
 json_t *plan_to_json(const struct plan *plan);
+void plan_print_csv(const struct plan *plan, bool with_header);
 void plan_print(const struct plan *plan);
 
 #endif

@@ -14,6 +14,7 @@ static const struct {
 	{ "run", command_run, "run a program with lazy frees, and so fewer shootdowns" },
 	{ "calibrate", command_calibrate, "measure what a shootdown costs on this machine" },
 	{ "emulate", command_emulate, "run published schemes on software TLBs" },
+	{ "compare", command_compare, "simulate the papers' experiments, beside their results" },
 	{ "doctor", command_doctor, "say what this kernel offers, and how to get the rest" },
 };
 

@@ -55,6 +55,11 @@ static const struct {
 	[PRICED] = { "simulated_shootdown_ns_per_op", "its shootdowns, simulated" },
 };
 
+static bool is_priced(const struct plan *plan)
+{
+	return plan->machine && !plan->config.engine->spend;
+}
+
 /* NAN if there is none. */
 static double timing_of(const struct plan *plan, const struct emu_result *result,
 			enum timing timing)
@@ -64,21 +69,26 @@ static double timing_of(const struct plan *plan, const struct emu_result *result
 		result->op_ns.p50,
 		result->op_ns.p99,
 		result->op_ns.mean + (double)result->count[EMU_SWEEP_NS] / (double)result->ops,
-		(double)result->count[EMU_SHOOTDOWNS] * plan->shootdown_ns / (double)result->ops,
+		(double)result->count[EMU_SHOOTDOWNS] * plan->file.shootdown_ns /
+			(double)result->ops,
 	};
 
-	return (timing == PRICED ? !plan->machine : result->untimed != NULL) ? NAN : values[timing];
+	return (timing == PRICED ? !is_priced(plan) : result->untimed != NULL) ? NAN
+									       : values[timing];
 }
 
 static json_t *result_to_json(const struct plan *plan, unsigned index)
 {
 	const struct emu_result *result = &plan->results[index];
 	json_t *json = json_pack(
-		"{ss ss sb ss* sI sI}", "policy", plan->policies[index]->label.name, "basis",
-		plan->config.engine->basis, "oversubscribed", result->oversubscribed, "why",
-		result->untimed, "ops", (json_int_t)result->ops, "peak_held_bytes",
-		(json_int_t)result->peak_held_bytes);
+		"{si ss ss sb ss* sI sI}", "cores", plan->config.cores, "policy",
+		plan->policies[index]->label.name, "basis", plan->config.engine->basis,
+		"oversubscribed", result->oversubscribed, "why", result->untimed, "ops",
+		(json_int_t)result->ops, "peak_held_bytes", (json_int_t)result->peak_held_bytes);
 
+	json_object_set_new(json, "duration_ns",
+			    result->untimed ? json_null()
+					    : json_integer((json_int_t)result->duration_ns));
 	for (int i = 0; i < TIMINGS; i++)
 		json_object_set_new(json, timings[i].key,
 				    json_real(timing_of(plan, result, i)) ?: json_null());
@@ -98,7 +108,7 @@ json_t *plan_to_json(const struct plan *plan)
 	for (unsigned i = 0; i < plan->count; i++)
 		json_array_append_new(results, result_to_json(plan, i));
 	/* clang-format off */
-	return json_pack("{si ss ss si si si sI sI si si sI sb sb sb sb so}",
+	return json_pack("{si ss ss si si si sI sI si si sI sb sb sb sb ss* so* so}",
 		"format", 1,
 		"engine", config->engine->label.name,
 		"workload", config->workload->label.name,
@@ -114,8 +124,38 @@ json_t *plan_to_json(const struct plan *plan)
 		"invpcid", !config->no_invpcid,
 		"lock_step", config->lock_step,
 		"read_after_free", config->read_after_free,
+		"machine", plan->machine,
+		"parameters", config->engine->spend ? costs_to_json(config->costs) : NULL,
 		"results", results);
 	/* clang-format on */
+}
+
+/* The fields of the JSON, none of which needs quotes. What is null there is empty here. */
+static void print_csv_line(json_t *result, bool names)
+{
+	const char *key, *separator = "";
+	json_t *value;
+
+	json_object_del(result, "why");
+	json_object_foreach(result, key, value) {
+		printf("%s%s", separator, names ? key : json_string_value(value) ?: "");
+		if (!names && !json_is_string(value) && !json_is_null(value))
+			json_dumpf(value, stdout, JSON_ENCODE_ANY | JSON_REAL_PRECISION(9));
+		separator = ",";
+	}
+	putchar('\n');
+}
+
+void plan_print_csv(const struct plan *plan, bool with_header)
+{
+	for (unsigned i = 0; i < plan->count; i++) {
+		json_t *result = result_to_json(plan, i);
+
+		if (with_header && !i)
+			print_csv_line(result, true);
+		print_csv_line(result, false);
+		json_decref(result);
+	}
 }
 
 /* Prints one line of the table. `value` is in terms of `result`. */
@@ -151,10 +191,12 @@ static void print_settings(const struct plan *plan)
 	       config->no_invpcid ? ", no INVPCID" : "");
 	if (plan->results->oversubscribed)
 		puts("Oversubscribed: with more cores than CPUs, times include waiting for a CPU.");
-	if (plan->machine)
+	if (config->engine->spend)
+		printf("Machine: %s.\n", plan->machine);
+	if (is_priced(plan))
 		printf("Simulated: each shootdown at the %.2f us that the machine file gives for "
 		       "one.\n",
-		       plan->shootdown_ns / NS_PER_US);
+		       plan->file.shootdown_ns / NS_PER_US);
 	putchar('\n');
 }
 
@@ -165,7 +207,7 @@ void plan_print(const struct plan *plan)
 	print_settings(plan);
 	PRINT_ROW("", "s", plan->policies[result - plan->results]->label.name);
 	PRINT_ROW("operations", PRIu64, result->ops);
-	for (int i = 0; i < (plan->machine ? TIMINGS : PRICED); i++)
+	for (int i = 0; i < (is_priced(plan) ? TIMINGS : PRICED); i++)
 		PRINT_ROW(timings[i].label, "s", microseconds(timing_of(plan, result, i)).text);
 	PRINT_ROW("held at the peak (KiB)", PRIu64, result->peak_held_bytes / KIB);
 	for (int i = 0; i < EMU_COUNTERS; i++) {

@@ -3,10 +3,10 @@
  * Runs a workload under a shootdown scheme on software TLBs, checked by an oracle. Either may be
  * built in, or the program's own.
  *
- * Each core is a forked process, so cores share only ecotlb_emu_shared() and ecotlb_emu_state().
- * For any engine to run them, workloads and schemes must wait, tell the time and touch emulated
- * memory only through this file. Every call that takes a core is for that core's own code, and a
- * wrong argument ends the run with a line in the log.
+ * Each core may be a forked process, so cores share only ecotlb_emu_shared() and
+ * ecotlb_emu_state(). For any engine to run them, workloads and schemes must wait, tell the time
+ * and touch emulated memory only through this file. Every call that takes a core is for that core's
+ * own code, and a wrong argument ends the run with a line in the log.
  */
 #ifndef ECOTLB_EMU_H
 #define ECOTLB_EMU_H
@@ -211,7 +211,7 @@ ECOTLB_API void ecotlb_emu_release(struct ecotlb_emu_core *core,
 /* A zero field has the default of `ecotlb emulate`, whose names these take. */
 struct ecotlb_emu_opts {
 	size_t size;
-	const char *engine;
+	const char *engine; /* "sim" has the assumed costs */
 	const char *policy; /* default "pcid" */
 	const char *workload;
 	const struct ecotlb_emu_scheme *own_scheme; /* these two replace the names */

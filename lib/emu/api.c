@@ -18,7 +18,8 @@ static const void *find(const struct emu_label *const *list, const char *name, i
 }
 
 static int configure(const struct ecotlb_emu_opts *opts, struct emu_config *config,
-		     struct emu_policy *policy, struct emu_workload *workload)
+		     struct emu_policy *policy, struct emu_workload *workload,
+		     struct emu_costs *costs)
 {
 	int error = api_copy_opts(&policy->hooks, sizeof(policy->hooks), opts->own_scheme)
 			    ?: api_copy_opts(&workload->body, sizeof(workload->body),
@@ -47,6 +48,8 @@ static int configure(const struct ecotlb_emu_opts *opts, struct emu_config *conf
 		.seed = opts->seed ?: 1,
 		.lock_step = opts->lock_step,
 	};
+	emu_costs_init(costs, "assumed");
+	config->costs = costs;
 	emu_fill_defaults(config);
 	if (error || emu_is_possible(config, &objection))
 		return error;
@@ -84,13 +87,14 @@ int ecotlb_emu_run(const struct ecotlb_emu_opts *theirs, struct ecotlb_emu_resul
 	struct emu_policy policy = { 0 };
 	struct ecotlb_emu_opts opts;
 	struct emu_config config;
+	struct emu_costs costs;
 	struct emu_result all;
 	int error = !result || result->size < sizeof(result->size)
 			    ? -EINVAL
 			    : api_copy_opts(&opts, sizeof(opts), theirs);
 
 	os_features_init();
-	error = error ?: configure(&opts, &config, &policy, &workload);
+	error = error ?: configure(&opts, &config, &policy, &workload, &costs);
 	if (error)
 		return api_result(error);
 	if (emu_execute(&config, &all))

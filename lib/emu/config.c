@@ -33,10 +33,18 @@ void emu_fill_defaults(struct emu_config *config)
 
 	os_allowed_cpus(&cpus);
 	config->engine = config->engine ?: (const void *)*emu_engines;
+	if (config->engine->spend && config->costs) {
+		const double *value = config->costs->value;
+
+		config->cores = config->cores ?: (uint32_t)value[COST_CORES];
+		config->tlb_entries = config->tlb_entries ?: (uint32_t)value[COST_TLB_ENTRIES];
+		config->no_invpcid |= value[COST_INVPCID] == 0;
+	}
 	config->workload = config->workload ?: (const void *)*emu_workloads;
 	config->cores = config->cores ?: min_u64(max_u64(cpus.count, 2), MAX_DEFAULT_CORES);
 	config->nodes = config->nodes
-				?: min_u64(max_u64(os_count_nodes(), config->workload->nodes),
+				?: min_u64(max_u64(config->engine->spend ? 1 : os_count_nodes(),
+						   config->workload->nodes),
 					   EMU_MAX_NODES);
 	config->pages = config->pages ?: config->workload->pages ?: 1;
 	config->ops = config->ops ?: config->workload->ops ?: max_u64(DEFAULT_PAGE_OPS / config->pages, MIN_DEFAULT_OPS);

@@ -57,6 +57,8 @@ void ecotlb_emu_done(struct ecotlb_emu_core *core, uint64_t began)
 	struct emu_machine *machine = core->machine;
 	uint64_t ns = ecotlb_emu_now(core) - began, index = machine->ops_done++;
 
+	core->first_op = core->last_op ? core->first_op : began;
+	core->last_op = began + ns;
 	core->op_ns += ns;
 	/* Past the number that was planned, the percentiles are of an even sample. */
 	if (index >= machine->config.ops)
@@ -81,16 +83,23 @@ void emu_fail(struct ecotlb_emu_core *core, const char *format, ...)
 
 /* Interrupts */
 
+/* As in Linux, a core that waits for acknowledgements is not preempted. */
+static uint32_t events_put_off(const struct ecotlb_emu_core *core)
+{
+	return core->calling || core->scheduling ? EMU_TICK : 0;
+}
+
 static void serve(struct ecotlb_emu_core *core)
 {
-	/* As in Linux, a core that waits for acknowledgements is not preempted. */
-	uint32_t later = core->calling || core->scheduling ? EMU_TICK : 0;
+	uint64_t began = is_virtual(core) ? ecotlb_emu_now(core) : 0;
+	uint32_t later = events_put_off(core);
 	uint32_t events = atomic_fetch_and(&core->events, later) & ~later;
 
 	if (events & EMU_INTERRUPT)
 		shootdown_serve(core);
 	if (events & EMU_TICK)
 		sched_tick(core);
+	core->stolen_ns += is_virtual(core) ? ecotlb_emu_now(core) - began : 0;
 }
 
 /* The fences order `held` for emu_raise(), which runs in this core's signal handlers. */
@@ -148,13 +157,15 @@ static void await_turn(struct ecotlb_emu_core *core)
 
 /* Waiting */
 
-void emu_wait(struct ecotlb_emu_core *core)
+static void wait_for(struct ecotlb_emu_core *core, const volatile void *channel, uint64_t until_ns)
 {
 	if (core->machine->config.lock_step) {
 		give_turn(core);
 		await_turn(core);
-	} else {
+	} else if (!is_virtual(core)) {
 		engine_of(core)->relax(core);
+	} else if (!(core->events & ~events_put_off(core))) {
+		engine_of(core)->sleep(core, channel, until_ns);
 	}
 	if (!core->events)
 		return;
@@ -164,21 +175,33 @@ void emu_wait(struct ecotlb_emu_core *core)
 		emu_leave_kernel(core);
 }
 
+void emu_wait(struct ecotlb_emu_core *core, const volatile void *channel)
+{
+	wait_for(core, channel, 0);
+}
+
+void emu_wait_until(struct ecotlb_emu_core *core, uint64_t ns)
+{
+	wait_for(core, NULL, ns);
+}
+
 void emu_race(struct ecotlb_emu_core *core)
 {
 	if (core->machine->config.lock_step)
-		emu_wait(core);
+		emu_wait(core, NULL);
 }
 
 void ecotlb_emu_pause(struct ecotlb_emu_core *core, uint64_t ns)
 {
-	uint64_t until = ns ? ecotlb_emu_now(core) + ns : 0;
+	uint64_t until;
 
 	if (core->swap.due)
 		swap_finish(core);
+	/* Work that is interrupted ends that much later. */
+	until = ns ? ecotlb_emu_now(core) + ns - core->stolen_ns : 0;
 	do {
-		emu_wait(core);
-	} while (until && ecotlb_emu_now(core) < until);
+		emu_wait_until(core, ns ? until + core->stolen_ns : 0);
+	} while (ns && ecotlb_emu_now(core) < until + core->stolen_ns);
 }
 
 void ecotlb_emu_barrier(struct ecotlb_emu_core *core)
@@ -188,8 +211,10 @@ void ecotlb_emu_barrier(struct ecotlb_emu_core *core)
 	/* Each arrival releases its core's work to the loads of every other core below. */
 	uint64_t all_here = (machine->arrivals++ / cores + 1) * cores;
 
+	if (machine->arrivals == all_here)
+		emu_wake(core, &machine->arrivals, true);
 	while (machine->arrivals < all_here)
-		emu_wait(core);
+		emu_wait(core, &machine->arrivals);
 }
 
 void spin_lock(struct ecotlb_emu_core *core, _Atomic bool *lock)
@@ -211,16 +236,20 @@ void rw_lock(struct ecotlb_emu_core *core, _Atomic uint32_t *lock, bool write)
 	     !atomic_compare_exchange_strong(lock, &seen, write ? seen | WRITER : seen + 1);
 	     seen = *lock) {
 		if (seen & WRITER)
-			emu_wait(core);
+			emu_wait(core, lock);
 	}
+	if (!write)
+		emu_wake(core, lock, false);
 	while (write && *lock != WRITER)
-		emu_wait(core);
+		emu_wait(core, (char *)lock + 1);
 }
 
 void rw_unlock(struct ecotlb_emu_core *core, _Atomic uint32_t *lock, bool write)
 {
-	(void)core;
-	*lock -= write ? WRITER : 1;
+	uint32_t left = *lock -= write ? WRITER : 1;
+
+	if (write || left == WRITER)
+		emu_wake(core, (char *)lock + !write, false);
 }
 
 /* Life */

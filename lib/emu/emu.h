@@ -4,6 +4,7 @@
 #define ECOTLB_EMU_EMU_H
 
 #include "base.h"
+#include "emu/costs.h"
 #include "samples.h"
 
 #include <ecotlb/emu.h>
@@ -44,11 +45,17 @@ struct emu_engine {
 	void (*open)(struct ecotlb_emu_core *core, uint32_t page, uint32_t frame, bool writable);
 	void (*close)(struct ecotlb_emu_core *core, uint32_t first, uint32_t pages);
 	/* Makes the target call emu_raise(EMU_INTERRUPT). */
-	void (*interrupt)(struct ecotlb_emu_core *core, uint32_t target);
+	void (*interrupt)(struct ecotlb_emu_core *core, uint32_t target, double delay_ns);
 	/* One turn of a wait. */
 	void (*relax)(struct ecotlb_emu_core *core);
 	uint64_t (*now)(struct ecotlb_emu_core *core);
 	void (*fail)(struct ecotlb_emu_core *core); /* never returns */
+
+	/* Only an engine with virtual time has these. `channel` and `until_ns` may be 0. */
+	void (*spend)(struct ecotlb_emu_core *core, double ns);
+	void (*sleep)(struct ecotlb_emu_core *core, const volatile void *channel,
+		      uint64_t until_ns);
+	void (*wake)(struct ecotlb_emu_core *core, const volatile void *channel, bool all);
 };
 
 /* A scheme, with the hooks that only the built-in ones have. Any of those may be NULL. */
@@ -117,7 +124,8 @@ struct emu_config {
 	bool no_invpcid;
 	bool read_after_free;
 	bool lock_step;
-	struct emu_trace *trace; /* or NULL */
+	const struct emu_costs *costs; /* for virtual time */
+	struct emu_trace *trace;       /* or NULL */
 	void (*progress)(const struct emu_config *config, uint64_t ops_done);
 };
 
@@ -153,6 +161,8 @@ struct emu_result {
 	const char *untimed; /* if not NULL, why the times mean nothing */
 	uint64_t count[EMU_COUNTERS];
 	uint64_t peak_held_bytes;
+	uint64_t duration_ns; /* from the start of the first operation to the end of the last */
+	uint64_t sim_events;
 	bool oversubscribed;
 };
 

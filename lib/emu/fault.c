@@ -51,6 +51,7 @@ static void bring_in(struct ecotlb_emu_core *core, uint32_t page, uint64_t pte, 
 	frame = pools_take_frame(core, home_of(core, pte), identity);
 	copy_words(machine, guest_frame(machine, frame),
 		   pte & PTE_SWAPPED ? swap_slot(machine, page) : NULL);
+	charge(core, COST_WRITE, !!(pte & PTE_SWAPPED));
 	pte_install(core, page, frame, set | PTE_OWN);
 }
 
@@ -82,7 +83,9 @@ enum fault_result fault_handle(struct ecotlb_emu_core *core, uint32_t page, bool
 	_Atomic uint32_t *lock = &core->machine->spaces[core->space].lock;
 	enum fault_result result;
 
-	rw_lock(core, lock, false);
+	charge(core, COST_KPTI, core->machine->config.kpti);
+	space_lock(core, core->space, false);
+	charge(core, COST_FAULT, 1);
 	page_lock(core, page);
 	result = resolve(core, page, store);
 	page_unlock(core, page);

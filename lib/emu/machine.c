@@ -120,20 +120,25 @@ static struct emu_machine *create(const struct emu_config *config, size_t *size)
 static void add_up(struct emu_machine *machine, struct emu_result *result)
 {
 	const struct emu_config *config = &machine->config;
+	uint64_t began = UINT64_MAX, ended = 0;
 
 	*result = (struct emu_result){
 		.ops = machine->ops_done,
 		.op_ns = spread_of(machine->op_ns, min_u64(machine->ops_done, config->ops)),
 		.peak_held_bytes = (uint64_t)machine->pools.peak_held_pages * machine->page_size,
-		.oversubscribed = config->cores > machine->cpus.count,
+		.sim_events = machine->sim_events,
+		.oversubscribed = !config->engine->spend && config->cores > machine->cpus.count,
 	};
 	result->op_ns.mean = 0;
 	if (config->lock_step)
 		result->untimed = "lock-step has no time";
-	else if (config->policy->hardware)
-		result->untimed = "it needs hardware, for which signals stand in";
+	else if (config->policy->hardware && !config->engine->spend)
+		result->untimed = "it needs hardware, for which signals stand in; use --engine sim";
 	for (const struct ecotlb_emu_core *core = machine->cores;
 	     core < machine->cores + config->cores; core++) {
+		began = core->last_op ? min_u64(began, core->first_op) : began;
+		ended = max_u64(ended, core->last_op);
+		result->duration_ns = ended ? ended - began : 0;
 		result->op_ns.mean += (double)core->op_ns / (double)max_u64(result->ops, 1);
 		for (int i = 0; i < EMU_COUNTERS; i++)
 			result->count[i] += i == EMU_VIOLATIONS || i == EMU_WRITTEN_BACK

@@ -94,6 +94,7 @@ struct core_mask {
 struct space {
 	alignas(CACHE_LINE) _Atomic uint32_t lock;
 	_Atomic uint32_t open_scans;
+	uint32_t last_locker; /* in virtual time */
 	struct core_mask loaded;
 	/* Under the pools' lock: */
 	uint32_t cursor;
@@ -135,6 +136,8 @@ struct ecotlb_emu_core {
 	uint64_t next_switch;
 	uint64_t random;
 	uint64_t op_ns;
+	uint64_t first_op, last_op;    /* when the one began, and the other ended */
+	uint64_t stolen_ns;	       /* by interrupts, in virtual time */
 	sigjmp_buf *volatile on_fault; /* NULL if a fault is a mistake of the workload */
 	volatile uint64_t count[EMU_COUNTERS];
 	uint64_t final[EMU_COUNTERS]; /* as the workload ended */
@@ -244,6 +247,7 @@ struct emu_machine {
 	alignas(CACHE_LINE) _Atomic uint64_t arrivals;
 	alignas(CACHE_LINE) _Atomic uint32_t turn; /* these two are for lock-step */
 	uint64_t rounds;
+	uint64_t sim_events;
 };
 
 static inline const struct emu_policy *policy_of(const struct ecotlb_emu_core *core)
@@ -327,6 +331,59 @@ static inline void mask_remove(struct core_mask *mask, uint32_t core)
 	mask->words[core / 64] &= ~(1ULL << core % 64);
 }
 
+/* Virtual time. On real cores and in lock-step, none of this does anything. */
+
+static inline bool is_virtual(const struct ecotlb_emu_core *core)
+{
+	return engine_of(core)->spend && !core->machine->config.lock_step;
+}
+
+static inline double cost_of(const struct ecotlb_emu_core *core, enum emu_parameter what)
+{
+	return is_virtual(core) ? core->machine->config.costs->value[what] : 0;
+}
+
+/* Other cores may run meanwhile, so it must not be called under a spin lock. */
+static inline void emu_spend(struct ecotlb_emu_core *core, double ns)
+{
+	if (ns > 0)
+		engine_of(core)->spend(core, ns);
+}
+
+static inline void charge(struct ecotlb_emu_core *core, enum emu_parameter what, uint32_t times)
+{
+	emu_spend(core, cost_of(core, what) * times);
+}
+
+static inline void emu_wake(struct ecotlb_emu_core *core, const volatile void *channel, bool all)
+{
+	if (is_virtual(core))
+		engine_of(core)->wake(core, channel, all);
+}
+
+static inline bool in_guest(const struct ecotlb_emu_core *core)
+{
+	return core->machine->config.workload->body.guest;
+}
+
+/* Cores fill one socket after another. Sockets are fully linked in fours. */
+static inline uint32_t hops_to(const struct ecotlb_emu_core *core, uint32_t other)
+{
+	uint32_t size = is_virtual(core) ? max_u64((uint64_t)(cost_of(core, COST_CORES) /
+							      cost_of(core, COST_SOCKETS)),
+						   1)
+					 : UINT32_MAX;
+
+	return (core->id / size != other / size) + (core->id / size / 4 != other / size / 4);
+}
+
+static inline double emu_line_ns(const struct ecotlb_emu_core *core, uint32_t other)
+{
+	return other == core->id ? 0
+				 : cost_of(core, COST_LINE) +
+					   hops_to(core, other) * cost_of(core, COST_LINE_HOP);
+}
+
 /* core.c: a core's life, its interrupts and its waits. */
 
 void emu_core_main(struct ecotlb_emu_core *core);
@@ -336,8 +393,13 @@ void emu_raise(struct ecotlb_emu_core *core, enum emu_event event);
 /* Interrupts are held from the one to the other. */
 void emu_enter_kernel(struct ecotlb_emu_core *core);
 void emu_leave_kernel(struct ecotlb_emu_core *core);
-/* One turn of a wait. Serves what is pending, even while interrupts are held. */
-void emu_wait(struct ecotlb_emu_core *core);
+/*
+ * One turn of a wait. Serves what is pending, even while interrupts are held. In virtual time the
+ * turn lasts until emu_wake() of the channel, or an interrupt.
+ */
+void emu_wait(struct ecotlb_emu_core *core, const volatile void *channel);
+/* A turn that ends by that time. */
+void emu_wait_until(struct ecotlb_emu_core *core, uint64_t ns);
 /* Where a race is possible: in lock-step, the other cores go first. */
 void emu_race(struct ecotlb_emu_core *core);
 
@@ -416,6 +478,7 @@ static inline uint32_t node_of_frame(const struct emu_machine *machine, uint32_t
 
 /* pages.c: what the operations share. */
 
+void space_lock(struct ecotlb_emu_core *core, uint32_t space, bool write);
 /* Checks the region, enters the kernel and locks the space and the pages. */
 struct ecotlb_emu_change pages_begin(struct ecotlb_emu_core *core,
 				     const struct ecotlb_emu_region *region, enum change_kind kind);

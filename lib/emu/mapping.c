@@ -52,7 +52,9 @@ struct ecotlb_emu_region ecotlb_emu_map(struct ecotlb_emu_core *core, uint32_t p
 	emu_enter_kernel(core);
 	identity = file ? FILE_IDENTITY + offset : (2 + machine->mappings++) << IDENTITY_PAGE_BITS;
 	region = region_at(core, pools_take_addresses(core, core->space, pages), pages, identity);
-	rw_lock(core, &machine->spaces[region.space].lock, true);
+	charge(core, COST_KPTI, machine->config.kpti);
+	space_lock(core, region.space, true);
+	charge(core, COST_MAP, 1);
 	each_page(page, core, &region) {
 		page_at(core, page)->identity = identity++;
 		pte_change(core, page, PTE_ALL, bits);
@@ -92,6 +94,7 @@ void ecotlb_emu_release(struct ecotlb_emu_core *core, const struct ecotlb_emu_ch
 		pools_free_addresses(core, change);
 	}
 	pools->held_states--;
+	emu_wake(core, pools, true);
 }
 
 static void take_frame(struct ecotlb_emu_core *core, struct ecotlb_emu_change *change, uint64_t pte)

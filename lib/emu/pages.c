@@ -5,12 +5,26 @@
 void page_lock(struct ecotlb_emu_core *core, uint32_t page)
 {
 	while (atomic_exchange(&page_at(core, page)->locked, true)) /* pairs with page_unlock() */
-		emu_wait(core);
+		emu_wait(core, page_at(core, page));
 }
 
 void page_unlock(struct ecotlb_emu_core *core, uint32_t page)
 {
 	atomic_store_explicit(&page_at(core, page)->locked, false, memory_order_release);
+	emu_wake(core, page_at(core, page), true);
+}
+
+void space_lock(struct ecotlb_emu_core *core, uint32_t index, bool write)
+{
+	struct space *space = &core->machine->spaces[index];
+
+	rw_lock(core, &space->lock, write);
+	if (is_virtual(core)) {
+		uint32_t last = space->last_locker;
+
+		space->last_locker = core->id;
+		emu_spend(core, emu_line_ns(core, last));
+	}
 }
 
 /* As in Linux, these change the list of mappings, and the rest only their pages. */
@@ -29,7 +43,14 @@ struct ecotlb_emu_change pages_begin(struct ecotlb_emu_core *core,
 	    (uint64_t)region->first + region->pages > core->machine->space_pages)
 		emu_fail(core, "the region is empty, or not in the space that it is running");
 	emu_enter_kernel(core);
-	rw_lock(core, &core->machine->spaces[change.space].lock, is_exclusive(kind));
+	charge(core, COST_KPTI, core->machine->config.kpti);
+	space_lock(core, change.space, is_exclusive(kind));
+	charge(core,
+	       kind != CHANGE_UNMAP	? COST_CALL
+	       : policy_of(core)->pcids ? COST_UNMAP
+					: COST_OLD_UNMAP,
+	       1);
+	charge(core, COST_PAGE, change.pages);
 	each_page(page, core, &change) {
 		page_lock(core, page);
 		if (!(page_at(core, page)->pte & PTE_MAPPED) ||
@@ -96,6 +117,7 @@ void page_move(struct ecotlb_emu_core *core, uint32_t page, uint32_t node, uint6
 	uint32_t frame = pools_take_frame(core, node, page_at(core, page)->identity);
 
 	copy_words(machine, guest_frame(machine, frame), guest_frame(machine, pte_frame(pte)));
+	charge(core, COST_COPY, 1);
 	pte_install(core, page, frame, set | PTE_OWN);
 	if (pte & PTE_OWN)
 		pools_free_frame(core, pte_frame(pte));

@@ -48,6 +48,7 @@ static void migrate_by_host(struct ecotlb_emu_core *core, uint32_t page, uint32_
 	(policy_of(core)->host_shoot ?: shoot_whole_vm)(core, &old);
 	to = pools_take_host_frame(core, node, host_frame(machine, old.frame)[0]);
 	copy_words(machine, host_frame(machine, to), host_frame(machine, old.frame));
+	charge(core, COST_COPY, 1);
 	machine->host_table[guest] = to;
 	pools_free_host_frame(core, old.frame);
 	core->count[EMU_HOST_MIGRATIONS]++;
@@ -104,6 +105,7 @@ static void write_out(struct ecotlb_emu_core *core, uint32_t page)
 	machine->owners[page] = 0;
 	pools_free_frame(core, frame);
 	core->count[EMU_SWAPPED_OUT]++;
+	charge(core, COST_WRITE, 1);
 }
 
 /* Returns whether it chose any. */
@@ -166,7 +168,7 @@ void swap_finish(struct ecotlb_emu_core *core)
 	uint64_t began = ecotlb_emu_now(core);
 
 	emu_enter_kernel(core);
-	rw_lock(core, &core->machine->spaces[change->space].lock, false);
+	space_lock(core, change->space, false);
 	each_page(page, core, change) {
 		page_lock(core, page);
 		if (page_at(core, page)->armed_by == core->swap.serial) {

@@ -2,7 +2,7 @@
 /* A new engine, scheme or workload is one file and one name here. The first is the default. */
 #include "emu/emu.h"
 
-#define ENGINES(each) each(mprotect) each(uffd)
+#define ENGINES(each) each(mprotect) each(uffd) each(sim)
 #define POLICIES(each) \
 	each(ipi) each(pcid) each(latr) each(ecotlb) each(abis) each(attc) each(hatric) each(ideal)
 #define WORKLOADS(each) \

@@ -15,7 +15,7 @@ static void await_release(struct ecotlb_emu_core *core, bool first, bool anythin
 	if (!anything_held)
 		emu_fail(core, "the workload has used up the %s; try fewer cores or pages", what);
 	core->count[EMU_MEMORY_WAITS] += first;
-	emu_wait(core);
+	emu_wait(core, &core->machine->pools);
 }
 
 /* Addresses */
@@ -215,4 +215,5 @@ void pools_write_back(struct ecotlb_emu_core *core, uint32_t index)
 		   guest_frame(machine, machine->file[index].frame));
 	spin_unlock(&pools->locked);
 	core->count[EMU_WRITTEN_BACK]++;
+	charge(core, COST_WRITE, 1);
 }

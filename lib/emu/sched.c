@@ -54,6 +54,7 @@ static void call_hook(struct ecotlb_emu_core *core, void (*hook)(struct ecotlb_e
 
 static void tell_of_switch(struct ecotlb_emu_core *core)
 {
+	charge(core, COST_SWITCH, 1);
 	core->next_switch = ecotlb_emu_now(core) + core->machine->config.slice_ns;
 	call_hook(core, policy_of(core)->hooks.context_switch);
 }
@@ -97,7 +98,7 @@ void ecotlb_emu_idle(struct ecotlb_emu_core *core, uint64_t ns)
 	core->idle = true;
 	core->idle_interrupts = 0;
 	do {
-		emu_wait(core);
+		emu_wait_until(core, until);
 	} while (ecotlb_emu_now(core) < until);
 	core->idle = false;
 	if (!core->loaded)

@@ -41,15 +41,24 @@ static void call_cores(struct ecotlb_emu_core *core, const struct ecotlb_emu_cha
 		if (targets[i] >= machine->config.cores || targets[i] == core->id ||
 		    machine->cores[targets[i]].requesters.words[core->id / 64] >> core->id % 64 & 1)
 			emu_fail(core, "%u is no other core, or is a target twice", targets[i]);
+		charge(core,
+		       in_guest(core)		? COST_GUEST_SEND
+		       : policy_of(core)->pcids ? COST_SEND
+						: COST_OLD_SEND,
+		       1);
 		/* Releases the request to shootdown_serve(). */
 		mask_add(&machine->cores[targets[i]].requesters, core->id);
 		if (machine->config.lock_step)
 			machine->cores[targets[i]].events |= EMU_INTERRUPT;
 		else
-			engine_of(core)->interrupt(core, targets[i]);
+			engine_of(core)->interrupt(
+				core, targets[i],
+				cost_of(core, COST_DELIVERY) +
+					hops_to(core, targets[i]) *
+						cost_of(core, COST_DELIVERY_HOP));
 	}
 	while (core->unacknowledged) /* pairs with shootdown_serve() */
-		emu_wait(core);
+		emu_wait(core, &core->unacknowledged);
 	core->calling = false;
 }
 
@@ -57,16 +66,20 @@ void shootdown_serve(struct ecotlb_emu_core *core)
 {
 	struct emu_machine *machine = core->machine;
 
+	charge(core, in_guest(core) ? COST_GUEST_HANDLER : COST_HANDLER, 1);
+	charge(core, COST_KPTI, machine->config.kpti);
 	for (uint32_t word = 0; word * 64 < machine->config.cores; word++) {
 		/* Both updates pair with call_cores(). */
 		for (uint64_t bits = atomic_exchange(&core->requesters.words[word], 0); bits;) {
 			struct ecotlb_emu_core *sender =
 				&machine->cores[word * 64 + pop_bit(&bits)];
 
+			emu_spend(core, emu_line_ns(core, sender->id));
 			sender->handler(core, &sender->request);
 			if (sender->trace_id)
 				trace(core, TRACE_HANDLED, sender->trace_id, NULL);
-			sender->unacknowledged--;
+			if (!--sender->unacknowledged)
+				emu_wake(core, &sender->unacknowledged, false);
 		}
 	}
 }
@@ -204,7 +217,11 @@ void emu_snoop(struct ecotlb_emu_core *core, const struct snoop *snoop)
 			targets[count++] = id;
 	}
 	core->count[EMU_SNOOPS] += count;
-	call_cores(core, &change, targets, count, on_snoop);
+	if (!is_virtual(core))
+		call_cores(core, &change, targets, count, on_snoop);
+	/* A simulated core has no pages to close, and so does not notice. */
+	for (uint32_t i = 0; is_virtual(core) && i < count; i++)
+		on_snoop(&core->machine->cores[targets[i]], &change);
 }
 
 void emu_snoop_locking(struct ecotlb_emu_core *core, const struct snoop *snoop)

@@ -158,6 +158,7 @@ static uint64_t post(struct ecotlb_emu_core *core, const struct ecotlb_emu_chang
 	int error;
 
 	state.kind = kind;
+	charge(core, COST_POST, 1);
 	core->posting = true;
 	core->sweep_budget = UINT32_MAX;
 	error = ecotlb_ring_post(core->machine->ring, core->id, &state, &core->ring_ops);
@@ -217,6 +218,7 @@ bool states_post_scan(struct ecotlb_emu_core *core, const struct ecotlb_emu_chan
 void states_sweep(struct ecotlb_emu_core *core, uint32_t budget)
 {
 	uint64_t began = ecotlb_emu_now(core);
+	int swept;
 
 	for (struct open_scan *scan = core->scans; scan < core->scans + OPEN_SCANS; scan++) {
 		if (!scan->own_sweep_due)
@@ -226,7 +228,10 @@ void states_sweep(struct ecotlb_emu_core *core, uint32_t budget)
 		end_wait_of_scan(core, core, scan);
 	}
 	core->sweep_budget = budget < UINT32_MAX ? budget + 1 : budget;
-	ecotlb_ring_sweep(core->machine->ring, core->id, &core->ring_ops);
+	swept = ecotlb_ring_sweep(core->machine->ring, core->id, &core->ring_ops);
+	/* Each state's line comes from the core that last had it, taken to be the furthest. */
+	emu_spend(core, cost_of(core, COST_SWEEP) +
+				swept * emu_line_ns(core, ecotlb_emu_cores(core) - 1 - core->id));
 	core->count[EMU_SWEEPS]++;
 	core->count[EMU_SWEEP_NS] += ecotlb_emu_now(core) - began;
 	if (core->machine->trace)

@@ -61,6 +61,7 @@ void ecotlb_emu_flush(struct ecotlb_emu_core *core, uint32_t space)
 	if (high)
 		engine_of(core)->close(core, low, high - low);
 	core->count[EMU_FULL_FLUSHES]++;
+	charge(core, COST_FLUSH, 1);
 	if (policy_of(core)->flushed)
 		policy_of(core)->flushed(core, space);
 }
@@ -87,6 +88,7 @@ void ecotlb_emu_invalidate(struct ecotlb_emu_core *core, const struct ecotlb_emu
 		engine_of(core)->close(core, page_in(core, change->space, change->first),
 				       change->pages);
 	core->count[EMU_RANGE_FLUSHES]++;
+	charge(core, COST_INVLPG, change->pages);
 }
 
 static void install(struct ecotlb_emu_core *core, uint32_t page, const struct tlb_entry *found)
@@ -126,6 +128,7 @@ void tlb_insert(struct ecotlb_emu_core *core, uint32_t page)
 {
 	struct tlb_entry entry;
 
+	charge(core, COST_INSERT, 1);
 	translate(core, page, page_at(core, page)->pte, &entry);
 	install(core, page, &entry);
 }
@@ -151,17 +154,19 @@ static bool fill(struct ecotlb_emu_core *core, uint32_t page, bool store)
 {
 	const struct emu_policy *policy = policy_of(core);
 	struct tlb_entry entry;
-	bool found;
+	bool found, cached;
 
 	if (policy->hardware)
 		rw_lock(core, &core->machine->hardware, true);
-	found = policy->look_up && policy->look_up(core, page, store, &entry);
+	found = cached = policy->look_up && policy->look_up(core, page, store, &entry);
 	if (!found && (found = walk(core, page, store, &entry)) && policy->walked)
 		policy->walked(core, &entry);
 	if (found)
 		install(core, page, &entry);
 	if (policy->hardware)
 		rw_unlock(core, &core->machine->hardware, true);
+	charge(core, COST_ATLB, policy->look_up != NULL);
+	charge(core, in_guest(core) ? COST_GUEST_WALK : COST_WALK, !cached);
 	return found;
 }
 

@@ -42,7 +42,4 @@ int calibrate(struct calibration *result, void (*progress)(unsigned done, unsign
 /* The machine file of docs/calibrate.md. */
 json_t *calibration_to_json(const struct calibration *calibration);
 
-/* Reads the cost of a one-page shootdown. Logs why, if it cannot. */
-bool machine_file_shootdown(const char *path, double *ns);
-
 #endif

@@ -1,6 +1,5 @@
 /* SPDX-License-Identifier: MIT */
 #include "os/cpus.h"
-#include "os/log.h"
 #include "os/sys.h"
 #include "profile/calibrate.h"
 
@@ -67,19 +66,4 @@ json_t *calibration_to_json(const struct calibration *calibration)
 		"munmap_ns", whole(first->munmap.p50),
 		"points", points);
 	/* clang-format on */
-}
-
-bool machine_file_shootdown(const char *path, double *ns)
-{
-	json_error_t error;
-	json_t *json = json_load_file(path, 0, &error);
-	int format = 0;
-	bool good = json && !json_unpack_ex(json, &error, 0, "{sisF}", "format", &format,
-					    "shootdown_ns", ns);
-
-	json_decref(json);
-	if (!good || format != 1 || *ns < 0)
-		os_log("cannot read the machine file '%s': %s", path,
-		       good ? "its format is not 1, or its cost is negative" : error.text);
-	return good && format == 1 && *ns >= 0;
 }

@@ -2,7 +2,7 @@ add_library(scene-list OBJECT scenes.c)
 add_executable(scenes $<TARGET_OBJECTS:scene-list>)
 target_link_libraries(scenes PRIVATE emu host)
 
-foreach(engine mprotect uffd)
+foreach(engine mprotect uffd sim)
   check(emu/scenes-${engine} scenes all ${engine})
   foreach(cores 2 8)
     check(emu/all-${engine}-${cores}

@@ -142,7 +142,7 @@ TEST_CASE("what cannot be run is refused with the reason", "[emulate]")
 		{ "ecotlb emulate --workload msync --cores 65 --pages 512", "pages must be" },
 		{ "ecotlb emulate --cores 257", "cores must be from 1 to 256" },
 		{ "ecotlb emulate --tick 2ms --slice 1ms", "shorter than the tick" },
-		{ "ecotlb emulate --machine /dev/null", "cannot read the machine file" },
+		{ "ecotlb emulate --machine /dev/null", "machine '/dev/null': line 1" },
 		{ "ECOTLB_DISABLE=userfaultfd ecotlb emulate --engine uffd",
 		  "use --engine mprotect" },
 	}));

@@ -36,8 +36,9 @@ void process_handle(int signal, void (*handler)(int, siginfo_t *, void *))
 		process_fail("sigaction");
 }
 
-void process_interrupt(struct ecotlb_emu_core *core, uint32_t target)
+void process_interrupt(struct ecotlb_emu_core *core, uint32_t target, double delay_ns)
 {
+	(void)delay_ns;
 	if (kill(core->machine->cores[target].pid, INTERRUPT_SIGNAL))
 		process_fail("kill");
 }

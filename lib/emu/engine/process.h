@@ -21,7 +21,7 @@ extern struct ecotlb_emu_core *process_core;
 
 /* `prepare` runs in each core's process, before the core starts. */
 int process_run(struct emu_machine *machine, void (*prepare)(struct ecotlb_emu_core *core));
-void process_interrupt(struct ecotlb_emu_core *core, uint32_t target);
+void process_interrupt(struct ecotlb_emu_core *core, uint32_t target, double delay_ns);
 void process_relax(struct ecotlb_emu_core *core);
 uint64_t process_now(struct ecotlb_emu_core *core);
 void process_end(struct ecotlb_emu_core *core);

@@ -97,6 +97,7 @@ static void host_shoot(struct ecotlb_emu_core *core, const struct tlb_entry *old
 			follow(core, &pointers[way]);
 	}
 	rw_unlock(core, &core->machine->hardware, true);
+	charge(core, COST_UPDATE, 1);
 }
 
 /* The left side. A guest can clear only its own entries of a set. */
@@ -115,6 +116,7 @@ static void shoot(struct ecotlb_emu_core *core, const struct ecotlb_emu_change *
 	}
 	announce_writes(core, change->first, change->pages, vm << VM_SHIFT);
 	rw_unlock(core, &core->machine->hardware, true);
+	charge(core, COST_UPDATE, change->pages);
 }
 
 static bool look_up(struct ecotlb_emu_core *core, uint32_t page, bool store,

@@ -19,6 +19,7 @@ static void host_shoot(struct ecotlb_emu_core *core, const struct tlb_entry *old
 {
 	emu_snoop_locking(
 		core, &(struct snoop){ is_from_line, .key = old->guest_frame / ENTRIES_PER_LINE });
+	charge(core, COST_UPDATE, 1);
 }
 
 const struct emu_policy emu_policy_hatric = {

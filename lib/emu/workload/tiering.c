@@ -23,7 +23,7 @@ struct tiers {
 static void move(struct ecotlb_emu_core *core, struct tiers *tiers, uint32_t page, uint32_t node)
 {
 	ecotlb_emu_migrate(core, ecotlb_emu_part(tiers->region, page, 1), node,
-			   ecotlb_emu_random(core, 100) >= PERCENT_BY_GUEST);
+			   ecotlb_emu_random(core, 100) >= PERCENT_BY_GUEST && in_guest(core));
 }
 
 static void promote(struct ecotlb_emu_core *core, struct tiers *tiers, uint32_t page)

@@ -1,0 +1,160 @@
+/* SPDX-License-Identifier: MIT */
+#include "compare/compare.h"
+
+#include "os/log.h"
+#include "profile/machines.h"
+
+#include <limits.h>
+#include <math.h>
+
+EMBED(papers_figures, "lib/compare/figures.csv");
+
+struct run {
+	struct trial trial;
+
+	struct emu_result result;
+	double fixed_ns; /* of a one-page munmap */
+};
+
+static bool simulate(const struct comparison *comparison, struct run *run)
+{
+	const struct trial *trial = &run->trial;
+	struct emu_workload workload =
+		*(const struct emu_workload *)emu_find(emu_workloads, trial->workload);
+	struct machine_file file;
+	struct emu_config config = {
+		.engine = emu_find(emu_engines, "sim"),
+		.policy = emu_find(emu_policies, trial->policy),
+		.workload = &workload,
+		.cores = (uint32_t)trial->cores,
+		.pages = (uint32_t)trial->pages,
+		.ops = trial->ops,
+		.kpti = trial->kpti,
+		.seed = 1,
+		.costs = &file.costs,
+	};
+	struct emu_objection objection;
+	char path[PATH_MAX];
+
+	snprintf(path, sizeof(path), "%s/%s.json", comparison->machines ?: "", trial->machine);
+	if (!machine_load(comparison->machines ? path : trial->machine, &file))
+		return false;
+	workload.body.guest &= !trial->native;
+	emu_fill_defaults(&config);
+	run->fixed_ns = file.costs.value[config.policy->pcids ? COST_UNMAP : COST_OLD_UNMAP] +
+			file.costs.value[COST_PAGE];
+	if (!emu_is_possible(&config, &objection))
+		os_log("machine '%s': %s", file.costs.name, objection.why);
+	else if (emu_execute(&config, &run->result))
+		os_log("%s failed on %s", trial->policy, trial->workload);
+	else if (run->result.count[EMU_VIOLATIONS])
+		os_log("the oracle caught %s in a violation on %s", trial->policy, trial->workload);
+	else
+		return true;
+	return false;
+}
+
+static struct run run_of(struct comparison *comparison, struct trial trial)
+{
+	struct run run = { .trial = trial };
+
+	if (!comparison->failed && !rows_find(&comparison->runs, &run))
+		comparison->failed = !simulate(comparison, &run);
+	return *(struct run *)rows_get(&comparison->runs, &run);
+}
+
+/* What the metric is a ratio of, or the metric itself. */
+static double measure_of(const struct run *run, enum metric metric)
+{
+	const struct emu_result *result = &run->result;
+
+	switch (metric) {
+	case MEAN_US:
+	case TIME_SAVED:
+		return result->op_ns.mean / NS_PER_US;
+	case COHERENCE_US:
+		return (result->op_ns.mean - run->fixed_ns) / NS_PER_US;
+	case HELD_MB:
+		return (double)result->peak_held_bytes / 1e6;
+	case ATLB_HITS:
+		return 100.0 * (double)result->count[EMU_ATLB_HITS] /
+		       (double)result->count[EMU_MISSES];
+	case P90_SAVED:
+		return result->op_ns.p90;
+	case P95_SAVED:
+		return result->op_ns.p95;
+	case P99_SAVED:
+		return result->op_ns.p99;
+	case SHOOTDOWNS_AVOIDED:
+		return (double)result->count[EMU_SHOOTDOWNS];
+	case MISSES_SAVED:
+		return (double)result->count[EMU_MISSES];
+	default:
+		return (double)result->duration_ns;
+	}
+}
+
+double comparison_value(struct comparison *comparison, struct trial trial, enum metric metric,
+			const struct trial *baseline)
+{
+	struct run ours = run_of(comparison, trial),
+		   theirs = baseline ? run_of(comparison, *baseline) : ours;
+	double ratio = measure_of(&ours, metric) / measure_of(&theirs, metric);
+
+	if (!baseline)
+		return measure_of(&ours, metric);
+	return 100 * (metric == THROUGHPUT_GAINED ? 1 / ratio - 1
+		      : metric == SLOWDOWN	  ? ratio - 1
+						  : 1 - ratio);
+}
+
+static double value_of(struct comparison *comparison, const struct experiment *experiment)
+{
+	struct trial baseline = experiment->trial;
+
+	baseline.policy = experiment->baseline;
+	baseline.kpti &= !experiment->baseline_without_kpti;
+	return baseline.machine
+		       ? comparison_value(comparison, experiment->trial, experiment->metric,
+					  baseline.policy ? &baseline : NULL)
+		       : NAN;
+}
+
+static bool read_figures(struct comparison *comparison, const char *line)
+{
+	for (unsigned number = 2; (line = strchr(line, '\n')) && *++line; number++) {
+		struct figure figure = { .experiment = experiments };
+		int fields = sscanf(
+			line, "%31[a-z0-9._],%15[A-Za-z],%31[A-Za-z0-9. ],%lf,%7[A-Za-z%]",
+			figure.id, figure.paper, figure.place, &figure.published, figure.unit);
+
+		while (figure.experiment->id && strcmp(figure.experiment->id, figure.id) != 0)
+			figure.experiment++;
+		if (fields != 5 || !isfinite(figure.published) || !figure.experiment->id) {
+			os_log("line %u of the figures is not a known id, a paper, a place, a "
+			       "value and a unit",
+			       number);
+			return false;
+		}
+		rows_put(&comparison->figures, &figure);
+	}
+	return true;
+}
+
+void comparison_run(struct comparison *comparison, const char *figures)
+{
+	comparison->figures = rows_new(sizeof(struct figure), 0);
+	comparison->runs = ROWS_OF(struct run, result);
+	comparison->failed = !read_figures(comparison, figures ?: papers_figures);
+	rows_each(struct figure, figure, &comparison->figures) {
+		comparison->progress(rows_id(&comparison->figures, figure) - 1,
+				     comparison->figures.count);
+		figure->ours = value_of(comparison, figure->experiment);
+	}
+}
+
+void comparison_free(struct comparison *comparison)
+{
+	rows_free(&comparison->figures);
+	rows_free(&comparison->runs);
+}

@@ -1,0 +1,215 @@
+/* SPDX-License-Identifier: MIT */
+#include "profile/machines.h"
+
+#include "os/log.h"
+#include "page/sheet.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#define MAX_FILE (256 * KIB)
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+EMBED(commodity, "machines/commodity-16.json");
+EMBED(haswell, "machines/haswell-48.json");
+EMBED(no_invpcid, "machines/no-invpcid-12.json");
+EMBED(numa_120, "machines/numa-120.json");
+EMBED(rdma, "machines/rdma-12.json");
+EMBED(skylake, "machines/skylake-8.json");
+
+static const struct {
+	const char *name;
+	const char *text;
+} shipped[] = {
+	{ "commodity-16", commodity }, { "haswell-48", haswell }, { "no-invpcid-12", no_invpcid },
+	{ "numa-120", numa_120 },      { "rdma-12", rdma },	  { "skylake-8", skylake }
+};
+
+#define REFUSE(costs, format, ...) \
+	(os_log("machine '%s': " format, (costs)->name, ##__VA_ARGS__), false)
+
+static bool set(struct emu_costs *costs, enum emu_parameter which, double value, const char *from)
+{
+	const struct emu_parameter_rule *rule = &emu_parameter_rules[which];
+	bool whole = which < COST_CALL;
+
+	if (!(value >= rule->least && value <= rule->most) || (whole && value != floor(value)))
+		return REFUSE(costs, "%s must be a %snumber from %.0f to %.0f", rule->key,
+			      whole ? "whole " : "", rule->least, rule->most);
+	costs->value[which] = value;
+	snprintf(costs->from[which], sizeof(costs->from[which]), "%s", from);
+	return true;
+}
+
+static bool is_source(const char *from)
+{
+	return !strncmp(from, "measured", strlen("measured")) ||
+	       !strncmp(from, "input", strlen("input")) ||
+	       !strncmp(from, "assumed", strlen("assumed"));
+}
+
+static bool read_parameter(struct emu_costs *costs, const char *key, json_t *json)
+{
+	const char *from;
+	double value;
+
+	for (int i = 0; i < EMU_PARAMETERS; i++) {
+		if (strcmp(key, emu_parameter_rules[i].key) != 0)
+			continue;
+		if (json_unpack(json, "{sFss!}", "value", &value, "from", &from) ||
+		    !is_source(from) || strlen(from) >= sizeof(*costs->from))
+			return REFUSE(costs,
+				      "%s must have only a \"value\", and a \"from\" of up to %zu "
+				      "bytes that starts with measured, input or assumed",
+				      key, sizeof(*costs->from) - 1);
+		return set(costs, i, value, from);
+	}
+	return REFUSE(costs, "there is no parameter '%.64s'", key);
+}
+
+/* A median from calibration, or NAN. With no `targets`, of the point that has the most. */
+static double median_of(json_t *points, int pages, int targets, const char *field, int *most)
+{
+	double value = NAN;
+	json_t *point;
+	size_t index;
+
+	json_array_foreach(points, index, point) {
+		json_t *median = json_object_get(json_object_get(point, field), "p50");
+		int its_pages, its_targets;
+
+		if (json_unpack(point, "{sisi}", "pages", &its_pages, "targets", &its_targets) ||
+		    its_pages != pages || !json_is_number(median))
+			continue;
+		if (targets ? its_targets == targets : its_targets > *most)
+			value = json_number_value(median);
+		if (!targets && its_targets > *most)
+			*most = its_targets;
+	}
+	return value;
+}
+
+static bool measured(struct emu_costs *costs, enum emu_parameter which, double value)
+{
+	return isnan(value) || set(costs, which, fmax(value, 0), "measured");
+}
+
+/* What calibration has timed is split so that the simulator's sum gives it back. */
+static bool read_points(struct emu_costs *costs, json_t *points)
+{
+#define ONE(pages, field) median_of(points, pages, 1, field, NULL)
+	const double *value = costs->value;
+	int targets = 1;
+	double widest = median_of(points, 1, 0, "shootdown_ns", &targets);
+
+	return measured(costs, COST_INVLPG, (ONE(32, "handler_ns") - ONE(1, "handler_ns")) / 31) &&
+	       measured(costs, COST_PAGE,
+			(ONE(512, "munmap_alone_ns") - ONE(64, "munmap_alone_ns")) / 448) &&
+	       measured(costs, COST_UNMAP,
+			ONE(1, "munmap_alone_ns") - value[COST_PAGE] - value[COST_INVLPG]) &&
+	       measured(costs, COST_HANDLER, ONE(1, "handler_ns") - value[COST_INVLPG]) &&
+	       measured(costs, COST_SEND, (widest - ONE(1, "shootdown_ns")) / (targets - 1)) &&
+	       measured(costs, COST_DELIVERY,
+			ONE(1, "munmap_ns") - ONE(1, "munmap_alone_ns") - value[COST_SEND] -
+				value[COST_HANDLER] - value[COST_INVLPG] - 2 * value[COST_LINE]) &&
+	       set(costs, COST_OLD_UNMAP, value[COST_UNMAP], "assumed: as unmap_ns") &&
+	       set(costs, COST_OLD_SEND, value[COST_SEND], "assumed: as send_ns");
+}
+
+static bool is_known(const char *key)
+{
+	static const char *const known[] = { "format",	  "about",	  "parameters", "basis",
+					     "method",	  "why",	  "events",	"probe_ns",
+					     "kernel",	  "architecture", "cpus",	"nodes",
+					     "page_size", "shootdown_ns", "munmap_ns",	"points" };
+
+	for (size_t i = 0; i < ARRAY_SIZE(known); i++) {
+		if (!strcmp(key, known[i]))
+			return true;
+	}
+	return false;
+}
+
+static bool read_count(struct emu_costs *costs, enum emu_parameter which, json_t *json)
+{
+	return !json || set(costs, which, json_number_value(json), "measured");
+}
+
+static bool read_machine(json_t *json, struct machine_file *machine)
+{
+	json_t *value, *parameters = json_object_get(json, "parameters"),
+		       *shootdown = json_object_get(json, "shootdown_ns");
+	struct emu_costs *costs = &machine->costs;
+	const char *key;
+
+	if (json_number_value(json_object_get(json, "format")) != 1)
+		return REFUSE(costs, "format must be 1");
+	json_object_foreach(json, key, value) {
+		if (!is_known(key))
+			return REFUSE(costs, "there is no key '%.64s'", key);
+	}
+	machine->shootdown_ns = shootdown ? json_number_value(shootdown) : -1;
+	if (shootdown && (!json_is_number(shootdown) || machine->shootdown_ns < 0))
+		return REFUSE(costs, "shootdown_ns must be a number, and at least 0");
+	if (parameters && !json_is_object(parameters))
+		return REFUSE(costs, "parameters must be an object");
+	if (!read_count(costs, COST_CORES, json_object_get(json, "cpus")) ||
+	    !read_count(costs, COST_SOCKETS, json_object_get(json, "nodes")) ||
+	    (json_object_get(json, "points") &&
+	     !read_points(costs, json_object_get(json, "points"))))
+		return false;
+	json_object_foreach(parameters, key, value) {
+		if (!read_parameter(costs, key, value))
+			return false;
+	}
+	return is_power_of_two((uint64_t)costs->value[COST_TLB_ENTRIES]) ||
+	       REFUSE(costs, "tlb_entries must be a power of two");
+}
+
+static bool parse(const char *text, size_t length, struct machine_file *machine)
+{
+	size_t mark = strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) != 0
+			      ? 0
+			      : strlen(BYTE_ORDER_MARK);
+	json_error_t error;
+	json_t *json = json_loadb(text + mark, length - mark, JSON_REJECT_DUPLICATES, &error);
+	bool good = json ? read_machine(json, machine)
+			 : REFUSE(&machine->costs, "line %d: %s", error.line, error.text);
+
+	json_decref(json);
+	return good;
+}
+
+bool machine_load(const char *name, struct machine_file *machine)
+{
+	static char text[MAX_FILE + 1];
+	size_t length;
+	FILE *file;
+
+	emu_costs_init(&machine->costs, name);
+	for (size_t i = 0; i < ARRAY_SIZE(shipped); i++) {
+		if (!strcmp(name, shipped[i].name))
+			return parse(shipped[i].text, strlen(shipped[i].text), machine);
+	}
+	file = fopen(name, "re");
+	if (!file)
+		return REFUSE(&machine->costs,
+			      "%s, and none is shipped by that name; see 'ecotlb emulate --help'",
+			      strerror(errno));
+	length = fread(text, 1, MAX_FILE, file);
+	text[length] = '\0';
+	fclose(file);
+	return length < MAX_FILE ? parse(text, length, machine)
+				 : REFUSE(&machine->costs, "it is over the limit of 256 KiB");
+}
+
+json_t *costs_to_json(const struct emu_costs *costs)
+{
+	json_t *json = json_object();
+
+	for (int i = 0; i < EMU_PARAMETERS; i++)
+		json_object_set_new(
+			json, emu_parameter_rules[i].key,
+			json_pack("{sfss}", "value", costs->value[i], "from", costs->from[i]));
+	return json;
+}

@@ -1,0 +1,126 @@
+// SPDX-License-Identifier: MIT
+// The simulator, machine files, and the comparison with the papers.
+#include "command.hpp"
+
+namespace
+{
+
+const std::string sim = "ecotlb emulate --engine sim ";
+const std::string machines = "cp -r '" SOURCE_DIR "/machines' .\n";
+
+double munmap_ns(const std::string &line)
+{
+	return Json(Shell(line + " --json --ops 50").out)["results"].at(0)["op_ns"].number();
+}
+
+} // namespace
+
+TEST_CASE("the shipped machines give back their inputs", "[sim]")
+{
+	CHECK(munmap_ns(sim + "--policy pcid") == Approx(5060).epsilon(0.03));
+	CHECK(munmap_ns(sim + "--policy ipi") == Approx(8120).epsilon(0.03));
+	CHECK(munmap_ns(sim + "--policy pcid --machine numa-120") ==
+	      Approx(108000 / 0.692).epsilon(0.03));
+}
+
+TEST_CASE("the same seed gives the same bytes, and another seed others", "[sim]")
+{
+	const std::string line = sim + "--workload random --ops 500 --cores 5 --json";
+
+	CHECK(Shell(line).out == Shell(line).out);
+	CHECK(!json_equal(Json(Shell(line).out)["results"].value.get(),
+			  Json(Shell(line + " --seed 2").out)["results"].value.get()));
+}
+
+TEST_CASE("in lock-step, simulated counts equal emulated ones", "[sim]")
+{
+	const std::string line =
+		"ecotlb emulate --csv --lock-step --cores 3 --tlb 64 --tick 100us --slice 300us "
+		"--workload " +
+		std::string(GENERATE("random --ops 600", "munmap --ops 50", "web --ops 30",
+				     "numa --ops 40", "tiering --ops 300"));
+	Shell real(line), simulated(line + " --engine sim | sed s/simulated,/emulated,/");
+
+	REQUIRE(real.code() == 0);
+	// Only whether the host has three CPUs may differ.
+	CHECK(Shell("cat <<'END' | sed s/,true,/,false,/\n" + real.out + "END").out ==
+	      simulated.out);
+}
+
+TEST_CASE("a range of cores is swept, up to 1024", "[sim]")
+{
+	Json results = Json(
+		Shell(sim + "--policy pcid --cores 2..1024:511 --ops 3 --json").out)["results"];
+
+	CHECK(results.at(2)["cores"].number() == 1024);
+	CHECK(results.at(2)["interrupts"].number() == 3 * 1023);
+	CHECK(results.at(2)["op_ns"].number() > results.at(1)["op_ns"].number());
+	CHECK(Shell(sim + "--policy pcid,latr --cores 1..3 --ops 3 --csv | cut -d, -f1,2").out ==
+	      "cores,policy\n1,pcid\n1,latr\n2,pcid\n2,latr\n3,pcid\n3,latr\n");
+}
+
+TEST_CASE("a machine file reads the same however it was saved", "[sim]")
+{
+	const std::string run =
+		" machines/commodity-16.json >file; " + sim + "--policy pcid --machine file";
+	double plain = munmap_ns(machines + "cat" + run);
+
+	CHECK(munmap_ns(machines + "sed 's/$/\\r/; 1s/^/\\xef\\xbb\\xbf/'" + run) == plain);
+	CHECK(munmap_ns(machines + "sed -E '2d; $s/^/,\"format\": 1/'" + run) == plain);
+}
+
+TEST_CASE("a bad machine file is refused with the file, key and limit", "[sim]")
+{
+	auto [change, reason] = GENERATE(table<std::string, std::string>({
+		{ "s/about/abut/", "'file': there is no key 'abut'" },
+		{ "s/post_ns/pots_ns/", "'file': there is no parameter 'pots_ns'" },
+		{ "s/132.3/-1/", "'file': post_ns must be a number from 0 to 10000000" },
+		{ "s/: 16,/: 1025,/", "'file': cores must be a whole number from 1 to 1024" },
+		{ "s/input: latr.post/a guess/", "starts with measured, input or assumed" },
+		{ "s/\"format\": 1/\"format\": 2/", "format must be 1" },
+		{ "$d", "'file': line" },
+	}));
+	Shell shell(machines + "sed '" + change + "' machines/commodity-16.json >file; " + sim +
+		    "--machine file");
+
+	CHECK(shell.code() == 1);
+	CHECK(has(shell.err, reason));
+}
+
+TEST_CASE("what calibrate has measured sets the parameters", "[sim]")
+{
+	Json json(Shell(sim + "--policy pcid --ops 50 --json --machine '" SOURCE_DIR
+			      "/tests/data/machine-1.json'")
+			  .out);
+	Json file(read_file(SOURCE_DIR "/tests/data/machine-1.json"));
+
+	CHECK(json["cores"].number() == 2);
+	CHECK(json["parameters"]["delivery_ns"]["from"].text() == "measured");
+	CHECK(json["results"].at(0)["op_ns"].number() ==
+	      Approx(file["munmap_ns"].number()).epsilon(0.03));
+}
+
+TEST_CASE("a published result moves nothing of ours, and an interrupt's cost does", "[sim]")
+{
+	const std::string figures =
+		"grep -E '^id|16.gain|make' '" SOURCE_DIR "/lib/compare/figures.csv' ";
+	const std::string compare = " >figures; ecotlb compare --json --figures figures";
+	Json rows = Json(Shell(figures + compare).out)["rows"];
+	Json changed = Json(Shell(figures + "| sed -E 's/[0-9.]+,%/99,%/'" + compare).out)["rows"];
+	Json slower = Json(
+		Shell(machines +
+		      "sed -i -E 's/(send_ns\": \\{ \"value\": )[0-9.]+/\\1600/' machines/*\n" +
+		      figures + compare + " --machines machines")
+			.out)["rows"];
+
+	for (const char *id : { "eco.munmap16.gain", "latr.munmap16.gain" }) {
+		CHECK(changed.with("id", id)["published"].number() == 99);
+		CHECK(changed.with("id", id)["ours"].number() ==
+		      rows.with("id", id)["ours"].number());
+		CHECK(!changed.with("id", id)["why"].text().empty());
+		CHECK(slower.with("id", id)["ours"].number() >
+		      rows.with("id", id)["ours"].number() + 5);
+	}
+	CHECK(rows.with("id", "eco.make.gain")["ours"].is_null());
+	CHECK(!rows.with("id", "eco.make.gain")["why"].text().empty());
+}
