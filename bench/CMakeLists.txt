@@ -21,7 +21,8 @@ add_dependencies(harness product)
 add_executable(ecotlb-demo demo.c)
 target_link_libraries(ecotlb-demo PRIVATE harness)
 
-add_executable(ecotlb-bench costs.c frees.c main.c profiler.c ring.c search.c tlb.c)
+add_executable(ecotlb-bench
+  costs.c frees.c main.c profiler.c ring.c search.c simulated.c tlb.c)
 target_link_libraries(ecotlb-bench PRIVATE harness ecotlb profile)
 foreach(program allocate micro pass rcu strain)
   string(TOUPPER ${program} name)

@@ -96,6 +96,11 @@ void bench_profiler_memory(void);
 void bench_post(void);
 void bench_sweep(void);
 
+/* simulated.c */
+
+void bench_sim(void);
+void bench_predict(void);
+
 /* tlb.c */
 
 void bench_tlb(void);

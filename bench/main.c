@@ -35,6 +35,8 @@ static const struct benchmark {
 	{ "profiler-rss", bench_profiler_memory, "their memory, while threads come and go" },
 	{ "emulate", bench_emulate, "the munmap workload, ecotlb against pcid" },
 	{ "tlb", bench_tlb, "what the software TLBs cost of themselves" },
+	{ "sim", bench_sim, "the simulator's speed and memory" },
+	{ "predict", bench_predict, "a calibrated simulator against this kernel, on other work" },
 };
 
 static int list(void)

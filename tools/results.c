@@ -86,6 +86,7 @@ static json_t *result_to_json(const struct plan *plan, unsigned index)
 		"oversubscribed", result->oversubscribed, "why", result->untimed, "ops",
 		(json_int_t)result->ops, "peak_held_bytes", (json_int_t)result->peak_held_bytes);
 
+	json_object_set_new(json, "sim_events", json_integer((json_int_t)result->sim_events));
 	json_object_set_new(json, "duration_ns",
 			    result->untimed ? json_null()
 					    : json_integer((json_int_t)result->duration_ns));

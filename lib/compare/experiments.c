@@ -28,8 +28,8 @@
 	"a request is an assumed 100 us of work beside its mapping, with no cache pollution from " \
 	"interrupts"
 #define STORE \
-	"the store's size, request cost and swapper are assumed, and one write is in flight at a " \
-	"time"
+	"our swapper arms 128 pages an epoch, and requests stall for them; the paper's arms its " \
+	"whole inactive list"
 #define ALL_SHOOTDOWNS "the workload has none of the other work of the paper's benchmark"
 #define MOVES "the rate of migrations follows from an assumed workload, not from the paper's traces"
 #define NO_PROGRAM "no workload stands for this program, and no input gives its rate of shootdowns"
@@ -82,7 +82,7 @@ const struct experiment experiments[] = {
 	  APACHE("commodity-16", "latr", 0), THROUGHPUT_GAINED, .baseline = "abis" },
 	{ "latr.dedup.gain", "PARSEC's dedup", .note = NO_PROGRAM },
 	{ "latr.numa.gain", "run time saved under NUMA balancing",
-	  "the scan rate is assumed, and remote memory is no slower than local",
+	  "faults wait up to a tick for a scan's last sweep, and scans come at an assumed, high rate",
 	  { "commodity-16", "numa", "latr", .ops = 32000 }, RUN_SAVED, .baseline = "ipi" },
 	{ "latr.held.max", "memory held, 512 pages a call",
 	  "every core must first write each page, which sets the rate of calls",

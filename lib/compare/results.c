@@ -11,6 +11,9 @@
 
 static bool is_miss(const struct figure *figure)
 {
+	if (figure->experiment->baseline && figure->experiment->metric != SLOWDOWN &&
+	    figure->ours <= 0)
+		return figure->published > 0;
 	return fabs(figure->ours - figure->published) >
 	       (*figure->unit == '%' ? MOST_POINTS : MOST_SHARE * figure->published);
 }
@@ -52,8 +55,8 @@ static void show_rows(struct sheet *sheet, const struct comparison *comparison)
 						 { "what", -1 },     { 0 } };
 
 	sheet_note(sheet,
-		   "A miss is over %d points, or %.0f%% of a figure that is no percentage. No "
-		   "result sets a parameter.",
+		   "A miss is over %d points off, %.0f%% of a figure that is no percentage, or no "
+		   "gain at all. No result sets a parameter.",
 		   MOST_POINTS, 100 * MOST_SHARE);
 	sheet_table(sheet, columns);
 	rows_each(struct figure, figure, &comparison->figures) {

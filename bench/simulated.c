@@ -1,0 +1,114 @@
+/* SPDX-License-Identifier: MIT */
+/* The simulator's own speed, and how well a calibrated one predicts this kernel. */
+#include "bench.h"
+#include "os/cpus.h"
+#include "os/spinners.h"
+#include "os/sys.h"
+#include "samples.h"
+
+#include <err.h>
+#include <math.h>
+
+#define CALLS 200
+
+static double field_of(json_t *json, const char *name)
+{
+	return json_number_value(json_object_get(json, name));
+}
+
+static double ns_per_event(const char *cores, const char *ops, double *peak_rss)
+{
+	json_t *run = ecotlb_json(ARGS("emulate", "--json", "--engine", "sim", "--policy", "pcid",
+				       "--cores", cores, "--ops", ops));
+	double ns = field_of(run, "cpu_ns") / emulated_field(run, "pcid", "sim_events");
+
+	*peak_rss = fmax(*peak_rss, field_of(run, "peak_rss"));
+	json_decref(run);
+	return ns;
+}
+
+void bench_sim(void)
+{
+	double ratios[MAX_ROUNDS], peak_rss = 0;
+	uint64_t began = os_now_ns();
+	json_t *run = ecotlb_json(ARGS("compare", "--json"));
+
+	if (!run)
+		errx(1, "ecotlb compare failed");
+	print_limit("ecotlb compare", (double)(os_now_ns() - began) / NS_PER_S, " s", 120);
+	peak_rss = field_of(run, "peak_rss");
+	json_decref(run);
+	for (unsigned round = 0; round < bench_rounds; round++)
+		ratios[round] = ns_per_event("1024", "100", &peak_rss) /
+				ns_per_event("16", "6400", &peak_rss);
+	print_limit("an event at 1024 cores against 16", spread_of(ratios, bench_rounds).p50,
+		    " times", 3);
+	print_limit("peak RSS", peak_rss / MIB, " MiB", 1024);
+}
+
+static double time_calls(bool discard, size_t length)
+{
+	double times[CALLS];
+
+	for (int i = 0; i < CALLS; i++) {
+		char *memory = mmap(NULL, length, PROT_READ | PROT_WRITE,
+				    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+		uint64_t began;
+
+		for (size_t at = 0; at < length; at += os_page_size())
+			((volatile char *)memory)[at] = 1;
+		began = os_now_ns();
+		if (discard)
+			madvise(memory, length, MADV_DONTNEED);
+		else
+			munmap(memory, length);
+		times[i] = (double)(os_now_ns() - began);
+		munmap(memory, length);
+	}
+	return spread_of(times, CALLS).p50;
+}
+
+static double predicted_over_measured(const char *machine, const char *work, const char *pages)
+{
+	json_t *run = ecotlb_json(ARGS("emulate", "--json", "--engine", "sim", "--machine", machine,
+				       "--cores", "2", "--policy", "pcid", "--workload", work,
+				       "--pages", pages, "--ops", "20"));
+	double ns = emulated_field(run, "pcid", "op_p50_ns");
+	struct os_spinners *spinner;
+	struct os_cpus cpus;
+
+	json_decref(run);
+	if (os_allowed_cpus(&cpus) || !(spinner = os_spinners_start(cpus.id + 1, 1)))
+		err(1, "cannot start a thread");
+	os_pin_thread(cpus.id[0]);
+	os_spinners_set(spinner, 1);
+	ns /= time_calls(!strcmp(work, "madvise"), strtoul(pages, NULL, 10) * os_page_size());
+	os_spinners_stop(spinner);
+	os_unpin_thread(&cpus);
+	return ns;
+}
+
+void bench_predict(void)
+{
+	static const char *const works[][2] = { { "munmap", "4" },   { "munmap", "16" },
+						{ "munmap", "128" }, { "munmap", "256" },
+						{ "madvise", "1" },  { "madvise", "16" },
+						{ "madvise", "128" } };
+	double ratios[ARRAY_SIZE(works)][MAX_ROUNDS];
+	char *machine = scratch_path("machine.json");
+
+	for (unsigned round = 0; round < bench_rounds; round++) {
+		json_decref(ecotlb_json(ARGS("calibrate", "--json", "-o", machine)));
+		for (size_t i = 0; i < ARRAY_SIZE(works); i++)
+			ratios[i][round] =
+				predicted_over_measured(machine, works[i][0], works[i][1]);
+	}
+	puts("  how far the simulated time is from the measured one");
+	for (size_t i = 0; i < ARRAY_SIZE(works); i++) {
+		double error = 100 * (spread_of(ratios[i], bench_rounds).p50 - 1);
+
+		printf("  %s of %s pages: %+.0f%% (within 25%%: %s)\n", works[i][0], works[i][1],
+		       error, fabs(error) <= 25 ? "met" : "MISSED");
+	}
+	free(machine);
+}
