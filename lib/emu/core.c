@@ -246,7 +246,7 @@ void rw_lock(struct ecotlb_emu_core *core, _Atomic uint32_t *lock, bool write)
 
 void rw_unlock(struct ecotlb_emu_core *core, _Atomic uint32_t *lock, bool write)
 {
-	uint32_t left = *lock -= write ? WRITER : 1;
+	uint32_t mine = write ? WRITER : 1, left = atomic_fetch_sub(lock, mine) - mine;
 
 	if (write || left == WRITER)
 		emu_wake(core, (char *)lock + !write, false);
