@@ -42,13 +42,13 @@ target_link_libraries(ring-tests PUBLIC catch)
 
 add_executable(unit
   unit/calibrate_test.cpp unit/discard_test.cpp unit/emulate_test.cpp unit/lazy_test.cpp
-  unit/profile_test.cpp unit/readers_test.cpp unit/report_test.cpp unit/run_test.cpp
+  unit/profile_test.cpp unit/readers_test.cpp unit/run_test.cpp
   unit/sim_test.cpp unit/units_test.cpp)
 target_compile_definitions(unit PRIVATE
   BUILD_DIR="${PROJECT_BINARY_DIR}" SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-target_link_libraries(unit PRIVATE ring-tests ecotlb lazy report)
+target_link_libraries(unit PRIVATE ring-tests ecotlb lazy PkgConfig::jansson)
 add_dependencies(unit product hazards causes)
-foreach(tag ring units lazy discard readers cli emulate emulate-uffd report sim
+foreach(tag ring units lazy discard readers cli emulate emulate-uffd sim
     calibrate-ebpf calibrate-vectors calibrate-timing)
   check(${tag} unit [${tag}])
 endforeach()
@@ -57,6 +57,13 @@ foreach(tag causes kernel-causes join fallbacks symbols advice pid confined cgro
     top)
   check(profile/${tag} unit [profile-${tag}])
 endforeach()
+
+# Apart, since its copy of the log would hide the library's.
+add_executable(unit-report unit/report_test.cpp)
+target_compile_definitions(unit-report PRIVATE
+  BUILD_DIR="${PROJECT_BINARY_DIR}" SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_link_libraries(unit-report PRIVATE catch report)
+check(report unit-report)
 
 check(discard-merged env ECOTLB_DISABLE=process_madvise $<TARGET_FILE:unit> [discard])
 
