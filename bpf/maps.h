@@ -41,7 +41,7 @@ struct flight {
 	__u64 wait_ns;
 };
 
-/* By victim, then sender. It is mappable only to be aligned. */
+/* By pair_index(). It is mappable only to be aligned. */
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(map_flags, BPF_F_MMAPABLE);
@@ -62,14 +62,14 @@ struct {
 	__type(value, struct cpu_state);
 } cpus SEC(".maps");
 
-/* In the same order. Apart from the flights, so that each side's first touch of one is a write. */
+/* By pair_index(). Apart from the flights, so that each side's first touch of one is a write. */
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__type(key, __u32);
 	__type(value, __u64);
 } csds SEC(".maps");
 
-/* In the same order. */
+/* By pair_index(). */
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
 	__uint(map_flags, BPF_F_MMAPABLE);
@@ -101,16 +101,21 @@ static __always_inline struct slot *slot_at(__u32 index)
 	return bpf_map_lookup_elem(&slots, &index);
 }
 
+static __always_inline __u32 pair_index(__u32 sender, __u32 victim)
+{
+	return victim * cpu_count + sender;
+}
+
 static __always_inline struct flight *flight_at(__u32 sender, __u32 victim)
 {
-	__u32 place = victim * cpu_count + sender;
+	__u32 place = pair_index(sender, victim);
 
 	return bpf_map_lookup_elem(&flights, &place);
 }
 
 static __always_inline __u64 *csd_at(__u32 sender, __u32 victim)
 {
-	__u32 place = victim * cpu_count + sender;
+	__u32 place = pair_index(sender, victim);
 
 	return bpf_map_lookup_elem(&csds, &place);
 }

@@ -3,7 +3,7 @@
  * Counts shootdowns by thread and call site, and follows each from its sender to its victims:
  *
  *   tlb_flush, a send  ->  csd_queue_cpu, for each victim  ->  csd_function_entry and _exit there
- *                  by the task                            by the csd
+ *                  by the CPU                             by the csd
  *
  * Under a kernel's mitigations each call costs as much as dozens of instructions, so the usual path
  * keeps to arrays, whose lookups are inlined. And where it can, the sender puts its counting off
@@ -17,9 +17,14 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
 /* The sender */
 
+static __always_inline struct pt_regs *regs_of(struct task_struct *task)
+{
+	return (struct pt_regs *)bpf_task_pt_regs(task);
+}
+
 static __always_inline void copy_user_state(struct stack_record *record)
 {
-	struct pt_regs *regs = (struct pt_regs *)bpf_task_pt_regs(bpf_get_current_task_btf());
+	struct pt_regs *regs = regs_of(bpf_get_current_task_btf());
 	__u64 sp = regs->sp, bytes = SAMPLE_STACK_BYTES;
 
 	record->registers[REGISTER_BX] = regs->bx;
@@ -110,11 +115,6 @@ static __always_inline __u32 count_request(void *context, struct task_struct *ta
 static __always_inline bool may_put_off(struct task_struct *task, struct pt_regs *regs)
 {
 	return joined && !by_cpu && own_flush_seen && call_of(task, regs) != CALL_INDIRECT;
-}
-
-static __always_inline struct pt_regs *regs_of(struct task_struct *task)
-{
-	return (struct pt_regs *)bpf_task_pt_regs(task);
 }
 
 /* There is no slot yet, so a rare call site beside a storm is told by its own rough count. */
@@ -461,7 +461,7 @@ int on_handler_exit(__u64 *args)
 	event.slot = charge(here, flight, &event, weight);
 	count_value(HISTOGRAM_DELIVERY, event.entered > event.sent ? event.entered - event.sent : 0,
 		    weight);
-	place = event.victim * cpu_count + event.sender;
+	place = pair_index(event.sender, event.victim);
 	pair = bpf_map_lookup_elem(&pairs, &place);
 	if (pair)
 		add(*pair, 1);

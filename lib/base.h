@@ -66,6 +66,12 @@ static inline uint64_t hash_mix(uint64_t hash, uint64_t value)
 	return hash ^ (hash >> 29);
 }
 
+/* Of one value, with a second round, so that a counter gives numbers that look random. */
+static inline uint64_t hash_of(uint64_t value)
+{
+	return hash_mix(hash_mix(0, value), 0);
+}
+
 static inline void cpu_relax(void)
 {
 #if defined(__x86_64__)

@@ -29,7 +29,7 @@ static inline void skip_unless(bool present, const char *what)
 
 static inline uint32_t next_random(uint64_t *state)
 {
-	return (uint32_t)(hash_mix(hash_mix(0, ++*state), 0) >> 32);
+	return (uint32_t)(hash_of(++*state) >> 32);
 }
 
 #endif

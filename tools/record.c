@@ -107,7 +107,7 @@ static int save(const struct recording *recording, const char *path)
 	return os_stream_output(path, write_recording, recording);
 }
 
-static bool save_elsewhere(const struct recording *recording)
+static void save_elsewhere(const struct recording *recording)
 {
 	const char *const folders[] = { getenv("TMPDIR") ?: "/tmp", "/var/tmp" };
 	char path[PATH_MAX];
@@ -122,11 +122,10 @@ static bool save_elsewhere(const struct recording *recording)
 		close(fd);
 		if (!save(recording, path)) {
 			os_log("kept the whole recording in '%s'", path);
-			return true;
+			return;
 		}
 		unlink(path);
 	}
-	return false;
 }
 
 /* Returns whether all of it is where it was asked for. */

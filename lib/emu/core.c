@@ -42,7 +42,7 @@ void *ecotlb_emu_state(struct ecotlb_emu_core *core)
 
 uint32_t ecotlb_emu_random(struct ecotlb_emu_core *core, uint32_t below)
 {
-	return (uint32_t)((hash_mix(hash_mix(0, ++core->random), 0) >> 32) * below >> 32);
+	return (uint32_t)((hash_of(++core->random) >> 32) * below >> 32);
 }
 
 uint64_t ecotlb_emu_ops(const struct ecotlb_emu_core *core)
@@ -62,7 +62,7 @@ void ecotlb_emu_done(struct ecotlb_emu_core *core, uint64_t began)
 	core->op_ns += ns;
 	/* Past the number that was planned, the percentiles are of an even sample. */
 	if (index >= machine->config.ops)
-		index = (hash_mix(hash_mix(0, index), 0) >> 16) % (index + 1);
+		index = (hash_of(index) >> 16) % (index + 1);
 	if (index < machine->config.ops)
 		machine->op_ns[index] = (double)ns;
 }
@@ -122,6 +122,12 @@ void emu_leave_kernel(struct ecotlb_emu_core *core)
 		emu_enter_kernel(core);
 		serve(core);
 	}
+}
+
+void emu_check_space(struct ecotlb_emu_core *core, uint32_t space)
+{
+	if (space >= core->machine->space_count)
+		emu_fail(core, "there is no address space %u", space);
 }
 
 void emu_raise(struct ecotlb_emu_core *core, enum emu_event event)

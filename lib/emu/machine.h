@@ -288,9 +288,14 @@ static inline uint32_t pte_frame(uint64_t pte)
 	return (uint32_t)((pte & PTE_FRAME) >> PTE_FRAME_SHIFT);
 }
 
+static inline bool in_guest(const struct ecotlb_emu_core *core)
+{
+	return core->machine->config.workload->body.guest;
+}
+
 static inline uint32_t vm_of(const struct ecotlb_emu_core *core, uint32_t space)
 {
-	return core->machine->config.workload->body.guest ? space % VMS : 0;
+	return in_guest(core) ? space % VMS : 0;
 }
 
 static inline volatile uint64_t *host_frame(const struct emu_machine *machine, uint32_t frame)
@@ -361,11 +366,6 @@ static inline void emu_wake(struct ecotlb_emu_core *core, const volatile void *c
 		engine_of(core)->wake(core, channel, all);
 }
 
-static inline bool in_guest(const struct ecotlb_emu_core *core)
-{
-	return core->machine->config.workload->body.guest;
-}
-
 /* Cores fill one socket after another. Sockets are fully linked in fours. */
 static inline uint32_t hops_to(const struct ecotlb_emu_core *core, uint32_t other)
 {
@@ -388,6 +388,8 @@ static inline double emu_line_ns(const struct ecotlb_emu_core *core, uint32_t ot
 
 void emu_core_main(struct ecotlb_emu_core *core);
 _Noreturn void emu_fail(struct ecotlb_emu_core *core, const char *format, ...) PRINTF_LIKE(2, 3);
+/* Fails the run if there is no such space. */
+void emu_check_space(struct ecotlb_emu_core *core, uint32_t space);
 /* From the engine, at any instruction. Served at once unless interrupts are held. */
 void emu_raise(struct ecotlb_emu_core *core, enum emu_event event);
 /* Interrupts are held from the one to the other. */

@@ -61,7 +61,7 @@ void ecotlb_emu_migrate(struct ecotlb_emu_core *core, struct ecotlb_emu_region r
 	struct emu_machine *machine = core->machine;
 	struct ecotlb_emu_change change = pages_begin(core, &region, CHANGE_MIGRATE);
 
-	if (node >= machine->config.nodes || (by_host && !machine->config.workload->body.guest))
+	if (node >= machine->config.nodes || (by_host && !in_guest(core)))
 		emu_fail(core, "there is no node %u, or no host", node);
 	each_page(page, core, &change) {
 		struct ecotlb_emu_change one = change_of_page(core, page, CHANGE_MIGRATE);

@@ -78,8 +78,7 @@ void sched_tick(struct ecotlb_emu_core *core)
 
 void ecotlb_emu_switch(struct ecotlb_emu_core *core, uint32_t space)
 {
-	if (space >= core->machine->space_count)
-		emu_fail(core, "there is no address space %u", space);
+	emu_check_space(core, space);
 	emu_enter_kernel(core);
 	sched_switch(core, space);
 	emu_leave_kernel(core);

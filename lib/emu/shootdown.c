@@ -21,8 +21,7 @@ uint32_t mask_others(const struct ecotlb_emu_core *core, const struct core_mask 
 uint32_t ecotlb_emu_loaded(struct ecotlb_emu_core *core, uint32_t space,
 			   uint32_t targets[ECOTLB_EMU_MAX_CORES])
 {
-	if (space >= core->machine->space_count)
-		emu_fail(core, "there is no address space %u", space);
+	emu_check_space(core, space);
 	return mask_others(core, &core->machine->spaces[space].loaded, targets);
 }
 

@@ -45,8 +45,7 @@ void ecotlb_emu_flush(struct ecotlb_emu_core *core, uint32_t space)
 	uint32_t low = UINT32_MAX, high = 0;
 	bool singly;
 
-	if (space >= core->machine->space_count)
-		emu_fail(core, "there is no address space %u", space);
+	emu_check_space(core, space);
 	singly = core->cached[space] <= CLOSE_SINGLY;
 	for (struct tlb_entry *entry = core->tlb; core->cached[space]; entry++) {
 		if (!entry->tag || (entry->tag - 1) / core->machine->space_pages != space)
@@ -101,7 +100,7 @@ static void install(struct ecotlb_emu_core *core, uint32_t page, const struct tl
 		entry = set[way].tag ? NULL : &set[way];
 	/* A hit is not seen, so there is no telling which was used least. */
 	if (!entry) {
-		entry = &set[hash_mix(hash_mix(0, ++core->tlb_hand), 0) >> 62];
+		entry = &set[hash_of(++core->tlb_hand) >> 62];
 		tlb_drop(core, entry);
 	}
 	entry_copy(entry, found);

@@ -5,7 +5,7 @@
 /* By the record's place in memory, so that it does not change when the range is trimmed. */
 static uint64_t priority(const struct range *range)
 {
-	return hash_mix(hash_mix(0, (uintptr_t)range), 0);
+	return hash_of((uintptr_t)range);
 }
 
 _Static_assert(MAX_RANGES - 1 <= UINT16_MAX, "a hint must be able to name any record");

@@ -104,3 +104,10 @@ const char *texts_format(struct texts *texts, const char *format, ...)
 	va_end(arguments);
 	return texts_add(texts, text);
 }
+
+const char *skip_byte_order_mark(const char *text)
+{
+	static const char mark[] = "\xef\xbb\xbf";
+
+	return strncmp(text, mark, strlen(mark)) != 0 ? text : text + strlen(mark);
+}

@@ -21,4 +21,7 @@ void texts_free(struct texts *texts);
 const char *texts_add(struct texts *texts, const char *text);
 const char *texts_format(struct texts *texts, const char *format, ...) PRINTF_LIKE(2, 3);
 
+/* Past the byte order mark that some editors put at the start of a file. */
+const char *skip_byte_order_mark(const char *text);
+
 #endif

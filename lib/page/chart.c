@@ -8,13 +8,12 @@
 #define WIDTH 700
 #define HEIGHT 260
 #define LEGEND 220
-#define STEPS 4
 
 static const char *const colours[] = { "#7a7f87", "#2f7fd0", "#2e9e5b", "#e66e28" };
 
-static double round_top(double most)
+double chart_top(double most)
 {
-	double unit = STEPS * pow(10, floor(log10(most / STEPS)));
+	double unit = CHART_STEPS * pow(10, floor(log10(most / CHART_STEPS)));
 
 	return ceil(most / unit) * unit;
 }
@@ -64,16 +63,17 @@ void chart_draw(struct sheet *sheet, const struct chart *chart)
 			top = fmax(top, series->y[i]);
 		}
 	}
-	top = round_top(top);
+	top = chart_top(top);
 	fprintf(sheet->out, "<svg viewBox=\"0 0 %d %d\" role=\"img\">\n", LEFT + WIDTH + LEGEND,
 		TOP + HEIGHT + 45);
-	for (int i = 0, y = TOP + HEIGHT; i <= STEPS; i++, y -= HEIGHT / STEPS) {
+	for (int i = 0, y = TOP + HEIGHT; i <= CHART_STEPS; i++, y -= HEIGHT / CHART_STEPS) {
 		fprintf(sheet->out, "<line x1=\"%d\" x2=\"%d\" y1=\"%d\" y2=\"%d\"/>\n", LEFT,
 			LEFT + WIDTH, y, y);
-		snprintf(number, sizeof(number), "%g", top * i / STEPS);
+		snprintf(number, sizeof(number), "%g", top * i / CHART_STEPS);
 		label(sheet, LEFT - 8, y + 4, "end", number);
-		snprintf(number, sizeof(number), "%g", right * i / STEPS);
-		label(sheet, LEFT + (double)i * WIDTH / STEPS, TOP + HEIGHT + 20, "middle", number);
+		snprintf(number, sizeof(number), "%g", right * i / CHART_STEPS);
+		label(sheet, LEFT + (double)i * WIDTH / CHART_STEPS, TOP + HEIGHT + 20, "middle",
+		      number);
 	}
 	label(sheet, LEFT, TOP - 14, "start", chart->y_title);
 	label(sheet, LEFT + WIDTH / 2.0, TOP + HEIGHT + 40, "middle", chart->x_title);

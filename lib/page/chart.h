@@ -7,6 +7,7 @@
 
 #define CHART_SERIES 8
 #define CHART_POINTS 16
+#define CHART_STEPS 4
 
 struct chart {
 	const char *x_title;
@@ -20,6 +21,8 @@ struct chart {
 	} series[CHART_SERIES + 1];
 };
 
+/* The top of an axis that reaches `most`, such that its steps are round numbers. */
+double chart_top(double most);
 void chart_draw(struct sheet *sheet, const struct chart *chart);
 
 #endif

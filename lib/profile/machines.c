@@ -2,13 +2,13 @@
 #include "profile/machines.h"
 
 #include "os/log.h"
+#include "os/texts.h"
 #include "page/sheet.h"
 
 #include <math.h>
 #include <stdlib.h>
 
 #define MAX_FILE (256 * KIB)
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 EMBED(commodity, "machines/commodity-16.json");
 EMBED(haswell, "machines/haswell-48.json");
@@ -168,9 +168,7 @@ static bool read_machine(json_t *json, struct machine_file *machine)
 
 static bool parse(const char *text, size_t length, struct machine_file *machine)
 {
-	size_t mark = strncmp(text, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) != 0
-			      ? 0
-			      : strlen(BYTE_ORDER_MARK);
+	size_t mark = (size_t)(skip_byte_order_mark(text) - text);
 	json_error_t error;
 	json_t *json = json_loadb(text + mark, length - mark, JSON_REJECT_DUPLICATES, &error);
 	bool good = json ? read_machine(json, machine)

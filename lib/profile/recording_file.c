@@ -12,7 +12,6 @@
 #include <zlib.h>
 
 #define MAGIC "ecotlb recording"
-#define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define MAX_LINE 32768
 #define MAX_FILE (512 * MIB)
 
@@ -262,15 +261,14 @@ static bool read_line(struct reader *reader, json_t *json)
 
 static bool read_format(struct reader *reader, uLong *sum)
 {
-	const char *line = reader->line, *magic = "";
+	const char *line, *magic = "";
 	json_int_t format = 0;
 	json_t *json;
 	bool ours;
 
 	if (!next_line(reader))
 		return refuse(reader, "%s", ferror(reader->in) ? strerror(errno) : "it is empty");
-	if (!strncmp(line, BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)))
-		line += strlen(BYTE_ORDER_MARK);
+	line = skip_byte_order_mark(reader->line);
 	*sum = add_to_sum(0, line);
 	json = json_loads(line, 0, NULL);
 	ours = !json_unpack(json, "{sssI}", "file", &magic, "format", &format) &&

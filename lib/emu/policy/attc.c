@@ -52,7 +52,7 @@ static struct pointer *pointers_of(struct ecotlb_emu_core *core, uint32_t frame)
 
 static uint32_t victim_way(struct ecotlb_emu_core *core)
 {
-	return hash_mix(hash_mix(0, ++((struct attc *)ecotlb_emu_state(core))->hand), 0) >> 62;
+	return hash_of(++((struct attc *)ecotlb_emu_state(core))->hand) >> 62;
 }
 
 /* A coherence message has only the set's address, so the match is on part of the tag (section 2.2).

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* One page that loads nothing else. It reads without its script, which only zooms and searches. */
+#include "page/chart.h"
 #include "profile/report/report.h"
 
 #include <inttypes.h>
@@ -14,7 +15,6 @@
 #define CHART_WIDTH 1000
 #define CHART_TOP 30
 #define CHART_HEIGHT 180
-#define GRID_LINES 4
 
 EMBED(flame_script, "lib/profile/report/flame.js");
 
@@ -91,28 +91,27 @@ static void show_line(FILE *out, const struct summary *summary, double top, bool
 
 static void show_rates(struct sheet *sheet, const struct summary *summary)
 {
-	double top = GRID_LINES, unit;
+	double top = CHART_STEPS;
 
 	rows_each(struct rate, rate, &summary->recording->rates)
 		top = fmax(top, fmax(rate_of(rate, false), rate_of(rate, true)));
-	unit = GRID_LINES * pow(10, floor(log10(top / GRID_LINES)));
-	top = ceil(top / unit) * unit;
+	top = chart_top(top);
 	sheet_heading(sheet, "Over time");
 	fprintf(sheet->out,
 		"<svg viewBox=\"0 0 %d %d\" role=\"img\" aria-label=\"Requests and interrupts a "
 		"second\">\n",
 		CHART_LEFT + CHART_WIDTH + 40, CHART_TOP + CHART_HEIGHT + 25);
-	for (int i = 0; i <= GRID_LINES; i++) {
-		int y = CHART_TOP + CHART_HEIGHT - i * CHART_HEIGHT / GRID_LINES;
+	for (int i = 0; i <= CHART_STEPS; i++) {
+		int y = CHART_TOP + CHART_HEIGHT - i * CHART_HEIGHT / CHART_STEPS;
 
 		fprintf(sheet->out,
 			"<line x1=\"%d\" x2=\"%d\" y1=\"%d\" y2=\"%d\"/><text x=\"%d\" y=\"%d\" "
 			"text-anchor=\"end\">%.0f</text>"
 			"<text x=\"%d\" y=\"%d\" text-anchor=\"middle\">%s</text>\n",
 			CHART_LEFT, CHART_LEFT + CHART_WIDTH, y, y, CHART_LEFT - 8, y + 4,
-			top * i / GRID_LINES, CHART_LEFT + i * CHART_WIDTH / GRID_LINES,
+			top * i / CHART_STEPS, CHART_LEFT + i * CHART_WIDTH / CHART_STEPS,
 			CHART_TOP + CHART_HEIGHT + 20,
-			amount_of_time(summary->about->duration_ns / GRID_LINES * i, true).text);
+			amount_of_time(summary->about->duration_ns / CHART_STEPS * i, true).text);
 	}
 	show_line(sheet->out, summary, top, false);
 	show_line(sheet->out, summary, top, true);
