@@ -18,6 +18,11 @@
 	{ \
 		"haswell-48", workload, "abis", .ops = (count) \
 	}
+/* One program, and the tool that moves its pages. */
+#define MIGRATE \
+	{ \
+		"haswell-48", "migrate", "abis", .cores = 2, .ops = 20000 \
+	}
 #define TIERING(is_native) \
 	{ \
 		"skylake-8", "tiering", "attc", .ops = 20000, .native = (is_native) \
@@ -31,6 +36,7 @@
 	"our swapper arms 128 pages an epoch, and requests stall for them; the paper's arms its " \
 	"whole inactive list"
 #define ALL_SHOOTDOWNS "the workload has none of the other work of the paper's benchmark"
+#define OLD_PAGES "every page is old when it moves, and the cost of moving one is assumed"
 #define MOVES "the rate of migrations follows from an assumed workload, not from the paper's traces"
 #define NO_PROGRAM "no workload stands for this program, and no input gives its rate of shootdowns"
 
@@ -88,8 +94,10 @@ const struct experiment experiments[] = {
 	  "every core must first write each page, which sets the rate of calls",
 	  MUNMAP("commodity-16", "latr", 512), .metric = HELD_MB },
 
-	{ "abis.migrate.avoided", "shootdowns avoided in migration", .note = "no workload migrates idle pages" },
-	{ "abis.migrate.gain", "run time saved in migration", .note = "no workload migrates idle pages" },
+	{ "abis.migrate.avoided", "shootdowns avoided in migration", OLD_PAGES,
+	  MIGRATE, SHOOTDOWNS_AVOIDED, .baseline = "ipi" },
+	{ "abis.migrate.gain", "time saved in migration", OLD_PAGES,
+	  MIGRATE, TIME_SAVED, .baseline = "ipi" },
 	{ "abis.cow.avoided", "shootdowns avoided in copy-on-write", ALL_SHOOTDOWNS,
 	  ABIS("cow", 20000), SHOOTDOWNS_AVOIDED, .baseline = "ipi" },
 	{ "abis.cow.gain", "run time saved in copy-on-write", ALL_SHOOTDOWNS,

@@ -6,8 +6,8 @@
 #define POLICIES(each) \
 	each(ipi) each(pcid) each(latr) each(ecotlb) each(abis) each(attc) each(hatric) each(ideal)
 #define WORKLOADS(each) \
-	each(munmap) each(madvise) each(web) each(swap) each(numa) each(cow) each(msync) \
-		each(reclaim) each(anon) each(tiering) each(random)
+	each(munmap) each(madvise) each(mprotect) each(web) each(swap) each(numa) each(migrate) \
+		each(cow) each(msync) each(reclaim) each(anon) each(tiering) each(random)
 
 #define DECLARE_ENGINE(name) extern const struct emu_engine emu_engine_##name;
 #define DECLARE_POLICY(name) extern const struct emu_policy emu_policy_##name;

@@ -11,13 +11,13 @@ fi
 slice=2ms
 [[ $2 != sim ]] || slice=200us
 
-# anon frees nothing.
+# anon and mprotect free nothing.
 for work in munmap:300 'munmap:20 --pages 70' madvise:300 web:600 swap:1000 numa:600 cow:1500 msync:1500 \
-	reclaim:16 anon:500 tiering:1800 random:1500 'random:1000 --slots 2 --tlb 16 --atlb-sets 4 --invtbl-sets 2' \
+	mprotect:100 migrate:300 reclaim:16 anon:500 tiering:1800 random:1500 'random:1000 --slots 2 --tlb 16 --atlb-sets 4 --invtbl-sets 2' \
 	'random:1000 --kpti --no-invpcid'; do
 	echo "$work"
 	# shellcheck disable=SC2086 # the options are words
 	results=$("$ecotlb" emulate --json --engine "$2" --cores "$3" --slice $slice --workload "${work%%:*}" --ops ${work#*:})
 	[[ $results == *'"violations": 0'* ]]
-	[[ $work =~ ^anon || ! $results =~ \"frames_reused\":\ 0 ]]
+	[[ $work =~ ^(anon|mprotect) || ! $results =~ \"frames_reused\":\ 0 ]]
 done

@@ -36,8 +36,8 @@ static void run_munmap(struct ecotlb_emu_core *core)
 	}
 }
 
-/* Under a lazy scheme, the other cores go on writing to the old frames until they sweep. */
-static void run_madvise(struct ecotlb_emu_core *core)
+/* Under a lazy madvise, the other cores go on writing to the old frames until they sweep. */
+static void run_in_place(struct ecotlb_emu_core *core, bool protect)
 {
 	struct ecotlb_emu_region region =
 		map_for_all(core, ecotlb_emu_shared(core), config_of(core)->pages, 0);
@@ -47,11 +47,26 @@ static void run_madvise(struct ecotlb_emu_core *core)
 		ecotlb_emu_barrier(core);
 		if (core->id == 0) {
 			began = ecotlb_emu_now(core);
-			ecotlb_emu_discard(core, region);
+			if (protect)
+				ecotlb_emu_protect(core, region, false);
+			else
+				ecotlb_emu_discard(core, region);
 			ecotlb_emu_done(core, began);
+			if (protect)
+				ecotlb_emu_protect(core, region, true);
 		}
 		ecotlb_emu_barrier(core);
 	}
+}
+
+static void run_madvise(struct ecotlb_emu_core *core)
+{
+	run_in_place(core, false);
+}
+
+static void run_mprotect(struct ecotlb_emu_core *core)
+{
+	run_in_place(core, true);
 }
 
 const struct emu_workload emu_workload_munmap = {
@@ -62,4 +77,9 @@ const struct emu_workload emu_workload_munmap = {
 const struct emu_workload emu_workload_madvise = {
 	.label = { "madvise", "the same with MADV_DONTNEED, on one mapping" },
 	.body = { .run = run_madvise, .shared_size = sizeof(struct ecotlb_emu_region) },
+};
+
+const struct emu_workload emu_workload_mprotect = {
+	.label = { "mprotect", "the same, making it read-only, which no scheme does lazily" },
+	.body = { .run = run_mprotect, .shared_size = sizeof(struct ecotlb_emu_region) },
 };

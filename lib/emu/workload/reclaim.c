@@ -29,11 +29,7 @@ static void run(struct ecotlb_emu_core *core)
 		/* The first pass only clears the access bits. */
 		if (core->id == 0)
 			swap_out(core, region, false);
-		for (int i = 0; i < IDLE_SWITCHES; i++) {
-			ecotlb_emu_barrier(core);
-			ecotlb_emu_switch(core, 0);
-		}
-		ecotlb_emu_barrier(core);
+		switch_together(core, IDLE_SWITCHES);
 		for (uint32_t first = 0; left && first < PAGES; first += step, left--) {
 			if (core->id == 0)
 				swap_out(core, ecotlb_emu_part(region, first, step), true);

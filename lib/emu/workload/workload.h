@@ -37,6 +37,16 @@ static inline struct ecotlb_emu_region map_for_all(struct ecotlb_emu_core *core,
 	return *place;
 }
 
+/* Every core switches context so many times, and none runs ahead. */
+static inline void switch_together(struct ecotlb_emu_core *core, int times)
+{
+	for (int i = 0; i < times; i++) {
+		ecotlb_emu_barrier(core);
+		ecotlb_emu_switch(core, 0);
+	}
+	ecotlb_emu_barrier(core);
+}
+
 /* Close to Zipf's law with an exponent of 1: each power of two of the ranks is as likely. */
 static inline uint32_t skewed(struct ecotlb_emu_core *core, uint32_t bits)
 {

@@ -1,0 +1,45 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * ABIS's migrate: a program reads its memory and then spins, while another core moves that memory
+ * to its own node. The paper reads 32 GB, which takes seconds, so a page is some context switches
+ * old when its turn comes.
+ */
+#include "emu/workload/workload.h"
+
+#define PAGES 256
+#define SWITCHES 3
+
+static void run(struct ecotlb_emu_core *core)
+{
+	uint32_t reader = ecotlb_emu_cores(core) - 1;
+
+	for (uint64_t left = config_of(core)->ops; left;) {
+		struct ecotlb_emu_region region =
+			map_for_all(core, ecotlb_emu_shared(core), PAGES, ECOTLB_EMU_FAR);
+		uint32_t written[PAGES] = { 0 };
+
+		for (uint32_t page = 0; core->id == reader && page < PAGES; page++)
+			count_up(core, &region, page, &written[page]);
+		switch_together(core, SWITCHES);
+		for (uint32_t page = 0; left && page < PAGES; page++, left--) {
+			uint64_t began = ecotlb_emu_now(core);
+
+			if (core->id)
+				continue;
+			ecotlb_emu_migrate(core, ecotlb_emu_part(region, page, 1), 0, false);
+			ecotlb_emu_done(core, began);
+		}
+		ecotlb_emu_barrier(core);
+		for (uint32_t page = 0; core->id == reader && page < PAGES; page++)
+			count_up(core, &region, page, &written[page]);
+		ecotlb_emu_barrier(core);
+		if (core->id == 0)
+			ecotlb_emu_unmap(core, region);
+	}
+}
+
+const struct emu_workload emu_workload_migrate = {
+	.label = { "migrate", "one core moves the pages that another used a while ago" },
+	.body = { .run = run, .shared_size = sizeof(struct ecotlb_emu_region) },
+	.nodes = 2,
+};
