@@ -9,17 +9,20 @@
 #define PAGES 256
 #define SWITCHES 3
 
+/* The last core is the program. */
+static void read_all(struct ecotlb_emu_core *core, const struct ecotlb_emu_region *region)
+{
+	for (uint32_t page = 0; core->id + 1 == ecotlb_emu_cores(core) && page < PAGES; page++)
+		ecotlb_emu_expect(core, ecotlb_emu_load(core, region, page, 0), 0);
+}
+
 static void run(struct ecotlb_emu_core *core)
 {
-	uint32_t reader = ecotlb_emu_cores(core) - 1;
-
 	for (uint64_t left = config_of(core)->ops; left;) {
 		struct ecotlb_emu_region region =
 			map_for_all(core, ecotlb_emu_shared(core), PAGES, ECOTLB_EMU_FAR);
-		uint32_t written[PAGES] = { 0 };
 
-		for (uint32_t page = 0; core->id == reader && page < PAGES; page++)
-			count_up(core, &region, page, &written[page]);
+		read_all(core, &region);
 		switch_together(core, SWITCHES);
 		for (uint32_t page = 0; left && page < PAGES; page++, left--) {
 			uint64_t began = ecotlb_emu_now(core);
@@ -30,8 +33,7 @@ static void run(struct ecotlb_emu_core *core)
 			ecotlb_emu_done(core, began);
 		}
 		ecotlb_emu_barrier(core);
-		for (uint32_t page = 0; core->id == reader && page < PAGES; page++)
-			count_up(core, &region, page, &written[page]);
+		read_all(core, &region);
 		ecotlb_emu_barrier(core);
 		if (core->id == 0)
 			ecotlb_emu_unmap(core, region);
