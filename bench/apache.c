@@ -107,8 +107,8 @@ static struct child start_server(struct site *site, const struct side *side)
 
 	choose_port(site);
 	write_config(site, side);
-	server = child_start(side->prefix, ARGS("/usr/sbin/apache2", "-d", root, "-f",
-						"apache.conf", "-DFOREGROUND"));
+	server = child_start(side->prefix,
+			     ARGS(APACHE_COMMAND, "-d", root, "-f", "apache.conf", "-DFOREGROUND"));
 	free(root);
 	while (!check_body(site, 0)) {
 		if (!child_running(&server) || os_now_ns() > deadline)

@@ -27,7 +27,7 @@ struct side {
 
 #define STOCK ((struct side){ .name = "stock" })
 #define ECOTLB_RUN(...) \
-	((struct side){ .name = "ecotlb run", .prefix = ARGS(ECOTLB_COMMAND, "run", __VA_ARGS__) })
+	((struct side){ .name = "ecotlb run", .prefix = ARGS(ecotlb_command, "run", __VA_ARGS__) })
 
 /* sides.c */
 
@@ -38,6 +38,8 @@ void interleave(struct side *sides, unsigned count,
 /* `interrupts_before` is from os_tlb_interrupts(), and the child has ended. */
 struct sample sample_of(const struct child *child, double ops, double ns,
 			int64_t interrupts_before);
+/* Runs a command that prints its number of operations and a time. */
+struct sample run_counted(const struct side *side, void *command);
 double speedup(const struct side *stock, const struct side *ours);
 /* In percent. NAN if there is no count, or nothing to remove. */
 double fewer_interrupts(const struct side *stock, const struct side *ours);
@@ -49,6 +51,8 @@ void print_limit(const char *what, double value, const char *unit, double most);
 void print_gains(const struct side *stock, const struct side *ours, double times, double percent);
 
 /* apache.c */
+
+#define APACHE_COMMAND "/usr/sbin/apache2"
 
 /*
  * Loads a server of `files` pages of 10 KB on each side. Returns the number of bodies that the
@@ -75,8 +79,6 @@ void bench_pass(void);
 
 /* frees.c */
 
-/* Runs a command that prints its number of operations and a time. */
-struct sample run_counted(const struct side *side, void *command);
 void bench_rcu(void);
 void bench_cycle(void);
 void bench_cycle_64(void);

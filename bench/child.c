@@ -18,6 +18,8 @@
 #define MAX_ARGS 32
 #define MAX_CHILDREN 4
 
+const char *ecotlb_command = BUILT_COMMAND;
+
 static char scratch[PATH_MAX];
 static volatile pid_t running[MAX_CHILDREN];
 static volatile sig_atomic_t interrupted;
@@ -81,6 +83,22 @@ void children_init(void)
 		else
 			entry++;
 	}
+}
+
+void need_program(const char *name, const char *package)
+{
+	const char *folders = *name == '/' ? "" : getenv("PATH") ?: "/usr/bin";
+	char path[PATH_MAX];
+
+	do {
+		int length = (int)strcspn(folders, ":");
+
+		snprintf(path, sizeof(path), "%.*s/%s", length, folders, name);
+		if (!access(path, X_OK))
+			return;
+		folders += length;
+	} while (*folders++);
+	errx(1, "it needs %s, from the package %s", name, package);
 }
 
 static void replace_pid(pid_t old, pid_t new)
@@ -182,7 +200,7 @@ char *child_interrupt(struct child *child)
 
 json_t *ecotlb_json(const char *const *arguments)
 {
-	struct child child = child_start(ARGS(ECOTLB_COMMAND), arguments);
+	struct child child = child_start(ARGS(ecotlb_command), arguments);
 	json_t *json;
 	char *text;
 

@@ -24,10 +24,16 @@ struct child {
 	double peak_rss;
 };
 
+/* The build's own, unless it is set. */
+extern const char *ecotlb_command;
+
 double cpu_ns_of(const struct rusage *usage);
 
 /* Call first. */
 void children_init(void);
+
+/* Ends the program if `name` cannot be run. */
+void need_program(const char *name, const char *package);
 
 /* `prefix`, which may be NULL, goes before `command`. */
 struct child child_start(const char *const *prefix, const char *const *command);

@@ -8,7 +8,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define RUN ECOTLB_COMMAND, "run", "--"
+#define RUN ecotlb_command, "run", "--"
 
 static double compare_sizes(const char *work, const char *few, const char *many)
 {

@@ -1,24 +1,10 @@
 /* SPDX-License-Identifier: MIT */
 /* Runs ecotlb-micro with and without the library. */
 #include "bench.h"
-#include "os/cpus.h"
 #include "published.h"
-
-#include <stdlib.h>
 
 /* Many epochs, so that the reclaimer's work is in the figures. */
 #define MILLISECONDS "400"
-
-struct sample run_counted(const struct side *side, void *command)
-{
-	int64_t interrupts = os_tlb_interrupts();
-	struct child child = child_start(side->prefix, command);
-	char *output = child_finish(&child), *rest;
-	double ops = strtod(output, &rest), ns = strtod(rest, NULL);
-
-	free(output);
-	return sample_of(&child, ops, ns, interrupts);
-}
 
 static void compare(struct side sides[2], const char *work, const char *pages)
 {
@@ -75,7 +61,7 @@ void bench_jemalloc(void)
 	struct side sides[] = {
 		{ .name = "stock", .prefix = ARGS(JEMALLOC) },
 		{ .name = "with --madvise",
-		  .prefix = ARGS(JEMALLOC, ECOTLB_COMMAND, "run", "--madvise", "--") },
+		  .prefix = ARGS(JEMALLOC, ecotlb_command, "run", "--madvise", "--") },
 	};
 
 	interleave(sides, 2, run_counted, (void *)ARGS(ALLOCATE_COMMAND, "malloc"));

@@ -178,7 +178,7 @@ static double print_tool(struct tool *tool)
 static double seconds_to_first_output(void)
 {
 	uint64_t began = os_now_ns(), waited;
-	struct child child = child_start(NULL, ARGS(ECOTLB_COMMAND, "top"));
+	struct child child = child_start(NULL, ARGS(ecotlb_command, "top"));
 
 	while (lseek(child.output_fd, 0, SEEK_END) <= 0 && child_running(&child))
 		os_sleep_ns(NS_PER_MS);
@@ -239,8 +239,8 @@ void bench_profiler_memory(void)
 	struct child load = child_start(
 		NULL, ARGS("sh", "-c", "while :; do \"$0\" threads 500; done", STRAIN_COMMAND));
 	struct child tools[] = {
-		child_start(WITH_STDERR, ARGS(ECOTLB_COMMAND, "top", "--prometheus", "0")),
-		child_start(WITH_STDERR, ARGS(ECOTLB_COMMAND, "record", "-a", "-o", file)),
+		child_start(WITH_STDERR, ARGS(ecotlb_command, "top", "--prometheus", "0")),
+		child_start(WITH_STDERR, ARGS(ecotlb_command, "record", "-a", "-o", file)),
 	};
 
 	puts("  RSS in MiB      top   record");

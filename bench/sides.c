@@ -48,6 +48,17 @@ struct sample sample_of(const struct child *child, double ops, double ns, int64_
 				child->peak_rss };
 }
 
+struct sample run_counted(const struct side *side, void *command)
+{
+	int64_t interrupts = os_tlb_interrupts();
+	struct child child = child_start(side->prefix, command);
+	char *output = child_finish(&child), *rest;
+	double ops = strtod(output, &rest), ns = strtod(rest, NULL);
+
+	free(output);
+	return sample_of(&child, ops, ns, interrupts);
+}
+
 double speedup(const struct side *stock, const struct side *ours)
 {
 	return stock->median.ns / ours->median.ns;

@@ -46,7 +46,7 @@ void bench_sim(void)
 	print_limit("peak RSS", peak_rss / MIB, " MiB", 1024);
 }
 
-static double time_calls(bool discard, size_t length)
+static double time_calls(const char *work, size_t length)
 {
 	double times[CALLS];
 
@@ -58,12 +58,15 @@ static double time_calls(bool discard, size_t length)
 		for (size_t at = 0; at < length; at += os_page_size())
 			((volatile char *)memory)[at] = 1;
 		began = os_now_ns();
-		if (discard)
+		if (!strcmp(work, "madvise"))
 			madvise(memory, length, MADV_DONTNEED);
+		else if (!strcmp(work, "mprotect"))
+			mprotect(memory, length, PROT_READ);
 		else
 			munmap(memory, length);
 		times[i] = (double)(os_now_ns() - began);
-		munmap(memory, length);
+		if (strcmp(work, "munmap") != 0)
+			munmap(memory, length);
 	}
 	return spread_of(times, CALLS).p50;
 }
@@ -82,7 +85,7 @@ static double predicted_over_measured(const char *machine, const char *work, con
 		err(1, "cannot start a thread");
 	os_pin_thread(cpus.id[0]);
 	os_spinners_set(spinner, 1);
-	ns /= time_calls(!strcmp(work, "madvise"), strtoul(pages, NULL, 10) * os_page_size());
+	ns /= time_calls(work, strtoul(pages, NULL, 10) * os_page_size());
 	os_spinners_stop(spinner);
 	os_unpin_thread(&cpus);
 	return ns;
@@ -90,10 +93,11 @@ static double predicted_over_measured(const char *machine, const char *work, con
 
 void bench_predict(void)
 {
-	static const char *const works[][2] = { { "munmap", "4" },   { "munmap", "16" },
-						{ "munmap", "128" }, { "munmap", "256" },
-						{ "madvise", "1" },  { "madvise", "16" },
-						{ "madvise", "128" } };
+	static const char *const works[][2] = { { "munmap", "4" },    { "munmap", "16" },
+						{ "munmap", "128" },  { "munmap", "256" },
+						{ "madvise", "1" },   { "madvise", "16" },
+						{ "madvise", "128" }, { "mprotect", "1" },
+						{ "mprotect", "16" }, { "mprotect", "128" } };
 	double ratios[ARRAY_SIZE(works)][MAX_ROUNDS];
 	char *machine = scratch_path("machine.json");
 

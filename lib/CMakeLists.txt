@@ -56,9 +56,10 @@ target_include_directories(profile SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/bpf)
 target_link_libraries(profile PUBLIC emu report PkgConfig::bpf PRIVATE PkgConfig::dw iberty)
 add_dependencies(profile skeletons)
 
-add_library(compare STATIC compare/compare.c compare/experiments.c compare/results.c)
+add_library(compare STATIC compare/compare.c compare/experiments.c compare/figures.c
+  compare/results.c)
 target_link_libraries(compare PUBLIC profile)
-set_source_files_properties(compare/compare.c PROPERTIES
+set_source_files_properties(compare/figures.c PROPERTIES
   OBJECT_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/compare/figures.csv)
 
 # Bound at load, since lazy binding is not safe where these run; never unloaded, for the reclaimer.

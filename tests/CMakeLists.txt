@@ -29,6 +29,11 @@ function(plant_in_source output file right wrong)
   file(GENERATE OUTPUT ${output} CONTENT "${broken}")
 endfunction()
 
+add_library(sanitized INTERFACE)
+target_compile_options(sanitized INTERFACE
+  -O1 -fsanitize=address,undefined -fno-sanitize-recover=all)
+target_link_options(sanitized INTERFACE -fsanitize=address,undefined)
+
 # Unit and property tests, and those of the command
 
 add_library(catch STATIC unit/main.cpp)

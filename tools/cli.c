@@ -2,6 +2,7 @@
 #include "cli.h"
 
 #include "os/output.h"
+#include "os/rows.h"
 
 #include <inttypes.h>
 #include <unistd.h>
@@ -75,20 +76,39 @@ void cli_write_json(const char *path, json_t *json)
 	json_decref(json);
 }
 
-int cli_find_preload(char path[PATH_MAX])
+FILE *cli_draft_begin(struct cli_draft *draft)
 {
-	char *slash;
+	return draft->out = must_have(open_memstream(&draft->text, &draft->size));
+}
 
-	memset(path, 0, PATH_MAX);
-	slash = readlink("/proc/self/exe", path, PATH_MAX - sizeof(PRELOAD_NAME)) < 0
-			? NULL
-			: strrchr(path, '/');
-	if (!slash) {
-		snprintf(path, PATH_MAX, "/proc/self/exe");
-		return -ENOENT;
+void cli_draft_end(struct cli_draft *draft, const char *path)
+{
+	if (fclose(draft->out))
+		cli_exit(EXIT_FAILURE, "out of memory");
+	if (path)
+		cli_write_text(path, draft->text);
+	free(draft->text);
+}
+
+int cli_find_part(const char *name, char path[PATH_MAX])
+{
+	/* From the command's own folder, so that an installation can be moved. */
+	static const char *const places[] = { ".", LIBRARY_FOLDER, LIBRARY_FOLDER "/ecotlb" };
+	char self[PATH_MAX], *place;
+	int error = realpath("/proc/self/exe", self) ? 0 : -errno;
+
+	if (error)
+		return error;
+	*strrchr(self, '/') = '\0';
+	for (size_t i = 0; i < ARRAY_SIZE(places); i++) {
+		if (asprintf(&place, "%s/%s/%s", self, places[i], name) < 0)
+			return -ENOMEM;
+		error = realpath(place, path) && !access(path, R_OK) ? 0 : -errno;
+		free(place);
+		if (error != -ENOENT)
+			break;
 	}
-	memcpy(slash + 1, PRELOAD_NAME, sizeof(PRELOAD_NAME));
-	return access(path, R_OK) ? -errno : 0;
+	return error;
 }
 
 void cli_progress(const char *what, uint64_t done, uint64_t total)

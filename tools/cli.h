@@ -44,8 +44,18 @@ void cli_check_output(const char *path);
 void cli_write_text(const char *path, const char *text);
 void cli_write_json(const char *path, json_t *json);
 
-/* Where the preload library should be. Returns 0 if it can be read, or a negative errno. */
-int cli_find_preload(char path[PATH_MAX]);
+/* A file that is put together in memory, and then written whole, unless `path` is NULL. */
+struct cli_draft {
+	FILE *out;
+	char *text;
+	size_t size;
+};
+
+FILE *cli_draft_begin(struct cli_draft *draft);
+void cli_draft_end(struct cli_draft *draft, const char *path);
+
+/* A library or helper of ours, in the build or as installed. 0, or a negative errno. */
+int cli_find_part(const char *name, char path[PATH_MAX]);
 
 /* Rewrites one line of stderr, if that is a terminal. */
 void cli_progress(const char *what, uint64_t done, uint64_t total);

@@ -3,6 +3,8 @@
 #include "compare/compare.h"
 
 #include "cli.h"
+#include "measure.h"
+#include "os/texts.h"
 
 #define MAX_FIGURES (64 * KIB)
 
@@ -10,41 +12,40 @@ static const char usage[] =
 	"usage: ecotlb compare [OPTION...]\n"
 	"\n"
 	"Simulates the papers' experiments, and prints each published result beside ours.\n"
+	"Where the real library does the same job, it is measured too. That starts Apache and\n"
+	"Memcached on loopback, if they are installed.\n"
 	"\n"
 	"  --json              print JSON instead of a table\n"
 	"  --html FILE         also write one page, with curves by cores and by pages\n"
+	"  --no-measure        only simulate, which always gives the same bytes\n"
 	"  --machines FOLDER   take commodity-16.json and the other machine files from there\n"
 	"  --figures FILE      only these results, as CSV of id,paper,place,value,unit\n";
 
 static void show_progress(unsigned done, unsigned total)
 {
-	cli_progress("simulating", done, total);
+	cli_progress("comparing", done, total);
 }
 
-static const char *read_figures(const char *path)
+static char *read_figures(const char *path)
 {
-	static char text[MAX_FIGURES + 1];
-	FILE *file = fopen(path, "re");
+	size_t length;
+	char *text = read_whole_file(path, MAX_FIGURES, &length);
 
-	if (!file)
-		cli_exit(EXIT_FAILURE, "cannot read '%s': %s", path, strerror(errno));
-	if (fread(text, 1, MAX_FIGURES, file) == MAX_FIGURES)
-		cli_exit(EXIT_FAILURE, "cannot read '%s': it is over the limit of 64 KiB", path);
-	fclose(file);
+	if (!text)
+		cli_exit(EXIT_FAILURE, "cannot read '%s': %s", path,
+			 errno == EFBIG ? "it is over the limit of 64 KiB" : strerror(errno));
+	if (strlen(text) != length)
+		cli_exit(EXIT_FAILURE, "cannot read '%s': it is not UTF-8 text", path);
 	return text;
 }
 
 static void write_page(const char *path, struct comparison *comparison)
 {
-	char *text = NULL;
-	size_t size = 0;
-	struct sheet sheet = { .out = must_have(open_memstream(&text, &size)), .html = true };
+	struct cli_draft draft;
+	struct sheet sheet = { .out = cli_draft_begin(&draft), .html = true };
 
 	comparison_show(&sheet, comparison);
-	fclose(sheet.out);
-	if (!comparison->failed)
-		cli_write_text(path, text);
-	free(text);
+	cli_draft_end(&draft, comparison->failed ? NULL : path);
 }
 
 int command_compare(int argc, char **argv)
@@ -52,13 +53,15 @@ int command_compare(int argc, char **argv)
 	static const struct option options[] = {
 		{ "json", no_argument, NULL, 'j' },
 		{ "html", required_argument, NULL, 'H' },
+		{ "no-measure", no_argument, NULL, 'n' },
 		{ "machines", required_argument, NULL, 'm' },
 		{ "figures", required_argument, NULL, 'f' },
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
 	};
-	struct comparison comparison = { .progress = show_progress };
-	const char *page = NULL, *figures = NULL;
+	struct comparison comparison = { .progress = show_progress, .measure = measure_job };
+	const char *page = NULL, *table = NULL;
+	char *figures;
 	bool json = false;
 
 	for (int option; (option = cli_next_option(argc, argv, "", options)) != -1;) {
@@ -66,17 +69,21 @@ int command_compare(int argc, char **argv)
 			json = true;
 		else if (option == 'H')
 			page = optarg;
+		else if (option == 'n')
+			comparison.measure = NULL;
 		else if (option == 'm')
 			comparison.machines = optarg;
 		else if (option == 'f')
-			figures = read_figures(optarg);
+			table = optarg;
 		else
 			return fputs(usage, stdout) < 0;
 	}
 	cli_no_more_arguments(argc, argv);
 	if (page)
 		cli_check_output(page);
+	figures = table ? read_figures(table) : NULL;
 	comparison_run(&comparison, figures);
+	free(figures);
 	if (page)
 		write_page(page, &comparison);
 	cli_progress_end();

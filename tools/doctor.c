@@ -126,8 +126,8 @@ static struct lack check_preload(void)
 {
 	char path[PATH_MAX];
 
-	return unless(!cli_find_preload(path), PRELOAD_NAME " is not beside the command",
-		      "tools/dev build");
+	return unless(!cli_find_part(PRELOAD_NAME, path), PRELOAD_NAME " is missing",
+		      "install ecotlb again");
 }
 
 static struct lack check_address_limit(void)

@@ -248,11 +248,10 @@ static int run_plan(struct plan *plan)
 {
 	int status = EXIT_SUCCESS;
 	json_t *json = NULL;
-	char *trace = NULL;
-	size_t size = 0;
-	FILE *out = plan->trace ? must_have(open_memstream(&trace, &size)) : NULL;
+	struct cli_draft trace;
 
-	plan->config.trace = out ? must_have(emu_trace_begin(out)) : NULL;
+	if (plan->trace)
+		plan->config.trace = must_have(emu_trace_begin(cli_draft_begin(&trace)));
 	for (bool first = true; plan->config.cores <= plan->last_cores;
 	     plan->config.cores += plan->step, first = false) {
 		status = run_schemes(plan) ? status : EXIT_FAILURE;
@@ -273,11 +272,9 @@ static int run_plan(struct plan *plan)
 	}
 	if (json)
 		cli_write_json("-", json);
-	if (out) {
+	if (plan->trace) {
 		emu_trace_end(plan->config.trace);
-		fclose(out);
-		cli_write_text(plan->trace, trace);
-		free(trace);
+		cli_draft_end(&trace, plan->trace);
 	}
 	return status;
 }

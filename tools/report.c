@@ -102,8 +102,7 @@ int command_report(int argc, char **argv)
 {
 	struct wish wish = { report_formats, "-", DEFAULT_LIMIT, false };
 	struct summary sides[2];
-	char *text = NULL;
-	size_t size = 0;
+	struct cli_draft draft;
 	FILE *out;
 
 	if (!read_options(argc, argv, &wish))
@@ -115,18 +114,15 @@ int command_report(int argc, char **argv)
 	for (int i = 0; i <= wish.diff; i++)
 		sides[i] = load(argv[optind + i] ?: DEFAULT_RECORDING, wish.output);
 
-	out = strcmp(wish.output, "-") != 0 ? must_have(open_memstream(&text, &size)) : stdout;
+	out = strcmp(wish.output, "-") != 0 ? cli_draft_begin(&draft) : stdout;
 	if (wish.diff)
 		wish.format->write_diff(out, &sides[0], &sides[1], wish.limit);
 	else
 		wish.format->write(out, sides, wish.limit);
 	if (!wish.format->write_diff)
 		warn(sides);
-	if (out != stdout) {
-		fclose(out);
-		cli_write_text(wish.output, must_have(text));
-		free(text);
-	}
+	if (out != stdout)
+		cli_draft_end(&draft, wish.output);
 	for (int i = 0; i <= wish.diff; i++) {
 		summary_free(&sides[i]);
 		recording_free(sides[i].recording);

@@ -120,14 +120,14 @@ static void prepend(const char *variable, const char *value)
 	free(joined);
 }
 
-/* The library is beside the command. It goes first, so that it sees the calls of other preloads. */
+/* The library goes first, so that it sees the calls of other preloads. */
 static void add_preload(void)
 {
 	char path[PATH_MAX];
-	int error = cli_find_preload(path);
+	int error = cli_find_part(PRELOAD_NAME, path);
 
 	if (error)
-		cli_exit(EXIT_FAILURE, "cannot read '%s': %s", path, strerror(-error));
+		cli_exit(EXIT_FAILURE, "cannot read " PRELOAD_NAME ": %s", strerror(-error));
 	if (strchr(path, ':'))
 		cli_exit(EXIT_FAILURE, "cannot preload '%s': the path has a colon in it", path);
 	if (!strchr(path, ' ')) {

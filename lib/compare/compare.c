@@ -7,8 +7,6 @@
 #include <limits.h>
 #include <math.h>
 
-EMBED(papers_figures, "lib/compare/figures.csv");
-
 struct run {
 	struct trial trial;
 
@@ -120,36 +118,35 @@ static double value_of(struct comparison *comparison, const struct experiment *e
 		       : NAN;
 }
 
-static bool read_figures(struct comparison *comparison, const char *line)
+static void measure(struct comparison *comparison, struct figure *figure)
 {
-	for (unsigned number = 2; (line = strchr(line, '\n')) && *++line; number++) {
-		struct figure figure = { .experiment = experiments };
-		int fields = sscanf(
-			line, "%31[a-z0-9._],%15[A-Za-z],%31[A-Za-z0-9. ],%lf,%7[A-Za-z%]",
-			figure.id, figure.paper, figure.place, &figure.published, figure.unit);
+	const struct real_job *real = &figure->experiment->real;
+	json_t *figures, *value;
 
-		while (figure.experiment->id && strcmp(figure.experiment->id, figure.id) != 0)
-			figure.experiment++;
-		if (fields != 5 || !isfinite(figure.published) || !figure.experiment->id) {
-			os_log("line %u of the figures is not a known id, a paper, a place, a "
-			       "value and a unit",
-			       number);
-			return false;
-		}
-		rows_put(&comparison->figures, &figure);
-	}
-	return true;
+	figure->measured = NAN;
+	if (!real->job || !comparison->measure || comparison->failed)
+		return;
+	if (!json_object_get(comparison->measured, real->job))
+		json_object_set_new(comparison->measured, real->job,
+				    comparison->measure(real->job));
+	figures = json_object_get(comparison->measured, real->job);
+	value = json_object_get(figures, real->figure);
+	if (json_is_number(value))
+		figure->measured = json_number_value(value);
+	else
+		figure->why_unmeasured = json_string_value(json_object_get(figures, "why"));
 }
 
 void comparison_run(struct comparison *comparison, const char *figures)
 {
-	comparison->figures = rows_new(sizeof(struct figure), 0);
 	comparison->runs = ROWS_OF(struct run, result);
-	comparison->failed = !read_figures(comparison, figures ?: papers_figures);
+	comparison->measured = json_object();
+	comparison->failed = !figures_parse(figures, &comparison->figures);
 	rows_each(struct figure, figure, &comparison->figures) {
 		comparison->progress(rows_id(&comparison->figures, figure) - 1,
 				     comparison->figures.count);
 		figure->ours = value_of(comparison, figure->experiment);
+		measure(comparison, figure);
 	}
 }
 
@@ -157,4 +154,5 @@ void comparison_free(struct comparison *comparison)
 {
 	rows_free(&comparison->figures);
 	rows_free(&comparison->runs);
+	json_decref(comparison->measured);
 }

@@ -38,6 +38,13 @@ enum metric {
 	MISSES_SAVED,
 };
 
+/* A figure of the real library, where that does the same job. */
+struct real_job {
+	const char *job;
+	const char *figure;
+	const char *what;
+};
+
 struct experiment {
 	const char *id;
 	const char *what;
@@ -47,6 +54,7 @@ struct experiment {
 	const char *baseline; /* the same trial under this scheme */
 	bool baseline_without_kpti;
 	bool implied; /* by the inputs, nearly */
+	struct real_job real;
 };
 
 /* Ends with no id. */
@@ -56,18 +64,24 @@ struct figure {
 	char id[32], paper[16], place[32], unit[8];
 	double published;
 	const struct experiment *experiment;
-	double ours; /* NAN if there is none */
+	double ours;		    /* simulated; NAN if there is none */
+	double measured;	    /* likewise */
+	const char *why_unmeasured; /* if it was tried */
 };
 
 struct comparison {
 	const char *machines; /* a folder of machine files to use instead, or NULL */
 	void (*progress)(unsigned done, unsigned total);
+	/* Gives a job's figures, or "why". NULL to measure nothing. */
+	json_t *(*measure)(const char *job);
+	json_t *measured;
 	struct rows figures;
 	struct rows runs;
 	bool failed; /* which has been logged */
 };
 
-/* `figures` is CSV, or NULL for the papers' own. */
+/* `figures` is CSV, or NULL for the papers' own. A bad table is logged. */
+bool figures_parse(const char *text, struct rows *figures);
 void comparison_run(struct comparison *comparison, const char *figures);
 void comparison_free(struct comparison *comparison);
 double comparison_value(struct comparison *comparison, struct trial trial, enum metric metric,

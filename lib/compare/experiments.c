@@ -28,6 +28,15 @@
 		"skylake-8", "tiering", "attc", .ops = 20000, .native = (is_native) \
 	}
 
+#define REAL_MUNMAP \
+	{ \
+		"munmap", "saved", "munmap time saved by ecotlb run" \
+	}
+#define REAL_APACHE \
+	{ \
+		"apache", "gain", "Apache's requests under ecotlb run" \
+	}
+
 #define FIXED_WORK "the rest of the call is the same under every scheme, and states never contend"
 #define REQUEST \
 	"a request is an assumed 100 us of work beside its mapping, with no cache pollution from " \
@@ -45,15 +54,19 @@ const struct experiment experiments[] = {
 	{ "eco.latr.munmap16", "munmap under LATR, 16 cores", FIXED_WORK,
 	  MUNMAP("commodity-16", "latr", 1), .metric = MEAN_US, .implied = true },
 	{ "eco.munmap16", "munmap under ecoTLB, 16 cores", FIXED_WORK,
-	  MUNMAP("commodity-16", "ecotlb", 1), .metric = MEAN_US, .implied = true },
+	  MUNMAP("commodity-16", "ecotlb", 1), .metric = MEAN_US, .implied = true,
+	  .real = { "munmap", "us", "munmap under ecotlb run, beside a busy thread" } },
 	{ "eco.shootdown16", "its state and local invalidation", FIXED_WORK,
 	  MUNMAP("commodity-16", "ecotlb", 1), .metric = COHERENCE_US },
 	{ "eco.munmap16.gain", "munmap time saved, 16 cores", FIXED_WORK,
-	  MUNMAP("commodity-16", "ecotlb", 1), TIME_SAVED, "pcid", .implied = true },
+	  MUNMAP("commodity-16", "ecotlb", 1), TIME_SAVED, "pcid", .implied = true,
+	  .real = REAL_MUNMAP },
 	{ "eco.munmap120.gain", "munmap time saved, 120 cores", FIXED_WORK,
-	  MUNMAP("numa-120", "ecotlb", 1), TIME_SAVED, "pcid", .implied = true },
+	  MUNMAP("numa-120", "ecotlb", 1), TIME_SAVED, "pcid", .implied = true,
+	  .real = REAL_MUNMAP },
 	{ "eco.apache.gain", "Apache's requests, over Linux 4.14", REQUEST,
-	  APACHE("commodity-16", "ecotlb", 0), THROUGHPUT_GAINED, .baseline = "pcid" },
+	  APACHE("commodity-16", "ecotlb", 0), THROUGHPUT_GAINED, .baseline = "pcid",
+	  .real = REAL_APACHE },
 	{ "eco.apache.vs_abis", "Apache's requests, over ABIS", REQUEST,
 	  APACHE("commodity-16", "ecotlb", 0), THROUGHPUT_GAINED, .baseline = "abis" },
 	{ "eco.apache.vs_latr", "Apache's requests, over LATR", REQUEST,
@@ -77,13 +90,17 @@ const struct experiment experiments[] = {
 	  { "commodity-16", "anon", "ecotlb", .ops = 200000 }, SLOWDOWN, .baseline = "pcid" },
 
 	{ "latr.munmap16.gain", "munmap time saved, 16 cores", FIXED_WORK,
-	  MUNMAP("commodity-16", "latr", 1), TIME_SAVED, "ipi", .implied = true },
+	  MUNMAP("commodity-16", "latr", 1), TIME_SAVED, "ipi", .implied = true,
+	  .real = REAL_MUNMAP },
 	{ "latr.munmap120.gain", "munmap time saved, 120 cores", FIXED_WORK,
-	  MUNMAP("numa-120", "latr", 1), TIME_SAVED, "ipi", .implied = true },
+	  MUNMAP("numa-120", "latr", 1), TIME_SAVED, "ipi", .implied = true,
+	  .real = REAL_MUNMAP },
 	{ "latr.munmap512p.gain", "munmap time saved, 512 pages", "the cost of a page is assumed",
-	  MUNMAP("commodity-16", "latr", 512), TIME_SAVED, .baseline = "ipi" },
+	  MUNMAP("commodity-16", "latr", 512), TIME_SAVED, .baseline = "ipi",
+	  .real = { "munmap-512", "saved", "the same for 512 pages; zeroing moves to mmap" } },
 	{ "latr.apache.gain", "Apache's requests, over Linux 4.10", REQUEST,
-	  APACHE("commodity-16", "latr", 0), THROUGHPUT_GAINED, .baseline = "ipi" },
+	  APACHE("commodity-16", "latr", 0), THROUGHPUT_GAINED, .baseline = "ipi",
+	  .real = REAL_APACHE },
 	{ "latr.apache.vs_abis", "Apache's requests, over ABIS", REQUEST,
 	  APACHE("commodity-16", "latr", 0), THROUGHPUT_GAINED, .baseline = "abis" },
 	{ "latr.dedup.gain", "PARSEC's dedup", .note = NO_PROGRAM },

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* A comparison as a table, as JSON, and as curves. */
 #include "compare/compare.h"
+#include "os/cpus.h"
 #include "page/chart.h"
 
 #include <math.h>
@@ -25,6 +26,15 @@ static const char *verdict_of(const struct figure *figure)
 	return is_miss(figure) ? "MISS" : "within";
 }
 
+static json_t *measured_to_json(const struct figure *figure)
+{
+	if (isnan(figure->measured) && !figure->why_unmeasured)
+		return NULL;
+	return json_pack("{so? ss so? ss*}", "ours", json_real(figure->measured), "basis",
+			 "measured", "difference", json_real(figure->measured - figure->published),
+			 "why", figure->why_unmeasured);
+}
+
 json_t *comparison_to_json(const struct comparison *comparison)
 {
 	json_t *rows = json_array();
@@ -34,7 +44,7 @@ json_t *comparison_to_json(const struct comparison *comparison)
 		bool none = isnan(figure->ours);
 
 		json_array_append_new(
-			rows, json_pack("{ss ss ss ss ss sf so? ss? so? sb sb ss? ss*}", "id",
+			rows, json_pack("{ss ss ss ss ss sf so? ss? so? sb sb ss? ss* so*}", "id",
 					figure->id, "what", experiment->what, "paper",
 					figure->paper, "place", figure->place, "unit", figure->unit,
 					"published", figure->published, "ours",
@@ -42,9 +52,28 @@ json_t *comparison_to_json(const struct comparison *comparison)
 					"difference", json_real(figure->ours - figure->published),
 					"miss", is_miss(figure), "implied_by_inputs",
 					experiment->implied, "machine", experiment->trial.machine,
-					"why", none || is_miss(figure) ? experiment->note : NULL));
+					"why", none || is_miss(figure) ? experiment->note : NULL,
+					"measured", measured_to_json(figure)));
 	}
 	return json_pack("{siso}", "format", 1, "rows", rows);
+}
+
+static int decimals_of(const struct figure *figure)
+{
+	return *figure->unit == 'u' ? 2 : 1;
+}
+
+/* Two cells: the value, and how far it is from the published one. */
+static void show_ours(struct sheet *sheet, const struct figure *figure, double value,
+		      const char *otherwise)
+{
+	if (isnan(value)) {
+		sheet_cell(sheet, "%s", otherwise);
+		sheet_cell(sheet, "-");
+	} else {
+		sheet_cell(sheet, "%.*f %s", decimals_of(figure), value, figure->unit);
+		sheet_cell(sheet, "%+.*f", decimals_of(figure), value - figure->published);
+	}
 }
 
 static void show_rows(struct sheet *sheet, const struct comparison *comparison)
@@ -62,17 +91,10 @@ static void show_rows(struct sheet *sheet, const struct comparison *comparison)
 	rows_each(struct figure, figure, &comparison->figures) {
 		const struct experiment *experiment = figure->experiment;
 		bool none = isnan(figure->ours), explained = none || is_miss(figure);
-		int decimals = *figure->unit == 'u' ? 2 : 1;
 
 		sheet_cell(sheet, "%s", figure->id);
-		sheet_cell(sheet, "%.*f %s", decimals, figure->published, figure->unit);
-		if (none) {
-			sheet_cell(sheet, "-");
-			sheet_cell(sheet, "-");
-		} else {
-			sheet_cell(sheet, "%.*f %s", decimals, figure->ours, figure->unit);
-			sheet_cell(sheet, "%+.*f", decimals, figure->ours - figure->published);
-		}
+		sheet_cell(sheet, "%.*f %s", decimals_of(figure), figure->published, figure->unit);
+		show_ours(sheet, figure, figure->ours, "-");
 		sheet_cell(sheet, "%s", verdict_of(figure));
 		sheet_cell(sheet, "%s, %s", figure->paper, figure->place);
 		sheet_cell(sheet, "%s%s%s%s", experiment->what,
@@ -81,6 +103,32 @@ static void show_rows(struct sheet *sheet, const struct comparison *comparison)
 			   : none     ? ": "
 				      : "; likely as ",
 			   explained ? experiment->note : "");
+	}
+	sheet_table_end(sheet);
+}
+
+static void show_measured(struct sheet *sheet, const struct comparison *comparison)
+{
+	static const struct column columns[] = { { "id", -20 },	     { "published", 9 },
+						 { "measured", 11 }, { "difference", 10 },
+						 { "what", -1 },     { 0 } };
+	struct os_cpus cpus = { 0 };
+
+	os_allowed_cpus(&cpus);
+	sheet_heading(sheet, "The real library, on this machine");
+	sheet_note(
+		sheet,
+		"It does the same jobs on a stock kernel by other means, and on %u CPUs, so these "
+		"are neither hits nor misses. Medians of short interleaved runs.",
+		cpus.count);
+	sheet_table(sheet, columns);
+	rows_each(struct figure, figure, &comparison->figures) {
+		if (!figure->experiment->real.job)
+			continue;
+		sheet_cell(sheet, "%s", figure->id);
+		sheet_cell(sheet, "%.*f %s", decimals_of(figure), figure->published, figure->unit);
+		show_ours(sheet, figure, figure->measured, "unavailable");
+		sheet_cell(sheet, "%s", figure->why_unmeasured ?: figure->experiment->real.what);
 	}
 	sheet_table_end(sheet);
 }
@@ -174,5 +222,7 @@ void comparison_show(struct sheet *sheet, struct comparison *comparison)
 		sheet_heading(sheet, "Every result");
 	}
 	show_rows(sheet, comparison);
+	if (json_object_size(comparison->measured))
+		show_measured(sheet, comparison);
 	sheet_end(sheet);
 }

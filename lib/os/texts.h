@@ -21,6 +21,9 @@ void texts_free(struct texts *texts);
 const char *texts_add(struct texts *texts, const char *text);
 const char *texts_format(struct texts *texts, const char *format, ...) PRINTF_LIKE(2, 3);
 
+/* A file of under `limit` bytes and a zero, to be freed; or NULL with errno, EFBIG if too large. */
+char *read_whole_file(const char *path, size_t limit, size_t *length);
+
 /* Past the byte order mark that some editors put at the start of a file. */
 const char *skip_byte_order_mark(const char *text);
 

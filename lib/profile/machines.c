@@ -166,39 +166,41 @@ static bool read_machine(json_t *json, struct machine_file *machine)
 	       REFUSE(costs, "tlb_entries must be a power of two");
 }
 
-static bool parse(const char *text, size_t length, struct machine_file *machine)
+bool machine_parse(const char *name, const char *text, size_t length, struct machine_file *machine)
 {
 	size_t mark = (size_t)(skip_byte_order_mark(text) - text);
 	json_error_t error;
 	json_t *json = json_loadb(text + mark, length - mark, JSON_REJECT_DUPLICATES, &error);
-	bool good = json ? read_machine(json, machine)
-			 : REFUSE(&machine->costs, "line %d: %s", error.line, error.text);
+	bool good;
 
+	emu_costs_init(&machine->costs, name);
+	good = json ? read_machine(json, machine)
+		    : REFUSE(&machine->costs, "line %d: %s", error.line, error.text);
 	json_decref(json);
 	return good;
 }
 
 bool machine_load(const char *name, struct machine_file *machine)
 {
-	static char text[MAX_FILE + 1];
 	size_t length;
-	FILE *file;
+	char *text;
+	bool good;
 
-	emu_costs_init(&machine->costs, name);
 	for (size_t i = 0; i < ARRAY_SIZE(shipped); i++) {
 		if (!strcmp(name, shipped[i].name))
-			return parse(shipped[i].text, strlen(shipped[i].text), machine);
+			return machine_parse(name, shipped[i].text, strlen(shipped[i].text),
+					     machine);
 	}
-	file = fopen(name, "re");
-	if (!file)
-		return REFUSE(&machine->costs,
-			      "%s, and none is shipped by that name; see 'ecotlb emulate --help'",
-			      strerror(errno));
-	length = fread(text, 1, MAX_FILE, file);
-	text[length] = '\0';
-	fclose(file);
-	return length < MAX_FILE ? parse(text, length, machine)
-				 : REFUSE(&machine->costs, "it is over the limit of 256 KiB");
+	text = read_whole_file(name, MAX_FILE, &length);
+	if (!text && errno == EFBIG)
+		os_log("machine '%s': it is over the limit of 256 KiB", name);
+	else if (!text)
+		os_log("machine '%s': %s, and none is shipped by that name; see 'ecotlb emulate "
+		       "--help'",
+		       name, strerror(errno));
+	good = text && machine_parse(name, text, length, machine);
+	free(text);
+	return good;
 }
 
 json_t *costs_to_json(const struct emu_costs *costs)

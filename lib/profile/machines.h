@@ -15,6 +15,7 @@ struct machine_file {
 
 /* `name` is of a shipped machine, or a path. Logs why, if it cannot be read. */
 bool machine_load(const char *name, struct machine_file *machine);
+bool machine_parse(const char *name, const char *text, size_t length, struct machine_file *machine);
 
 /* In the form of a file's `parameters`. */
 json_t *costs_to_json(const struct emu_costs *costs);

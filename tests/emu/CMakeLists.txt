@@ -31,3 +31,12 @@ foreach(name emu_scheme emu_workload)
   target_link_libraries(${name} PRIVATE ecotlb)
   check(example/${name} ${name})
 endforeach()
+
+# The readers again, under the sanitizers; the rest is linked as it is.
+set(readers compare/figures.c os/texts.c profile/machines.c)
+list(TRANSFORM readers PREPEND ${PROJECT_SOURCE_DIR}/lib/)
+add_executable(machine-fuzz fuzz.c ${readers})
+target_link_libraries(machine-fuzz PRIVATE sanitized compare)
+check(machine-fuzz ${here}/sanitized.sh $<TARGET_FILE:machine-fuzz> 3000 1
+  ${here}/data/machine-1.json ${PROJECT_SOURCE_DIR}/machines/commodity-16.json
+  ${PROJECT_SOURCE_DIR}/lib/compare/figures.csv)

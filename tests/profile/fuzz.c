@@ -5,18 +5,12 @@
  *
  *   fuzz RECORDING [ROUNDS [SEED]]
  */
-#include "../check.h"
+#include "../fuzz.h"
 #include "os/cpus.h"
 #include "profile/http.h"
 #include "profile/report/report.h"
 
 #include <zlib.h>
-
-#define ROOM 65536
-
-static uint64_t seed;
-static char text[ROOM];
-static size_t length;
 
 static const char *const pieces[] = {
 	"0",
@@ -54,24 +48,6 @@ static const char *const pieces[] = {
 	"{\"rate\":{}}\n",
 	"{\"lost\":{}}\n",
 };
-
-static size_t below(size_t limit)
-{
-	return limit ? next_random(&seed) % limit : 0;
-}
-
-static void splice_in(size_t at, size_t cut, const char *piece)
-{
-	size_t more = strlen(piece);
-
-	cut = min_u64(cut, length - at);
-	if (length - cut + more >= ROOM / 2)
-		return;
-	memmove(text + at + more, text + at + cut, length - at - cut + 1);
-	for (size_t i = 0; i < more; i++)
-		text[at + i] = piece[i];
-	length += more - cut;
-}
 
 static void damage(void)
 {

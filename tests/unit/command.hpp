@@ -35,6 +35,10 @@ inline void skip_unless(bool present, const std::string &missing)
 	exit(77);
 }
 
+// To put before a command: the first CPU that this process may use.
+inline const std::string on_one_cpu =
+	"taskset -c $(sed -n 's/^Cpus_allowed_list:.\\([0-9]*\\).*/\\1/p' /proc/self/status) ";
+
 struct Json {
 	std::shared_ptr<json_t> value;
 

@@ -104,7 +104,8 @@ TEST_CASE("a published result moves nothing of ours, and an interrupt's cost doe
 {
 	const std::string figures =
 		"grep -E '^id|16.gain|make' '" SOURCE_DIR "/lib/compare/figures.csv' ";
-	const std::string compare = " >figures; ecotlb compare --json --figures figures";
+	const std::string compare =
+		" >figures; ecotlb compare --json --no-measure --figures figures";
 	Json rows = Json(Shell(figures + compare).out)["rows"];
 	Json changed = Json(Shell(figures + "| sed -E 's/[0-9.]+,%/99,%/'" + compare).out)["rows"];
 	Json slower = Json(
@@ -123,4 +124,38 @@ TEST_CASE("a published result moves nothing of ours, and an interrupt's cost doe
 	}
 	CHECK(rows.with("id", "eco.make.gain")["ours"].is_null());
 	CHECK(!rows.with("id", "eco.make.gain")["why"].text().empty());
+}
+
+TEST_CASE("a table of figures reads the same however it was saved", "[sim]")
+{
+	const std::string row = "eco.munmap16.gain,ecoTLB,Figure 8,49.6,%%";
+	auto compare = [](const std::string &table) {
+		return Shell("printf '" + table +
+			     "' >file; ecotlb compare --no-measure --figures file")
+			.out;
+	};
+	std::string plain = compare("id,paper,place,value,unit\\n" + row + "\\n");
+
+	CHECK(has(plain, "49.6 %"));
+	CHECK(compare("\\357\\273\\277id,paper,place,value,unit\\r\\n" + row + "\\r\\n\\r\\n") ==
+	      plain);
+	CHECK(compare(row) == plain);
+	CHECK(compare(row + ",more").empty());
+}
+
+TEST_CASE("the real library is measured beside the simulator, or says why not", "[sim]")
+{
+	const std::string figures =
+		"grep eco.munmap16.gain '" SOURCE_DIR "/lib/compare/figures.csv' >file; ";
+	const std::string compare = "ecotlb compare --json --figures file";
+	Json one_cpu = Json(Shell(figures + on_one_cpu + compare).out)["rows"].at(0)["measured"];
+	Json row = Json(Shell(figures + compare).out)["rows"].at(0);
+
+	CHECK(one_cpu["ours"].is_null());
+	CHECK(has(one_cpu["why"].text(), "one CPU"));
+	CHECK(row["basis"].text() == "simulated");
+	CHECK(row["measured"]["basis"].text() == "measured");
+	if (Shell("nproc").out != "1\n")
+		CHECK(row["measured"]["difference"].number() ==
+		      Approx(row["measured"]["ours"].number() - 49.6));
 }

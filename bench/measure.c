@@ -1,0 +1,66 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * For `ecotlb compare`: a short side-by-side run of the real library, printed as one JSON object.
+ *
+ *   ecotlb-measure ECOTLB JOB
+ */
+#include "bench.h"
+#include "os/cpus.h"
+
+#include <err.h>
+#include <libgen.h>
+#include <unistd.h>
+
+#define ROUNDS 5
+
+static char *micro;
+
+static json_t *measure_munmap(const char *pages)
+{
+	struct side sides[] = { STOCK, ECOTLB_RUN("--") };
+
+	interleave(sides, 2, run_counted, (void *)ARGS(micro, "call", pages, "100"));
+	return json_pack("{sfsf}", "us", sides[1].median.ns / NS_PER_US, "saved",
+			 100 - 100 / speedup(&sides[0], &sides[1]));
+}
+
+static json_t *measure_apache(void)
+{
+	struct side sides[] = { STOCK, ECOTLB_RUN("--") };
+
+	need_program(APACHE_COMMAND, "apache2-bin");
+	need_program("wrk", "wrk");
+	apache_compare(sides, 2, 1, 1);
+	return json_pack("{sf}", "gain", 100 * (speedup(&sides[0], &sides[1]) - 1));
+}
+
+static json_t *measure(const char *job)
+{
+	if (!strcmp(job, "munmap"))
+		return measure_munmap("1");
+	if (!strcmp(job, "munmap-512"))
+		return measure_munmap("512");
+	if (!strcmp(job, "apache"))
+		return measure_apache();
+	errx(2, "no job is called '%s'", job);
+}
+
+int main(int argc, char **argv)
+{
+	struct os_cpus cpus;
+	json_t *figures;
+
+	if (argc != 3)
+		errx(2, "this is a part of 'ecotlb compare'");
+	if (os_allowed_cpus(&cpus) || cpus.count < 2)
+		errx(1, "one CPU has no shootdowns to measure");
+	if (asprintf(&micro, "%s/ecotlb-micro", dirname(argv[0])) < 0)
+		err(1, "asprintf");
+	ecotlb_command = argv[1];
+	bench_rounds = ROUNDS;
+	children_init();
+	figures = measure(argv[2]);
+	json_dumpf(figures, stdout, 0);
+	json_decref(figures);
+	return 0;
+}

@@ -1,0 +1,61 @@
+/* SPDX-License-Identifier: MIT */
+#include "measure.h"
+
+#include "cli.h"
+#include "os/texts.h"
+
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define HELPER "ecotlb-measure"
+#define MAX_OUTPUT 4096
+
+static json_t *why(const char *text)
+{
+	struct texts texts = texts_new();
+	json_t *json = json_pack("{ss}", "why", texts_add(&texts, text) ?: HELPER " failed");
+
+	texts_free(&texts);
+	return json;
+}
+
+/* The last line that was written to the file. */
+static const char *last_line(int fd, char text[MAX_OUTPUT])
+{
+	off_t from = lseek(fd, 0, SEEK_END) - (MAX_OUTPUT - 1);
+	ssize_t length = pread(fd, text, MAX_OUTPUT - 1, from < 0 ? 0 : from);
+
+	while (length > 0 && text[length - 1] == '\n')
+		length--;
+	text[length < 0 ? 0 : length] = '\0';
+	return strrchr(text, '\n') ? strrchr(text, '\n') + 1 : text;
+}
+
+json_t *measure_job(const char *job)
+{
+	char helper[PATH_MAX], self[PATH_MAX], text[MAX_OUTPUT];
+	char *argv[] = { helper, self, (char *)job, NULL };
+	posix_spawn_file_actions_t actions;
+	int output, status = -1;
+	const char *line;
+	pid_t child;
+
+	if (cli_find_part(HELPER, helper) || !realpath("/proc/self/exe", self))
+		return why(HELPER " is not installed");
+	output = memfd_create("output", MFD_CLOEXEC);
+	if (output < 0)
+		return why(strerror(errno));
+	posix_spawn_file_actions_init(&actions);
+	posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
+	posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
+	if (!posix_spawn(&child, helper, &actions, NULL, argv, environ))
+		waitpid(child, &status, 0);
+	posix_spawn_file_actions_destroy(&actions);
+	line = last_line(output, text);
+	close(output);
+	if (!strncmp(line, HELPER ": ", strlen(HELPER ": ")))
+		line += strlen(HELPER ": ");
+	return (status ? NULL : json_loads(line, 0, NULL)) ?: why(line);
+}
