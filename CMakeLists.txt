@@ -5,6 +5,7 @@ string(REGEX MATCH "[0-9.]+" version "${version}")
 project(ecotlb VERSION ${version} LANGUAGES C)
 
 option(ECOTLB_WERROR "Treat compiler warnings as errors" OFF)
+option(ECOTLB_NBD "Build the NBD store of far memory, which needs libnbd" ON)
 find_package(Catch2 QUIET)
 option(ECOTLB_TESTS "Build the tests" ${Catch2_FOUND})
 
@@ -32,6 +33,11 @@ pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(numa REQUIRED IMPORTED_TARGET numa)
 pkg_check_modules(urcu REQUIRED IMPORTED_TARGET liburcu-memb)
 pkg_check_modules(zlib REQUIRED IMPORTED_TARGET zlib)
+# Only the headers of these two: one is inlined, and the other loaded when it is asked for.
+pkg_check_modules(xxhash REQUIRED libxxhash)
+if(ECOTLB_NBD)
+  pkg_check_modules(nbd REQUIRED libnbd>=1.12)
+endif()
 
 add_subdirectory(bpf)
 add_subdirectory(lib)

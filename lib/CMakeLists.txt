@@ -1,7 +1,8 @@
 # The layers. Those that the preload library uses need nothing but libc.
 add_library(ring STATIC ring/layout.c ring/ring.c)
 
-add_library(os STATIC os/features.c os/log.c os/output.c os/proc.c os/sys.c os/units.c)
+add_library(os STATIC
+  os/features.c os/helpers.c os/log.c os/output.c os/proc.c os/sys.c os/units.c)
 target_link_libraries(os PUBLIC Threads::Threads)
 
 add_library(lazy STATIC
@@ -12,6 +13,16 @@ target_link_libraries(lazy PUBLIC ring os)
 
 add_library(settings STATIC preload/settings.c preload/tally.c)
 target_link_libraries(settings PUBLIC os)
+
+add_library(far STATIC
+  far/evict.c far/fetch.c far/kernel.c far/pager.c far/pages.c far/requests.c far/spans.c
+  far/store_file.c far/store_nbd.c far/threads.c)
+target_compile_definitions(far PRIVATE XXH_INLINE_ALL $<$<BOOL:${ECOTLB_NBD}>:HAVE_LIBNBD>)
+target_include_directories(far SYSTEM PRIVATE ${nbd_INCLUDE_DIRS} ${xxhash_INCLUDE_DIRS})
+target_link_libraries(far PUBLIC os ${CMAKE_DL_LIBS})
+
+add_library(far-settings STATIC preload/far_settings.c)
+target_link_libraries(far-settings PUBLIC far settings)
 
 add_library(cpus STATIC os/cpus.c)
 target_link_libraries(cpus PUBLIC os PkgConfig::numa)
@@ -71,19 +82,27 @@ function(add_product name map)
   set_target_properties(${name} PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/${map})
 endfunction()
 
-add_product(ecotlb libecotlb.map emu/api.c lazy/api.c os/gate.c)
-target_link_libraries(ecotlb PRIVATE emu)
+add_product(ecotlb libecotlb.map emu/api.c far/api.c lazy/api.c os/gate.c)
+target_link_libraries(ecotlb PRIVATE emu far)
 target_include_directories(ecotlb INTERFACE ${PROJECT_SOURCE_DIR}/include)
 target_link_options(ecotlb PRIVATE LINKER:-Bsymbolic-functions)
 set_target_properties(ecotlb PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 
-add_library(hooks OBJECT
-  preload/gate.c preload/libraries.c preload/memory.c preload/next.c preload/start.c
-  preload/threads.c preload/watch.c)
-target_link_libraries(hooks PUBLIC lazy settings ${CMAKE_DL_LIBS})
-add_product(ecotlb-preload preload/preload.map $<TARGET_OBJECTS:hooks>)
-target_link_libraries(ecotlb-preload PRIVATE settings ${CMAKE_DL_LIBS})
-# With this set, libc's headers would rename the very functions that we define.
-target_compile_options(hooks PRIVATE -U_FILE_OFFSET_BITS -U_TIME_BITS)
+function(add_preload name)
+  add_product(${name} preload/preload.map
+    preload/gate.c preload/libraries.c preload/memory.c preload/next.c preload/start.c
+    preload/threads.c preload/watch.c ${ARGN})
+  target_link_libraries(${name} PRIVATE settings ${CMAKE_DL_LIBS})
+  # With this set, libc's headers would rename the very functions that we define.
+  target_compile_options(${name} PRIVATE -U_FILE_OFFSET_BITS -U_TIME_BITS)
+endfunction()
+
+add_preload(ecotlb-preload preload/no_far.c)
+add_preload(ecotlb-preload-far
+  preload/far/heap.c preload/far/malloc.c preload/far/mappings.c preload/far/process.c
+  preload/far/watch.c)
+target_compile_definitions(ecotlb-preload-far PRIVATE WITH_FAR)
+target_link_libraries(ecotlb-preload-far PRIVATE far-settings)
+set_source_files_properties(preload/far/malloc.c PROPERTIES COMPILE_OPTIONS -fno-builtin)
 set_source_files_properties(preload/libraries.c PROPERTIES
   COMPILE_OPTIONS "-O2;-foptimize-sibling-calls;-fno-sanitize=all")

@@ -126,5 +126,6 @@ endforeach()
 
 add_subdirectory(differential)
 add_subdirectory(emu)
+add_subdirectory(far)
 add_subdirectory(hazards)
 add_subdirectory(profile)

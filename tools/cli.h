@@ -15,7 +15,6 @@
 #define EXIT_USAGE 2
 
 #define DEFAULT_RECORDING "ecotlb.data"
-#define PRELOAD_NAME "libecotlb-preload.so"
 
 #define cli_exit(status, ...) (os_log(__VA_ARGS__), exit(status))
 

@@ -2,10 +2,12 @@
 /* ecotlb doctor: tries each thing that a part of the product needs. */
 #include "cli.h"
 #include "emu/emu.h"
+#include "far/pager.h"
 #include "os/cgroups.h"
 #include "os/cpus.h"
 #include "os/proc.h"
 #include "os/sys.h"
+#include "preload/settings.h"
 #include "profile/changes.h"
 #include "profile/loader.h"
 #include "profile/tracer.h"
@@ -176,6 +178,30 @@ static struct lack check_uffd(void)
 		      "for Docker, --security-opt seccomp=unconfined; " NEW_KERNEL("5.14"));
 }
 
+static struct lack check_faults(bool user_mode_only, const char *why)
+{
+	int fd = far_open_userfaultfd(user_mode_only);
+
+	return unless(fd >= 0 && !close(fd), why, GRANT_USERFAULTFD);
+}
+
+static struct lack check_user_faults(void)
+{
+	return check_faults(true, "there is no far memory");
+}
+
+static struct lack check_kernel_faults(void)
+{
+	return check_faults(false, "run --far is refused, and far.h needs pins for system calls");
+}
+
+static struct lack check_nbd(void)
+{
+	static struct far_reason why;
+
+	return unless(!pager_prepare("nbd://", &why), why.text, "sudo apt install libnbd0");
+}
+
 static const struct check {
 	const char *name;
 	const char *parts;
@@ -199,6 +225,10 @@ static const struct check {
 	{ "mincore", "run, libecotlb", "mincore", check_mincore },
 	{ "memfd", "emulate", "memfd_create", check_memfd },
 	{ "userfaultfd", "emulate", "userfaultfd with minor faults", check_uffd },
+	{ "user_faults", "far.h", "userfaultfd", check_user_faults },
+	{ "kernel_faults", "run --far, far.h", "userfaultfd within system calls",
+	  check_kernel_faults },
+	{ "libnbd", "run --far, far.h", "NBD stores", check_nbd },
 };
 
 static void print_check(const struct check *check, const char *state, struct lack lack)

@@ -1,9 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* ecotlb run. With nothing to report it becomes the command; otherwise it waits as its parent. */
+/* ecotlb run. With nothing to report or clean up it becomes the command; otherwise it waits as its
+ * parent. */
 #include "child.h"
 #include "cli.h"
+#include "os/features.h"
 #include "os/output.h"
-#include "preload/settings.h"
+#include "preload/far_settings.h"
 #include "preload/tally.h"
 
 #include <limits.h>
@@ -23,9 +25,20 @@ static const char usage[] =
 	"  --minimal-syscalls\n"
 	"                 for a seccomp filter: make only calls that any threaded program does\n"
 	"\n"
+	"With far memory, its mappings and blocks of 1 MiB and up are paged to a store:\n"
+	"\n"
+	"  --far URI      an NBD URI, or file:PATH for a new file or a folder to make one in\n"
+	"  --local SIZE   how much of them may be in memory\n"
+	"  --evict HOW    lazy, or a baseline that flushes for each page: sync or pipelined\n"
+	"  --far-epoch TIME\n"
+	"                 how long a page has to be rescued from eviction (1ms)\n"
+	"  --deadline TIME\n"
+	"                 the longest wait for a page, before SIGBUS (10s)\n"
+	"\n"
 	"Each option is also a variable: ECOTLB_STATS=1, ECOTLB_HOLD=16M and so on.\n"
 	"\n"
-	"  ecotlb run --stats -- rg --mmap needle src/\n";
+	"  ecotlb run --stats -- rg --mmap needle src/\n"
+	"  ecotlb run --far nbd://memory-host --local 4G -- memcached -m 8192\n";
 
 struct report {
 	bool stats;
@@ -44,6 +57,34 @@ static void set_from_option(enum setting_id id, const char *option)
 	set_variable(settings[id].variable, optarg);
 }
 
+static void set_option(int option)
+{
+	if (option == 's')
+		set_variable(settings[SETTING_STATS].variable, "1");
+	else if (option == 'H')
+		set_from_option(SETTING_HOLD, "--hold");
+	else if (option == 'e')
+		set_from_option(SETTING_EPOCH, "--epoch");
+	else if (option == 'n')
+		set_variable(settings[SETTING_NO_REUSE].variable, "1");
+	else if (option == 'a')
+		set_variable(settings[SETTING_MADVISE].variable, "1");
+	else if (option == 'm')
+		set_variable(settings[SETTING_MINIMAL_SYSCALLS].variable, "1");
+	else if (option == 'f')
+		set_variable(FAR_VARIABLE, optarg);
+	else if (option == 'l')
+		set_from_option(SETTING_LOCAL, "--local");
+	else if (option == 'E')
+		set_from_option(SETTING_FAR_EPOCH, "--far-epoch");
+	else if (option == 'd')
+		set_from_option(SETTING_DEADLINE, "--deadline");
+	else if (far_evict_named(optarg) >= 0)
+		set_variable(EVICT_VARIABLE, optarg);
+	else
+		cli_exit(EXIT_USAGE, "--evict: '%.64s' is not " EVICT_NAMES, optarg);
+}
+
 /* Returns false after --help. */
 static bool read_options(int argc, char **argv, struct report *report)
 {
@@ -55,28 +96,27 @@ static bool read_options(int argc, char **argv, struct report *report)
 		{ "no-reuse", no_argument, NULL, 'n' },
 		{ "minimal-syscalls", no_argument, NULL, 'm' },
 		{ "madvise", no_argument, NULL, 'a' },
+		{ "far", required_argument, NULL, 'f' },
+		{ "local", required_argument, NULL, 'l' },
+		{ "evict", required_argument, NULL, 'v' },
+		{ "far-epoch", required_argument, NULL, 'E' },
+		{ "deadline", required_argument, NULL, 'd' },
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
 	};
+	bool needs_store = false;
 
 	for (int option; (option = cli_next_option(argc, argv, "", options)) != -1;) {
-		if (option == 's')
-			set_variable(settings[SETTING_STATS].variable, "1");
-		else if (option == 'j')
-			report->json = optarg;
-		else if (option == 'H')
-			set_from_option(SETTING_HOLD, "--hold");
-		else if (option == 'e')
-			set_from_option(SETTING_EPOCH, "--epoch");
-		else if (option == 'n')
-			set_variable(settings[SETTING_NO_REUSE].variable, "1");
-		else if (option == 'a')
-			set_variable(settings[SETTING_MADVISE].variable, "1");
-		else if (option == 'm')
-			set_variable(settings[SETTING_MINIMAL_SYSCALLS].variable, "1");
-		else
+		if (option == 'h')
 			return false;
+		if (option == 'j')
+			report->json = optarg;
+		else
+			set_option(option);
+		needs_store |= strchr("flvEd", option) != NULL;
 	}
+	if (needs_store && !far_store_name())
+		cli_exit(EXIT_USAGE, "run: far memory needs a store: --far URI");
 	if (report->json && !strncmp(report->json, "--", 2))
 		cli_exit(EXIT_USAGE, "run: --json needs a value");
 	if (optind == argc)
@@ -92,7 +132,7 @@ static void read_variables(struct report *report)
 	const char *json = getenv(JSON_VARIABLE);
 	uint64_t values[SETTINGS];
 
-	for (int id = 0; id < SETTINGS; id++) {
+	for (int id = 0; id < SETTING_LOCAL; id++) {
 		if (!setting_read(id, &values[id]) || id == SETTING_STATS)
 			unsetenv(settings[id].variable);
 	}
@@ -121,13 +161,13 @@ static void prepend(const char *variable, const char *value)
 }
 
 /* The library goes first, so that it sees the calls of other preloads. */
-static void add_preload(void)
+static void add_preload(const char *name)
 {
 	char path[PATH_MAX];
-	int error = cli_find_part(PRELOAD_NAME, path);
+	int error = cli_find_part(name, path);
 
 	if (error)
-		cli_exit(EXIT_FAILURE, "cannot read " PRELOAD_NAME ": %s", strerror(-error));
+		cli_exit(EXIT_FAILURE, "cannot read %s: %s", name, strerror(-error));
 	if (strchr(path, ':'))
 		cli_exit(EXIT_FAILURE, "cannot preload '%s': the path has a colon in it", path);
 	if (!strchr(path, ' ')) {
@@ -137,10 +177,24 @@ static void add_preload(void)
 	/* LD_PRELOAD splits at spaces, and the search path does not. */
 	*strrchr(path, '/') = '\0';
 	prepend("LD_LIBRARY_PATH", path);
-	prepend("LD_PRELOAD", PRELOAD_NAME);
+	prepend("LD_PRELOAD", name);
 }
 
-static int run_and_report(char **command, const struct report *report, struct tally *tally)
+static void check_far(struct far_settings *far)
+{
+	struct far_reason why;
+	int error = far_settings_read(far, &why) ?: pager_prepare(far->store, &why);
+
+	if (error)
+		cli_exit(error == -ENOTSUP ? EXIT_FAILURE : EXIT_USAGE, "%s", why.text);
+	if (!os_features_init())
+		unsetenv(FEATURES_VARIABLE);
+	if (far_settings_check(far, &why))
+		cli_exit(EXIT_FAILURE, "%s", why.text);
+}
+
+static int run_and_report(char **command, const struct report *report, struct tally *tally,
+			  const struct far_settings *far)
 {
 	char json[TALLY_JSON_SIZE];
 	struct child child;
@@ -149,6 +203,7 @@ static int run_and_report(char **command, const struct report *report, struct ta
 	set_variable(TALLY_VARIABLE, tally->name);
 	child = child_start(command, NULL, NULL);
 	child_wait(&child);
+	far_settings_clean_up(far);
 	if (report->stats)
 		tally_print(tally);
 	if (report->json) {
@@ -163,18 +218,21 @@ static int run_and_report(char **command, const struct report *report, struct ta
 int command_run(int argc, char **argv)
 {
 	struct report report = { 0 };
+	static struct far_settings far;
 	struct tally *tally;
 
 	if (!read_options(argc, argv, &report))
 		return fputs(usage, stdout) < 0;
 	read_variables(&report);
-	add_preload();
-	if (!report.stats && !report.json) {
+	if (far_store_name())
+		check_far(&far);
+	add_preload(far_store_name() ? FAR_PRELOAD_NAME : PRELOAD_NAME);
+	if (!report.stats && !report.json && !far_is_file(&far)) {
 		execvp(argv[optind], argv + optind);
 		exit_not_started(argv[optind], errno);
 	}
 	tally = tally_create();
 	if (!tally)
 		cli_exit(EXIT_FAILURE, "cannot keep counts: shmget: %s", strerror(errno));
-	return run_and_report(argv + optind, &report, tally);
+	return run_and_report(argv + optind, &report, tally, &far);
 }

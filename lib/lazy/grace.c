@@ -69,7 +69,7 @@ int grace_start(struct lazy *lazy, void (*wait)(void))
 	lazy_unlock(lazy);
 	if (error)
 		return error;
-	error = helper_start(&lazy->grace.thread, stand_in, lazy);
+	error = os_helper_start(&lazy->grace.thread, stand_in, lazy);
 	if (error && lazy_lock(lazy, PATIENCE_ENDLESS)) {
 		lazy->grace.wait = NULL;
 		readers_leave_spare(lazy, lazy->grace.turn);
@@ -93,7 +93,7 @@ int grace_stop(struct lazy *lazy)
 	if (others)
 		return -EBUSY;
 	os_futex_wake(&lazy->grace.bell);
-	helper_join(lazy->grace.thread);
+	os_helper_join(lazy->grace.thread);
 	lazy->grace.wait = NULL;
 	return 0;
 }

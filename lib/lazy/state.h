@@ -324,10 +324,7 @@ bool file_may_be_locked(const struct likeness *likeness);
 
 /* reclaimer.c */
 
-/* All but the last run without the lock. A helper thread takes no signal and no real-time priority.
- */
-int helper_start(pthread_t *thread, void *(*fn)(void *), struct lazy *lazy);
-void helper_join(pthread_t thread);
+/* All but the last run without the lock. */
 int reclaimer_start(struct lazy *lazy);
 void reclaimer_join(struct lazy *lazy);
 void reclaimer_wake(struct lazy *lazy);

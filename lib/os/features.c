@@ -10,6 +10,7 @@ static const char *const names[OS_FEATURES] = {
 	[OS_PROCESS_MADVISE] = "process_madvise", [OS_MINCORE] = "mincore",
 	[OS_WIPE_ON_FORK] = "wipeonfork",	  [OS_BPF] = "bpf",
 	[OS_USERFAULTFD] = "userfaultfd",	  [OS_CSD_EVENTS] = "csd_events",
+	[OS_KERNEL_FAULTS] = "kernel_faults",	  [OS_FORK_COPY] = "fork_copy",
 	[OS_FLUSH_EVENTS] = "flush_events",	  [OS_PERF_EVENTS] = "perf_events",
 };
 

@@ -14,6 +14,8 @@ enum os_feature {
 	OS_WIPE_ON_FORK,
 	OS_OPTIONAL_CALLS, /* any call that a threaded program need not make; covers those above */
 	OS_USERFAULTFD,
+	OS_KERNEL_FAULTS, /* userfaultfd for what a system call touches */
+	OS_FORK_COPY,	  /* room to bring far memory home for a fork */
 	OS_BPF,
 	OS_CSD_EVENTS,
 	OS_FLUSH_EVENTS,

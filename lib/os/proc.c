@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <stdalign.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/resource.h>
 
 /* Small, since some of this runs on the stacks of signal handlers and coroutines. */
@@ -97,6 +98,17 @@ uint64_t os_cgroup_memory_limit(void)
 						      "memory.limit_in_bytes"));
 	}
 	return lowest;
+}
+
+uint64_t os_available_memory(void)
+{
+	static const char label[] = "MemAvailable:";
+	char text[CHUNK];
+	const char *line = read_text(AT_FDCWD, "/proc/meminfo", text, sizeof(text))
+				   ? strstr(text, label)
+				   : NULL;
+
+	return line ? strtoull(line + strlen(label), NULL, 10) * KIB : 0;
 }
 
 static int is_limited(int resource)

@@ -15,6 +15,9 @@ long os_count_mappings(void);
  * unknown. */
 uint64_t os_cgroup_memory_limit(void);
 
+/* What the machine could give without swapping, in bytes, or 0 if unknown. */
+uint64_t os_available_memory(void);
+
 /* Whether RLIMIT_AS or RLIMIT_DATA is set, or a negative errno. */
 int os_address_space_limited(void);
 

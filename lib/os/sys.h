@@ -59,6 +59,10 @@ size_t os_discard_ranges(const struct iovec *ranges, size_t count);
 int os_futex_wait(_Atomic uint32_t *word, uint32_t expected, uint64_t deadline);
 void os_futex_wake(_Atomic uint32_t *word);
 
+/* A thread that takes no signal of the program's, and no real-time policy from its creator. */
+int os_helper_start(pthread_t *thread, void *(*fn)(void *), void *arg);
+void os_helper_join(pthread_t thread);
+
 /* Blocks even the signals that libc keeps for itself, so cancellation waits too. */
 uint64_t os_block_signals(void);
 void os_restore_signals(uint64_t mask);

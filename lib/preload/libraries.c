@@ -25,7 +25,7 @@ static void check_name(const char *path)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(pinning); i++) {
 		if (is_named(path, pinning[i]))
-			lazy_bar_anon_reuse();
+			saw_page_pins();
 	}
 }
 
@@ -41,6 +41,12 @@ static int check_object(struct dl_phdr_info *object, size_t size, void *first)
 	loads_seen = object->dlpi_adds;
 	check_name(object->dlpi_name);
 	return 0;
+}
+
+static void saw_bypass(void)
+{
+	lazy_saw_bypass();
+	far_bar("it may unmap where we cannot see");
 }
 
 void libraries_scan(void)
@@ -70,7 +76,7 @@ HOOK void *dlopen(const char *path, int flags)
 	/* dlsym() on libc's handle, as foreign function interfaces use it, finds libc's own munmap.
 	 */
 	if (path && ((flags & RTLD_DEEPBIND) || is_named(path, "libc.so")))
-		lazy_saw_bypass();
+		saw_bypass();
 	/* It may be built without start-up code, as liburing is. */
 	if (path && !(flags & RTLD_NOLOAD))
 		check_name(path);
@@ -81,6 +87,6 @@ HOOK void *dlmopen(Lmid_t namespace, const char *path, int flags)
 {
 	__typeof__(dlmopen) *next = next_function(NEXT_DLMOPEN);
 
-	lazy_saw_bypass();
+	saw_bypass();
 	return next(namespace, path, flags);
 }

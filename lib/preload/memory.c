@@ -12,11 +12,6 @@
 #include <sys/shm.h>
 #include <unistd.h>
 
-/* Newer than some headers, and the same on every architecture. */
-#define NR_SET_MEMPOLICY_HOME_NODE 450
-#define NR_MSEAL 462
-#define ADVICE_POPULATE_READ 22
-#define ADVICE_POPULATE_WRITE 23
 #define SET_VMA 0x53564d41
 
 static enum lazy_fate fate_after_advice(int advice)
@@ -53,6 +48,10 @@ static ALWAYS_INLINE long call_on_range(long number, const long args[6], int fir
 
 static ALWAYS_INLINE long advise(const long args[6])
 {
+	long result = 0;
+
+	if (far_call(SYS_madvise, args, &result))
+		return result;
 	lazy_count(COUNT_ADVISED, 1);
 	if (lazy_advise_in_place(args[0], args[1], (int)args[2])) {
 		lazy_count(COUNT_IN_PLACE, 1);
@@ -78,6 +77,8 @@ static long call_kernel(long number, const long args[6])
 
 	watch_before(number, args);
 	result = os_syscall6(number, args[0], args[1], args[2], args[3], args[4], args[5]);
+	if (far_give_way(number, args, result))
+		result = os_syscall(number, args[0], args[1], args[2]);
 	watch_after(number, args, result);
 	return result;
 }
@@ -98,19 +99,35 @@ static long advise_vector(const long args[6])
 	return result;
 }
 
+static void before_fork(void)
+{
+	far_before_fork();
+	lazy_before_fork();
+}
+
+static void after_fork(bool child)
+{
+	lazy_after_fork(child);
+	far_after_fork(child);
+}
+
 /* These forks run no handlers, and the child would keep what is held for life. */
 static long bare_fork(long number, const long args[6])
 {
 	long child;
 
-	lazy_before_fork();
+	before_fork();
 	child = call_kernel(number, args);
-	lazy_after_fork(!child);
+	after_fork(!child);
 	return child;
 }
 
-static long dispatch(long number, const long args[6])
+long memory_call(long number, const long args[6])
 {
+	long result = 0;
+
+	if (number != SYS_madvise && far_call(number, args, &result))
+		return result;
 	switch (number) {
 	/* A program that goes round libc's wrappers wants the kernel, and gets it. */
 	case SYS_mmap:
@@ -166,15 +183,19 @@ static long dispatch(long number, const long args[6])
 	return call_kernel(number, args);
 }
 
-#define FORWARD(number, ...) os_to_libc(dispatch(number, (const long[6]){ __VA_ARGS__ }))
+#define FORWARD(number, ...) os_to_libc(memory_call(number, (const long[6]){ __VA_ARGS__ }))
 
 HOOK void *mmap(void *address, size_t length, int prot, int flags, int fd, off_t offset)
 {
+	const long args[6] = { (long)address, (long)length, prot, flags, fd, offset };
+	long result = 0;
+
 	/* Our own memory could land on an address that the program has chosen. */
 	if (unlikely(!preload_mapped) && !address)
 		preload_first_mapping();
-	return (void *)os_to_libc(
-		lazy_mmap((uintptr_t)address, length, prot, flags, fd, offset, FATE_REUSE));
+	if (!far_mmap(args, true, &result))
+		result = lazy_mmap((uintptr_t)address, length, prot, flags, fd, offset, FATE_REUSE);
+	return (void *)os_to_libc(result);
 }
 
 HOOK_ALIAS(mmap)
@@ -182,7 +203,12 @@ void *mmap64(void *address, size_t length, int prot, int flags, int fd, off64_t 
 
 HOOK int munmap(void *address, size_t length)
 {
-	return (int)os_to_libc(lazy_munmap((uintptr_t)address, length, false));
+	const long args[6] = { (long)address, (long)length };
+	long result = 0;
+
+	if (!far_call(SYS_munmap, args, &result))
+		result = lazy_munmap((uintptr_t)address, length, false);
+	return (int)os_to_libc(result);
 }
 
 HOOK void *mremap(void *address, size_t old_length, size_t new_length, int flags, ...)
@@ -270,9 +296,9 @@ HOOK pid_t _Fork(void) /* NOLINT(bugprone-reserved-identifier) */
 	pid_t (*next)(void) = next_function(NEXT_FORK);
 	pid_t child;
 
-	lazy_before_fork();
+	before_fork();
 	child = next ? next() : (pid_t)os_to_libc(-ENOSYS);
-	lazy_after_fork(!child);
+	after_fork(!child);
 	return child;
 }
 
@@ -286,7 +312,7 @@ HOOK int prctl(int option, ...)
 	for (int i = 1; i < 5; i++)
 		args[i] = va_arg(more, long);
 	va_end(more);
-	return (int)os_to_libc(dispatch(SYS_prctl, args));
+	return (int)os_to_libc(memory_call(SYS_prctl, args));
 }
 
 HOOK long syscall(long number, ...)
@@ -298,5 +324,5 @@ HOOK long syscall(long number, ...)
 	for (int i = 0; i < 6; i++)
 		args[i] = va_arg(more, long);
 	va_end(more);
-	return os_to_libc(dispatch(number, args));
+	return os_to_libc(memory_call(number, args));
 }

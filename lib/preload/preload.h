@@ -8,6 +8,19 @@
 #define HOOK __attribute__((visibility("default")))
 #define HOOK_ALIAS(target) __attribute__((visibility("default"), alias(#target)))
 
+/* Newer than some headers, and the same on every architecture. */
+#define NR_SET_MEMPOLICY_HOME_NODE 450
+#define NR_MSEAL 462
+#define ADVICE_POPULATE_READ 22
+#define ADVICE_POPULATE_WRITE 23
+#define ADVICE_DONTNEED_LOCKED 24
+#define ADVICE_COLLAPSE 25
+
+/* memory.c */
+
+/* A system call on the address space, as if the program had made it. */
+long memory_call(long number, const long args[6]);
+
 /* start.c */
 
 /* Sets the library up if need be. NULL while that is under way. Not for the memory hooks. */
@@ -49,5 +62,38 @@ void libraries_scan(void);
 void threads_init(void);
 void threads_note_exit(void);
 bool threads_started(void);
+
+/* far/, which only the far preload library has; or no_far.c */
+
+struct far_counters;
+void far_init(struct far_counters *counters);
+
+#ifdef WITH_FAR
+/* These two return true if they have made the call, or failed it. */
+bool far_mmap(const long args[6], bool may_adopt, long *result);
+bool far_call(long number, const long args[6], long *result);
+void far_before(long number, const long args[6]);
+/* After a call that failed because of far memory: true if it is worth another try. */
+bool far_give_way(long number, const long args[6], long result);
+/* For good: pages must stay where they are. */
+void far_bar(const char *why);
+void far_before_fork(void);
+void far_after_fork(bool child);
+#else
+#define far_mmap(args, may_adopt, result) ((void)(args), (void)(result), false)
+#define far_call(number, args, result) ((void)(args), (void)(result), false)
+#define far_before(number, args) ((void)0)
+#define far_give_way(number, args, result) false
+#define far_bar(why) ((void)0)
+#define far_before_fork() ((void)0)
+#define far_after_fork(child) ((void)0)
+#endif
+
+/* The kernel or a device may go on using pages, whatever becomes of their mapping. */
+static inline void saw_page_pins(void)
+{
+	lazy_bar_anon_reuse();
+	far_bar("it may have the kernel or a device hold on to its pages");
+}
 
 #endif

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "preload/settings.h"
 
+#include "far/pager.h"
 #include "lazy/lazy.h"
 #include "os/log.h"
 
@@ -17,6 +18,13 @@ const struct setting settings[SETTINGS] = {
 	[SETTING_MADVISE] = { "ECOTLB_MADVISE", { UNIT_SWITCH, 0, 1 }, 0 },
 	[SETTING_MINIMAL_SYSCALLS] = { "ECOTLB_MINIMAL_SYSCALLS", { UNIT_SWITCH, 0, 1 }, 0 },
 	[SETTING_STATS] = { "ECOTLB_STATS", { UNIT_SWITCH, 0, 1 }, 0 },
+	[SETTING_LOCAL] = { "ECOTLB_LOCAL", { UNIT_SIZE, FAR_MIN_BUDGET, FAR_MAX_BYTES }, 0 },
+	[SETTING_FAR_EPOCH] = { "ECOTLB_FAR_EPOCH",
+				{ UNIT_TIME, FAR_MIN_EPOCH, FAR_MAX_EPOCH },
+				FAR_DEFAULT_EPOCH },
+	[SETTING_DEADLINE] = { "ECOTLB_DEADLINE",
+			       { UNIT_TIME, FAR_MIN_DEADLINE, FAR_MAX_DEADLINE },
+			       FAR_DEFAULT_DEADLINE },
 };
 
 bool setting_read(enum setting_id id, uint64_t *value)
@@ -34,4 +42,11 @@ bool setting_read(enum setting_id id, uint64_t *value)
 		       unit_complaint(&setting->rule, error).text,
 		       unit_format(setting->rule.kind, *value).text);
 	return !error;
+}
+
+const char *far_store_name(void)
+{
+	const char *name = secure_getenv(FAR_VARIABLE);
+
+	return name && *name ? name : NULL;
 }

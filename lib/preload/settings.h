@@ -5,7 +5,11 @@
 
 #include "os/units.h"
 
+#define PRELOAD_NAME "libecotlb-preload.so"
+#define FAR_PRELOAD_NAME "libecotlb-preload-far.so"
+
 #define JSON_VARIABLE "ECOTLB_JSON"
+#define FAR_VARIABLE "ECOTLB_FAR"
 
 enum setting_id {
 	SETTING_HOLD,
@@ -14,6 +18,10 @@ enum setting_id {
 	SETTING_MADVISE,
 	SETTING_MINIMAL_SYSCALLS,
 	SETTING_STATS,
+	/* See far_settings.h. */
+	SETTING_LOCAL,
+	SETTING_FAR_EPOCH,
+	SETTING_DEADLINE,
 	SETTINGS
 };
 
@@ -27,5 +35,8 @@ extern const struct setting settings[SETTINGS];
 
 /* Always gives a value. Returns false, after one warning, if the variable is bad. */
 bool setting_read(enum setting_id id, uint64_t *value);
+
+/* NULL unless far memory is asked for. */
+const char *far_store_name(void);
 
 #endif

@@ -133,6 +133,7 @@ __attribute__((constructor)) static void start(void)
 			lazy_count(i, early->count[i]);
 		pthread_atfork(NULL, NULL, enrol);
 	}
+	far_init(tally ? &tally->far : NULL);
 	errno = saved;
 }
 

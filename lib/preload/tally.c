@@ -4,6 +4,7 @@
 #include "os/log.h"
 #include "os/sys.h"
 #include "os/units.h"
+#include "preload/settings.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -46,6 +47,7 @@ struct tally *tally_create(void)
 		return NULL;
 	tally->id = id;
 	tally->owner = getpid();
+	tally->has_far = far_store_name();
 	snprintf(tally->name, sizeof(tally->name), "%d:%" PRIx64, id, os_now_ns());
 	return tally;
 }
@@ -141,6 +143,24 @@ static void advise(const struct totals *totals)
 	}
 }
 
+static void print_far(const struct far_counters *far)
+{
+	const _Atomic uint64_t *count = far->count;
+
+	os_log("  far     %" PRIu64 " mappings, and %" PRIu64
+	       " left local; at most %s local, summed",
+	       count[FAR_MAPPINGS], count[FAR_LEFT_LOCAL],
+	       unit_format(UNIT_SIZE, count[FAR_PEAK_BYTES]).text);
+	os_log("          %" PRIu64 " pages evicted (%" PRIu64 " all zero) with %" PRIu64
+	       " flushes; %" PRIu64 " rescued",
+	       count[FAR_EVICTED], count[FAR_ZERO_PAGES], count[FAR_FLUSHES], count[FAR_RESCUED]);
+	os_log("          %" PRIu64 " faults; %" PRIu64 " pages fetched, %" PRIu64 " lost; %" PRIu64
+	       " store errors",
+	       count[FAR_FAULTS], count[FAR_FETCHED], count[FAR_LOST], count[FAR_ERRORS]);
+	if (!count[FAR_MAPPINGS])
+		os_log("Nothing was far. Only mappings and blocks of 1 MiB and up are.");
+}
+
 void tally_print(const struct tally *tally)
 {
 	struct totals totals = sum(tally);
@@ -170,9 +190,36 @@ void tally_print(const struct tally *tally)
 	if (count[COUNT_PEAK_KEPT])
 		os_log("  kept    at most %s in place, summed",
 		       unit_format(UNIT_SIZE, count[COUNT_PEAK_KEPT]).text);
+	if (tally->has_far)
+		print_far(&tally->far);
 	if (!tally_is_last_user(tally))
 		os_log("  some processes are still running, and their later calls are left out");
-	advise(&totals);
+	if (!tally->has_far)
+		advise(&totals);
+}
+
+static char *format_far(const struct far_counters *far, char *text, const char *end)
+{
+	static const char *const keys[FAR_COUNTERS] = {
+		[FAR_EVICTED] = "evicted",
+		[FAR_ZERO_PAGES] = "zero_pages",
+		[FAR_FETCHED] = "fetched",
+		[FAR_RESCUED] = "rescued",
+		[FAR_LOST] = "lost",
+		[FAR_FAULTS] = "faults",
+		[FAR_FLUSHES] = "flushes",
+		[FAR_READS] = "store_reads",
+		[FAR_WRITES] = "store_writes",
+		[FAR_ERRORS] = "store_errors",
+		[FAR_PEAK_BYTES] = "peak_local_bytes",
+		[FAR_MAPPINGS] = "mappings",
+		[FAR_LEFT_LOCAL] = "left_local",
+	};
+
+	for (int i = 0; i < FAR_COUNTERS; i++)
+		text += snprintf(text, end - text, "%s\"%s\": %" PRIu64, i ? ", " : "\"far\": {",
+				 keys[i], far->count[i]);
+	return text + snprintf(text, end - text, "}, ");
 }
 
 /* By hand, since the preload library needs nothing but libc. No string in it comes from a user. */
@@ -211,6 +258,8 @@ void tally_format_json(const struct tally *tally, char text[TALLY_JSON_SIZE])
 		snprintf(text, end - text, "\"why\": \"%s\"}\n", not_loaded);
 		return;
 	}
+	if (tally->has_far)
+		text = format_far(&tally->far, text, end);
 	for (int i = PASS_FIRST; i < LAZY_COUNTERS; i++)
 		text += snprintf(text, end - text, "%s\"%s\": %" PRIu64,
 				 i == PASS_FIRST ? "\"passed_through_by_reason\": {" : ", ",

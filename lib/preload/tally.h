@@ -7,13 +7,14 @@
 #ifndef ECOTLB_PRELOAD_TALLY_H
 #define ECOTLB_PRELOAD_TALLY_H
 
+#include "far/counters.h"
 #include "lazy/counters.h"
 
 #include <sys/types.h>
 
 #define TALLY_VARIABLE "ECOTLB_TALLY"
 #define TALLY_STRIPES 64
-#define TALLY_JSON_SIZE 2048 /* enough with every count at 20 digits */
+#define TALLY_JSON_SIZE 4096 /* enough with every count at 20 digits */
 
 struct tally {
 	char name[48]; /* the value of the variable, which tells it from a later segment of its id
@@ -21,6 +22,8 @@ struct tally {
 	int id;
 	pid_t owner;
 	_Atomic uint32_t next_stripe;
+	bool has_far;
+	struct far_counters far;
 	struct lazy_counters stripes[TALLY_STRIPES];
 };
 

@@ -30,6 +30,7 @@ static bool driver_pins_pages(unsigned request)
 
 void watch_before(long number, const long args[6])
 {
+	far_before(number, args);
 	switch (number) {
 	case SYS_vmsplice:
 	case SYS_io_setup:
@@ -37,23 +38,23 @@ void watch_before(long number, const long args[6])
 	case SYS_io_uring_setup:
 	case SYS_io_uring_enter:
 	case SYS_io_uring_register:
-		lazy_bar_anon_reuse();
+		saw_page_pins();
 		break;
 	case SYS_setsockopt:
 		if ((int)args[1] == SOL_XDP ||
 		    ((int)args[1] == SOL_SOCKET && (int)args[2] == SO_ZEROCOPY))
-			lazy_bar_anon_reuse();
+			saw_page_pins();
 		break;
 	/* The option may have been set by the process that the socket came from. */
 	case SYS_sendmsg:
 	case SYS_sendto:
 	case SYS_sendmmsg:
 		if (args[number == SYS_sendmsg ? 2 : 3] & MSG_ZEROCOPY)
-			lazy_bar_anon_reuse();
+			saw_page_pins();
 		break;
 	case SYS_ioctl:
 		if (driver_pins_pages((unsigned)args[1]))
-			lazy_bar_anon_reuse();
+			saw_page_pins();
 		break;
 	case SYS_flock:
 		lazy_saw_file_lock((int)args[0]);
@@ -179,6 +180,8 @@ static long forward(enum watched call, const long args[6])
 			os_syscall6(number, args[0], args[1], args[2], args[3], args[4], args[5]));
 	if (calls[call].returns_int)
 		result = (int)result;
+	if (result < 0 && far_give_way(number, args, -errno))
+		result = os_to_libc(os_syscall(number, args[0], args[1], args[2]));
 	watch_after(number, args, result);
 	return result;
 }

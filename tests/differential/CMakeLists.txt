@@ -1,5 +1,5 @@
 # The hooks again, with their inline system calls sent through the wrapped one.
-get_target_property(hook_sources hooks SOURCES)
+get_target_property(hook_sources ecotlb-preload SOURCES)
 list(TRANSFORM hook_sources PREPEND ${PROJECT_SOURCE_DIR}/lib/)
 set_source_files_properties(${PROJECT_SOURCE_DIR}/lib/preload/memory.c PROPERTIES
   COMPILE_DEFINITIONS "ECOTLB_PRELOAD_GATE_H;inline_syscall=os_syscall6")

@@ -1,0 +1,350 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Eviction, after section 4.2 of "ecoTLB: Eventually Consistent TLBs". A hand goes round the
+ * addresses. Moving a window of pages aside costs one flush, and stands in for clearing their
+ * access bits. What is still there an epoch later is written out, and dropped with one more flush.
+ *
+ * The baselines move one page at a time and write it at once. They drop in the same batches, so
+ * they pay one flush a page, as the kernel does.
+ */
+#include "far/state.h"
+
+#define STAGED_WINDOWS 4
+#define MAX_PAGES_IN_WRITES 256
+#define WRITES_PER_STEP 4
+
+#ifndef MADV_POPULATE_READ
+#define MADV_POPULATE_READ 22
+#endif
+
+static bool is_lazy(const struct pager *pager)
+{
+	return pager->config.evict == ECOTLB_FAR_LAZY;
+}
+
+static uint32_t nth_window(const struct pager *pager, uint32_t n)
+{
+	return (pager->first_window + n) % WINDOWS;
+}
+
+/* Arming */
+
+static bool is_victim(const struct page *page)
+{
+	return page->state == PAGE_RESIDENT && !page->pins;
+}
+
+/* Moves the hand to the next victim. The caller knows that there is one. */
+static void find_victim(struct pager *pager)
+{
+	for (;; pager->hand = 0) {
+		each_piece(piece, &pager->spans, pager->hand, UINT64_MAX) {
+			for (uint64_t at = 0; at < span_pages(piece); at++) {
+				uint64_t slot = piece.slot + at;
+
+				if (!pager->groups[slot / GROUP_PAGES].resident) {
+					at += rest_of_group(slot) - 1;
+				} else if (is_victim(&pager->pages[slot])) {
+					pager->hand = piece.start + at;
+					return;
+				}
+			}
+		}
+	}
+}
+
+/* The end of what one call can move: from the hand, up to `most` victims and the holes between. */
+static uint64_t end_of_run(const struct pager *pager, uint64_t limit, uint32_t most)
+{
+	uint64_t end = pager->hand, at = pager->hand;
+
+	each_piece(piece, &pager->spans, pager->hand, limit) {
+		if (piece.start != at)
+			break;
+		for (; at < piece.end; at++) {
+			const struct page *page = &pager->pages[piece.slot + (at - piece.start)];
+
+			if (page->pins || page->state == PAGE_LOST || !most)
+				return end;
+			if (page->state == PAGE_RESIDENT) {
+				end = at + 1;
+				most--;
+			}
+		}
+	}
+	return end;
+}
+
+/* A failed move may have unmapped its target, which the program could then be given. */
+static void mend_staging(struct pager *pager, char *target, size_t length)
+{
+	/* Only our empty file fails this way. */
+	if (os_syscall(SYS_madvise, target, 1, MADV_POPULATE_READ) == -EFAULT ||
+	    !os_failed(kernel_map_void(pager, target, length, PROT_READ, MAP_FIXED_NOREPLACE)))
+		return;
+	pager->stopped = pager->staging_lost = true;
+	pager_say(pager, "far memory: the staging area is lost; evicting no more");
+}
+
+static void move_aside(struct pager *pager, uint32_t index, uint64_t start, uint64_t end)
+{
+	struct window *window = &pager->window[index];
+	uint32_t place = index * WINDOW_PAGES + (uint32_t)(start - window->base);
+	size_t length = bytes_of(pager, end - start);
+	long result = os_syscall(SYS_mremap, address_of(pager, start), length, length,
+				 MREMAP_MAYMOVE | MREMAP_FIXED | MREMAP_DONTUNMAP,
+				 staged_at(pager, place));
+
+	if (os_failed(result)) {
+		(void)give_reason(&pager->store.trouble, 0, "mremap: %s", error_text((int)-result));
+		mend_staging(pager, staged_at(pager, place), length);
+		backoff_fail(pager, &pager->arm_backoff);
+		return;
+	}
+	pager->arm_backoff.pause = 0;
+	count(pager, FAR_FLUSHES, 1);
+	/* It may have been PROT_NONE. Otherwise this changes nothing, and does not flush. */
+	os_syscall(SYS_mprotect, result, length, PROT_READ | PROT_WRITE);
+	each_piece(piece, &pager->spans, start, end) {
+		for (uint64_t slot = piece.slot; slot < piece.slot + span_pages(piece);
+		     slot++, place++) {
+			if (pager->pages[slot].state != PAGE_RESIDENT)
+				continue;
+			window->slots[place % WINDOW_PAGES] = (uint32_t)slot;
+			pager->pages[slot].place = place;
+			page_set(pager, slot, PAGE_ARMED);
+			window->pages++;
+			pager->staged++;
+		}
+	}
+	window->due = is_lazy(pager) ? os_now_ns() + pager->config.epoch : 0;
+}
+
+/* Returns false if every window is taken. */
+static bool open_window(struct pager *pager)
+{
+	struct window *last = &pager->window[nth_window(pager, pager->windows - 1 + WINDOWS)];
+
+	/* A place is used once, so the hand must not have come round. */
+	if (pager->window_open && pager->hand >= last->end &&
+	    pager->hand < last->base + WINDOW_PAGES && last->pages < pager->window_pages)
+		return true;
+	pager->window_open = pager->windows < WINDOWS;
+	if (pager->window_open)
+		pager->window[nth_window(pager, pager->windows++)] =
+			(struct window){ .base = pager->hand & -(uint64_t)WINDOW_PAGES };
+	return pager->window_open;
+}
+
+static bool may_write(const struct pager *pager)
+{
+	return pager->writes < (pager->config.evict == ECOTLB_FAR_SYNC ? 1 : MAX_WRITES) &&
+	       pager->pages_in_writes < MAX_PAGES_IN_WRITES;
+}
+
+/* Between the watermarks: from above the budget, down to a window below it. */
+static bool wants_victims(struct pager *pager)
+{
+	uint64_t resident = pager->in_state[PAGE_RESIDENT];
+	uint64_t mark = pager->budget - (pager->evicting ? pager->window_pages : 0);
+
+	pager->evicting = !is_paused(pager) && resident > max_u64(mark, pager->pinned);
+	pager->window_open &= pager->evicting;
+	return pager->evicting && pager->staged < (uint64_t)STAGED_WINDOWS * pager->window_pages &&
+	       (is_lazy(pager) || (may_write(pager) && !pager->in_state[PAGE_ARMED])) &&
+	       backoff_is_over(pager, &pager->arm_backoff);
+}
+
+static void arm(struct pager *pager)
+{
+	struct window *window;
+	uint64_t start, end;
+	uint32_t index;
+
+	find_victim(pager);
+	if (!open_window(pager))
+		return;
+	index = nth_window(pager, pager->windows - 1);
+	window = &pager->window[index];
+	start = pager->hand;
+	end = end_of_run(pager, window->base + WINDOW_PAGES,
+			 is_lazy(pager) ? pager->window_pages - window->pages : 1);
+	/* mprotect() may have split the mapping. */
+	while (end > start && !kernel_is_ours(pager, start, end))
+		end = start + (end - start) / 2;
+	if (end > start)
+		move_aside(pager, index, start, end);
+	else /* unmapped behind our back */
+		pages_forget(pager, start, ++end);
+	pager->hand = window->end = end;
+	wake_by(pager, 0);
+}
+
+/* Writing */
+
+static void on_written(struct transfer *transfer, int error)
+{
+	struct request *write = container_of(transfer, struct request, transfer);
+	struct pager *pager = write->pager;
+
+	for (uint32_t i = 0; i < write->pages; i++) {
+		struct page *page = &pager->pages[write->slot + i];
+
+		page->in_write = false;
+		if (page->state != PAGE_WRITING) /* rescued, or given up */
+			continue;
+		page_set(pager, write->slot + i, error ? PAGE_ARMED : PAGE_REMOTE);
+		if (!error)
+			page->checksum = write->checksums[i];
+		count(pager, FAR_EVICTED, !error);
+	}
+	if (error) {
+		count(pager, FAR_ERRORS, 1);
+		backoff_fail(pager, &pager->write_backoff);
+	} else {
+		pager->write_backoff.pause = pager->starved_since = 0;
+	}
+	pager->window[write->place / WINDOW_PAGES].writes--;
+	pager->pages_in_writes -= write->pages;
+	pager->writes--;
+	transfer->done = NULL;
+	wake_by(pager, 0);
+}
+
+static bool is_armed_at(const struct pager *pager, uint64_t slot, uint32_t place)
+{
+	return slot < pager->slots && pager->pages[slot].state == PAGE_ARMED &&
+	       pager->pages[slot].place == place;
+}
+
+static bool is_zero(const struct pager *pager, uint32_t place)
+{
+	return !memcmp(staged_at(pager, place), pager->zeros, bytes_of(pager, 1));
+}
+
+/* With the pages that follow it, both here and in the store. */
+static void write_from(struct pager *pager, uint32_t slot, uint32_t place)
+{
+	uint64_t most = is_lazy(pager)
+				? min_u64(pager->longest_run, WINDOW_PAGES - place % WINDOW_PAGES)
+				: 1;
+	struct request *write = pager->write;
+	uint32_t pages = 0;
+
+	while (write->transfer.done)
+		write++;
+	do {
+		write->checksums[pages] = page_checksum(pager, staged_at(pager, place + pages));
+		page_set(pager, slot + pages, PAGE_WRITING);
+		pager->pages[slot + pages++].in_write = true;
+	} while (pages < most && is_armed_at(pager, slot + pages, place + pages) &&
+		 !pager->pages[slot + pages].in_write && !is_zero(pager, place + pages));
+	write->pager = pager;
+	write->slot = slot;
+	write->place = place;
+	write->pages = pages;
+	write->transfer = (struct transfer){ .data = staged_at(pager, place),
+					     .offset = bytes_of(pager, slot),
+					     .length = bytes_of(pager, pages),
+					     .write = true,
+					     .done = on_written };
+	pager->window[place / WINDOW_PAGES].writes++;
+	pager->pages_in_writes += pages;
+	pager->writes++;
+	count(pager, FAR_WRITES, 1);
+	pager->store.kind->submit(&pager->store, &write->transfer);
+}
+
+/* Returns whether it began a write. */
+static bool write_one(struct pager *pager, uint32_t index)
+{
+	struct window *window = &pager->window[index];
+
+	for (uint32_t tried = 0; window->armed && tried < WINDOW_PAGES; tried++) {
+		uint32_t at = window->cursor++ % WINDOW_PAGES, place = index * WINDOW_PAGES + at;
+		uint32_t slot = window->slots[at];
+
+		if (!is_armed_at(pager, slot, place))
+			continue;
+		if (is_zero(pager, place)) {
+			page_set(pager, slot, PAGE_EMPTY);
+			count(pager, FAR_EVICTED, 1);
+			count(pager, FAR_ZERO_PAGES, 1);
+		} else if (!pager->pages[slot].in_write) {
+			write_from(pager, slot, place);
+			return true;
+		}
+	}
+	return false;
+}
+
+static bool write_next(struct pager *pager)
+{
+	if (!pager->in_state[PAGE_ARMED] || !may_write(pager) || process_is_exiting ||
+	    !backoff_is_over(pager, &pager->write_backoff))
+		return false;
+	for (uint32_t n = 0; n < pager->windows; n++) {
+		const struct window *window = &pager->window[nth_window(pager, n)];
+
+		if (window->armed && pager->now < window->due)
+			wake_by(pager, window->due);
+		else if (write_one(pager, nth_window(pager, n)))
+			return true;
+	}
+	return false;
+}
+
+/* Dropping */
+
+static void drop(struct pager *pager)
+{
+	uint32_t closed = pager->windows - pager->window_open, done = 0;
+	uint64_t pages = 0;
+
+	for (; done < closed && pager->first_window + done < WINDOWS; done++) {
+		const struct window *window = &pager->window[pager->first_window + done];
+
+		if (window->armed || window->writes)
+			break;
+		pages += window->pages;
+	}
+	/* A few pages wait for the next window's, to share its flush. */
+	if (!done || pager->staging_lost ||
+	    (pages < pager->window_pages / 2 && done < pager->windows &&
+	     pager->first_window + done < WINDOWS && pager->windows < WINDOWS && !pager->starved))
+		return;
+	if (os_failed(kernel_map_void(pager, staged_at(pager, pager->first_window * WINDOW_PAGES),
+				      bytes_of(pager, (uint64_t)done * WINDOW_PAGES), PROT_READ,
+				      MAP_FIXED))) {
+		wake_by(pager, pager->now + NS_PER_MS);
+		return;
+	}
+	count(pager, FAR_FLUSHES, 1);
+	pager->first_window = nth_window(pager, done);
+	pager->windows -= done;
+	pager->staged -= pages;
+	if (pages && pager->overdrawn)
+		pager->ceiling = local_pages(pager) + pages;
+	pager->overdrawn &= !pages;
+	/* Half of what is freed goes to faults, and half to getting back within the budget. */
+	pager->ceiling = max_u64(pager->ceiling - pages / 2, pager->budget + pager->slack);
+	wake_by(pager, 0);
+}
+
+void evict_step(struct pager *pager)
+{
+	uint64_t before = pager->pages_in_writes + pager->in_state[PAGE_REMOTE];
+
+	/* A step is short, so that faults do not wait behind it. */
+	for (int i = 0; i < WRITES_PER_STEP; i++) {
+		if (wants_victims(pager))
+			arm(pager);
+		if (!write_next(pager))
+			break;
+		wake_by(pager, 0);
+		if (pager->pages_in_writes + pager->in_state[PAGE_REMOTE] >=
+		    before + LONGEST_RUN / 2)
+			break;
+	}
+	drop(pager);
+}

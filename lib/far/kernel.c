@@ -1,0 +1,130 @@
+/* SPDX-License-Identifier: MIT */
+/* The pager's descriptors, and its calls on them. */
+#include "far/state.h"
+
+#include <fcntl.h>
+#include <linux/close_range.h>
+#include <linux/userfaultfd.h>
+#include <sys/ioctl.h>
+
+#ifndef USERFAULTFD_IOC_NEW
+#define USERFAULTFD_IOC_NEW _IO(0xAA, 0x00)
+#endif
+
+int far_open_userfaultfd(bool user_mode_only)
+{
+	int flags = O_CLOEXEC | O_NONBLOCK | (user_mode_only ? UFFD_USER_MODE_ONLY : 0);
+	long fd, device;
+
+	if (!os_feature_allowed(OS_USERFAULTFD) ||
+	    (!user_mode_only && !os_feature_allowed(OS_KERNEL_FAULTS)))
+		return -EPERM;
+	fd = os_syscall(SYS_userfaultfd, flags);
+	if (fd >= 0)
+		return (int)fd;
+	device = os_syscall(SYS_openat, AT_FDCWD, "/dev/userfaultfd", O_RDWR | O_CLOEXEC);
+	if (device < 0)
+		return -EPERM;
+	fd = os_syscall(SYS_ioctl, device, USERFAULTFD_IOC_NEW, flags);
+	os_syscall(SYS_close, device);
+	return fd < 0 ? -EPERM : (int)fd;
+}
+
+static int open_with(bool user_mode_only, uint64_t features)
+{
+	int fd = far_open_userfaultfd(user_mode_only);
+	struct uffdio_api api = { UFFD_API, features, 0 };
+
+	return fd < 0 ? fd : (int)os_syscall(SYS_ioctl, fd, UFFDIO_API, &api) ?: fd;
+}
+
+static struct uffdio_range uffd_range(const struct pager *pager, uint64_t start, uint64_t end)
+{
+	return (struct uffdio_range){ bytes_of(pager, start), bytes_of(pager, end - start) };
+}
+
+static int watch(int fd, struct uffdio_range range)
+{
+	struct uffdio_register request = { range, UFFDIO_REGISTER_MODE_MISSING, 0 };
+
+	return (int)os_syscall(SYS_ioctl, fd, UFFDIO_REGISTER, &request);
+}
+
+/*
+ * The thread gets a table of descriptors to itself. So the program cannot close ours, and a child
+ * does not inherit the store.
+ */
+int kernel_open(struct pager *pager)
+{
+	long error = os_syscall(SYS_close_range, 0, ~0U, CLOSE_RANGE_UNSHARE);
+
+	if (error)
+		return give_reason(&pager->message, -ENOTSUP,
+				   "far memory needs close_range (Linux 5.9): %s",
+				   error_text((int)-error));
+	/* What a library prints must not go to the store, so the standard three are taken first. */
+	for (int fd = 0; fd <= 3; fd++)
+		pager->empty_file = (int)os_syscall(SYS_memfd_create, "ecotlb-far", MFD_CLOEXEC);
+	if (pager->empty_file < 0)
+		return give_reason(&pager->message, pager->empty_file, "memfd_create: %s",
+				   error_text(-pager->empty_file));
+	pager->uffd = open_with(false, 0);
+	pager->user_mode_only = pager->uffd < 0;
+	if (pager->user_mode_only)
+		pager->uffd = open_with(true, 0);
+	if (pager->uffd < 0 || (pager->user_mode_only && pager->config.needs_kernel_faults))
+		return give_reason(&pager->message, -EPERM, "userfaultfd is %s; " GRANT_USERFAULTFD,
+				   pager->uffd < 0 ? "denied"
+						   : "limited to user mode, so system calls on "
+						     "evicted pages would fail");
+	pager->bell_uffd = open_with(pager->user_mode_only, UFFD_FEATURE_EVENT_REMOVE);
+	error = pager->bell_uffd < 0
+			? pager->bell_uffd
+			: watch(pager->bell_uffd, (struct uffdio_range){ (uintptr_t)pager->bell,
+									 bytes_of(pager, 1) });
+	return error ? give_reason(&pager->message, (int)error, "userfaultfd: %s",
+				   error_text((int)-error))
+		     : 0;
+}
+
+int kernel_register(struct pager *pager, uint64_t start, uint64_t end)
+{
+	return watch(pager->uffd, uffd_range(pager, start, end));
+}
+
+int kernel_unregister(struct pager *pager, uint64_t start, uint64_t end)
+{
+	struct uffdio_range range = uffd_range(pager, start, end);
+
+	return (int)os_syscall(SYS_ioctl, pager->uffd, UFFDIO_UNREGISTER, &range);
+}
+
+/* Anonymous memory refuses this call with EINVAL, but only after the checks that we want. */
+bool kernel_is_ours(struct pager *pager, uint64_t start, uint64_t end)
+{
+	struct uffdio_continue request = { uffd_range(pager, start, end), 0, 0 };
+
+	return os_syscall(SYS_ioctl, pager->uffd, UFFDIO_CONTINUE, &request) != -ENOENT;
+}
+
+long kernel_fill(struct pager *pager, uint64_t start, const void *data, uint64_t pages)
+{
+	struct uffdio_copy copy = { bytes_of(pager, start), (uintptr_t)data, bytes_of(pager, pages),
+				    0, 0 };
+	long error = os_syscall(SYS_ioctl, pager->uffd, UFFDIO_COPY, &copy);
+
+	return copy.copy > 0 ? copy.copy >> pager->shift : error;
+}
+
+void kernel_wake(struct pager *pager, uint64_t start, uint64_t end)
+{
+	struct uffdio_range range = uffd_range(pager, start, end);
+
+	os_syscall(SYS_ioctl, pager->uffd, UFFDIO_WAKE, &range);
+}
+
+long kernel_map_void(struct pager *pager, void *address, size_t length, int prot, int flags)
+{
+	return os_syscall(SYS_mmap, address, length, prot, MAP_PRIVATE | MAP_NORESERVE | flags,
+			  pager->empty_file);
+}

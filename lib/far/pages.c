@@ -1,0 +1,113 @@
+/* SPDX-License-Identifier: MIT */
+/* The records of pages, their slots, and the budget that they count against. */
+#include "far/state.h"
+
+#include <xxhash.h>
+
+#define SHORTEST_PAUSE (100 * NS_PER_US)
+#define LONGEST_PAUSE (100 * NS_PER_MS)
+#define SPARE_SPANS 16
+
+void page_set(struct pager *pager, uint64_t slot, enum page_state state)
+{
+	struct group *group = &pager->groups[slot / GROUP_PAGES];
+	struct page *page = &pager->pages[slot];
+
+	if (page->state == PAGE_ARMED)
+		pager->window[page->place / WINDOW_PAGES].armed--;
+	if (state == PAGE_ARMED)
+		pager->window[page->place / WINDOW_PAGES].armed++;
+	group->resident += (state == PAGE_RESIDENT) - (page->state == PAGE_RESIDENT);
+	group->used += (state != PAGE_EMPTY) - (page->state != PAGE_EMPTY);
+	pager->in_state[page->state]--;
+	pager->in_state[state]++;
+	page->state = state;
+	page->damaged &= state != PAGE_EMPTY;
+}
+
+uint32_t page_checksum(const struct pager *pager, const void *data)
+{
+	return (uint32_t)XXH3_64bits(data, bytes_of(pager, 1));
+}
+
+bool pages_have_room(const struct pager *pager, uint64_t count)
+{
+	/* At worst it takes every unused run, or leaves every span as one. */
+	return count <= pager->free_slots &&
+	       pager->spans.count + pager->unused.count + SPARE_SPANS <= MAX_SPANS;
+}
+
+void pages_adopt(struct pager *pager, uint64_t start, uint64_t end)
+{
+	pager->free_slots -= end - start;
+	while (start < end) {
+		struct span run = spans_first(&pager->unused, 0, pager->slots);
+
+		run.end = min_u64(run.end, run.start + (end - start));
+		spans_cut(&pager->unused, run);
+		spans_add(&pager->spans, (struct span){ start, start + span_pages(run), run.slot });
+		start += span_pages(run);
+	}
+}
+
+void pages_empty(struct pager *pager, struct span piece)
+{
+	fetch_cancel(pager, piece.start, piece.end);
+	for (uint64_t slot = piece.slot; slot < piece.slot + span_pages(piece); slot++) {
+		if (!pager->groups[slot / GROUP_PAGES].used)
+			slot += rest_of_group(slot) - 1;
+		else if (pager->pages[slot].state != PAGE_EMPTY)
+			page_set(pager, slot, PAGE_EMPTY);
+	}
+}
+
+void pages_forget(struct pager *pager, uint64_t start, uint64_t end)
+{
+	each_piece(piece, &pager->spans, start, end) {
+		pages_empty(pager, piece);
+		spans_cut(&pager->spans, piece);
+		spans_add(&pager->unused,
+			  (struct span){ piece.slot, piece.slot + span_pages(piece), piece.slot });
+		pager->free_slots += span_pages(piece);
+	}
+}
+
+void pages_move(struct pager *pager, uint64_t start, uint64_t end, uint64_t to)
+{
+	fetch_cancel(pager, start, end);
+	each_piece(piece, &pager->spans, start, end) {
+		spans_cut(&pager->spans, piece);
+		spans_add(&pager->spans, (struct span){ piece.start - start + to,
+							piece.end - start + to, piece.slot });
+	}
+}
+
+void budget_set(struct pager *pager, uint64_t pages)
+{
+	pager->budget = pages;
+	pager->window_pages = (uint32_t)min_u64(WINDOW_PAGES, max_u64(pages / 8, 1));
+	pager->slack = min_u64(pages / 32, WINDOW_PAGES) + pager->window_pages;
+	budget_resume(pager);
+}
+
+void budget_resume(struct pager *pager)
+{
+	pager->ceiling = max_u64(pager->budget + pager->slack, local_pages(pager));
+}
+
+void backoff_fail(struct pager *pager, struct backoff *backoff)
+{
+	/* Requests that were in flight together fail as one. */
+	if (pager->now >= backoff->until)
+		backoff->pause = min_u64(max_u64(2 * backoff->pause, SHORTEST_PAUSE),
+					 min_u64(LONGEST_PAUSE, pager->config.deadline / 16));
+	backoff->until = pager->now + backoff->pause;
+	wake_by(pager, backoff->until);
+}
+
+bool backoff_is_over(struct pager *pager, const struct backoff *backoff)
+{
+	if (pager->now < backoff->until)
+		wake_by(pager, backoff->until);
+	return pager->now >= backoff->until;
+}

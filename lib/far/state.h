@@ -1,0 +1,300 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The pager's state. A range that is adopted gets a run of the store's slots, and each slot has a
+ * record. Ranges are in page numbers.
+ *
+ *                  touched (rescued)
+ *              .------------+----------.
+ *              v            |          |
+ *   EMPTY -> RESIDENT -> ARMED <-> WRITING -> REMOTE <-> FETCHING -> RESIDENT
+ *     ^                     |   failed          |
+ *     '------ all zero -----'                   '-> LOST
+ *
+ * Only a RESIDENT page is at its address. An ARMED one has been moved to the staging area, where
+ * nothing can write to it, so no write is lost: a thread that wants the page faults.
+ */
+#ifndef ECOTLB_FAR_STATE_H
+#define ECOTLB_FAR_STATE_H
+
+#include "far/spans.h"
+#include "far/store.h"
+
+/* One page table's worth, since mremap() flushes once for each table that it touches. */
+#define WINDOW_PAGES 512
+#define WINDOWS 64
+#define GROUP_PAGES 512
+
+#define LONGEST_RUN 64 /* pages in one transfer */
+#define MAX_WRITES 32
+#define LONG_READS 4
+#define MAX_READS (LONG_READS + 64)
+#define MAX_FAULTS 512
+#define MAX_HINTS 64
+#define STREAMS 8
+
+enum page_state {
+	PAGE_EMPTY,
+	PAGE_RESIDENT,
+	PAGE_ARMED,
+	PAGE_WRITING,
+	PAGE_REMOTE,
+	PAGE_FETCHING,
+	PAGE_LOST,
+	PAGE_STATES
+};
+
+struct page {
+	union {
+		uint32_t place;	   /* in the staging area, while armed or writing */
+		uint32_t checksum; /* while remote or fetching */
+	};
+	uint16_t pins;
+	uint8_t state;
+	/* Outlasts a rescue or an unmap, so that two writes to one slot never race. */
+	bool in_write : 1;
+	bool damaged : 1;
+};
+
+/* Lets a walk skip the untouched parts of a large range. */
+struct group {
+	uint16_t resident;
+	uint16_t used; /* not empty */
+};
+
+struct window {
+	uint64_t base; /* the page number that its first place stands for */
+	uint64_t end;  /* of what has been moved */
+	uint64_t due;
+	uint32_t pages; /* moved here */
+	uint32_t armed; /* of those */
+	uint32_t writes;
+	uint32_t cursor;
+	uint32_t slots[WINDOW_PAGES];
+};
+
+struct request {
+	struct transfer transfer; /* in use while it has `done` */
+	struct pager *pager;
+	union {
+		uint64_t page; /* where a read goes */
+		uint32_t place;
+	};
+	uint32_t slot;
+	uint32_t pages;			 /* 0 for a read that has been called off */
+	uint32_t checksums[LONGEST_RUN]; /* of a write */
+};
+
+enum want_kind {
+	WANT_FAULT,
+	WANT_HINT,
+	WANT_PIN,
+	WANT_HOME /* all but empty pages, whatever the budget */
+};
+
+struct want {
+	uint64_t start, end; /* what is left */
+	uint64_t since;	     /* when its first page was first tried, or 0 */
+	uint32_t run;	     /* the most pages to bring at once */
+	enum want_kind kind;
+};
+
+/* Faults at rising addresses. */
+struct stream {
+	uint64_t last;
+	uint32_t run;
+};
+
+/* Failures in a row lengthen the pause before the next try. */
+struct backoff {
+	uint64_t until;
+	uint64_t pause;
+};
+
+struct mailbox {
+	_Atomic uint32_t lock;
+	_Atomic uint32_t busy;
+	enum pager_request request;
+	long args[PAGER_ARGS];
+	long result;
+	struct ecotlb_far_stats stats;
+};
+
+struct pager {
+	struct pager_config config;
+	struct far_counters own_counters;
+	unsigned shift;
+	uint64_t now;
+	uint64_t wake_at;
+	bool user_mode_only;
+	bool quitting;
+
+	/* threads.c */
+	pthread_t thread, herald;
+	int uffd, bell_uffd;
+	int empty_file;
+	char *bell;
+	struct mailbox mailbox;
+	_Atomic uint32_t news;
+	struct far_reason message;
+
+	struct store store;
+	uint64_t slots, free_slots;
+	struct page *pages;
+	struct group *groups;
+	uint64_t in_state[PAGE_STATES]; /* the count of empty ones means nothing */
+	uint64_t pinned;
+	uint32_t longest_run;
+
+	/* The budget, in pages. */
+	uint64_t budget;
+	uint64_t slack;	  /* for pages on their way out */
+	uint64_t ceiling; /* their sum, unless we are coming down from more */
+	uint64_t peak;
+	uint64_t starved_since;
+	bool starved;
+	bool overdrawn;
+	bool stopped;
+	unsigned forks; /* under way; these and the next pause eviction too */
+	bool disowning;
+
+	/* evict.c */
+	char *staging, *staging_area;
+	bool staging_lost;
+	uint64_t hand;
+	uint64_t staged;
+	uint32_t first_window, windows;
+	uint32_t window_pages;
+	uint32_t writes, pages_in_writes;
+	bool evicting;
+	bool window_open;
+	struct backoff arm_backoff, write_backoff;
+	struct request write[MAX_WRITES];
+	struct window window[WINDOWS];
+
+	/* fetch.c */
+	char *buffers;
+	const char *zeros;
+	uint32_t wants, hints;
+	struct backoff read_backoff;
+	uint64_t last_loss;
+	struct stream streams[STREAMS];
+	uint32_t next_stream;
+	struct request read[MAX_READS];
+	struct want want[MAX_FAULTS + MAX_HINTS + 1];
+
+	struct spans spans;
+	struct spans unused; /* slots */
+};
+
+static inline char *address_of(const struct pager *pager, uint64_t page)
+{
+	return (char *)(uintptr_t)(page << pager->shift);
+}
+
+static inline size_t bytes_of(const struct pager *pager, uint64_t pages)
+{
+	return pages << pager->shift;
+}
+
+/* The pages that a range touches. Saturates. */
+static inline struct span range_of(const struct pager *pager, uintptr_t start, size_t length)
+{
+	uintptr_t last = start + min_u64(length, ~start) - 1;
+
+	return (struct span){ start >> pager->shift,
+			      length ? (last >> pager->shift) + 1 : start >> pager->shift, 0 };
+}
+
+static inline char *staged_at(const struct pager *pager, uint32_t place)
+{
+	return pager->staging + bytes_of(pager, place);
+}
+
+static inline uint64_t local_pages(const struct pager *pager)
+{
+	return pager->in_state[PAGE_RESIDENT] + pager->in_state[PAGE_FETCHING] + pager->staged;
+}
+
+static inline bool is_paused(const struct pager *pager)
+{
+	return pager->stopped || pager->forks || pager->disowning || process_is_exiting;
+}
+
+static inline void count(struct pager *pager, enum far_counter which, uint64_t amount)
+{
+	far_count(pager->config.counters, which, amount);
+}
+
+static inline void wake_by(struct pager *pager, uint64_t time)
+{
+	pager->wake_at = min_u64(pager->wake_at, time);
+}
+
+/* pages.c */
+
+void page_set(struct pager *pager, uint64_t slot, enum page_state state);
+uint32_t page_checksum(const struct pager *pager, const void *data);
+/* The slots from `slot` to the end of its group. */
+static inline uint64_t rest_of_group(uint64_t slot)
+{
+	return GROUP_PAGES - slot % GROUP_PAGES;
+}
+
+bool pages_have_room(const struct pager *pager, uint64_t count);
+/* These three change only our records. */
+void pages_adopt(struct pager *pager, uint64_t start, uint64_t end);
+void pages_forget(struct pager *pager, uint64_t start, uint64_t end);
+void pages_move(struct pager *pager, uint64_t start, uint64_t end, uint64_t to);
+void pages_empty(struct pager *pager, struct span piece);
+
+void budget_set(struct pager *pager, uint64_t pages);
+/* After a time over the budget: come down from here, while faults are still served. */
+void budget_resume(struct pager *pager);
+
+void backoff_fail(struct pager *pager, struct backoff *backoff);
+bool backoff_is_over(struct pager *pager, const struct backoff *backoff);
+
+/* kernel.c */
+
+int kernel_open(struct pager *pager);
+int kernel_register(struct pager *pager, uint64_t start, uint64_t end);
+int kernel_unregister(struct pager *pager, uint64_t start, uint64_t end);
+/* Whether the range is within one mapping, and that is still registered. */
+bool kernel_is_ours(struct pager *pager, uint64_t start, uint64_t end);
+/* Fills missing pages and wakes their threads. Returns how many, or a negative errno. */
+long kernel_fill(struct pager *pager, uint64_t start, const void *data, uint64_t pages);
+void kernel_wake(struct pager *pager, uint64_t start, uint64_t end);
+/* Maps an empty file there, so that a touch gives SIGBUS. */
+long kernel_map_void(struct pager *pager, void *address, size_t length, int prot, int flags);
+
+/* evict.c */
+
+void evict_step(struct pager *pager);
+
+/* fetch.c */
+
+void fetch_add_fault(struct pager *pager, uint64_t page);
+void fetch_add(struct pager *pager, enum want_kind kind, uint64_t start, uint64_t end);
+void fetch_cancel(struct pager *pager, uint64_t start, uint64_t end);
+void fetch_step(struct pager *pager);
+
+/* requests.c */
+
+void request_begin(struct pager *pager);
+/* The want that the request made has ended. */
+void request_resume(struct pager *pager, int error);
+
+/* threads.c */
+
+void pager_answer(struct pager *pager, long result);
+/* To the log, from the pager's thread. */
+void pager_say(struct pager *pager, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* pager.c */
+
+int pager_set_up(struct pager *pager);
+void pager_run(struct pager *pager);
+struct pager *pager_new(const struct pager_config *config);
+void pager_free(struct pager *pager);
+
+#endif

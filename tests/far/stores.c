@@ -1,0 +1,345 @@
+/* SPDX-License-Identifier: MIT */
+/* far.h, with stores that are slow, fail, vanish and lie. */
+#include "far_test.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
+#define SIZE (8 * MIB)
+#define BUDGET (2 * MIB)
+#define THREADS 4
+/* With more, nbdkit 1.32 aborts when a client leaves with requests in flight. */
+#define ONE_THREAD "--threads=1"
+
+static struct ecotlb_far_opts on(const char *store, uint64_t deadline_ms)
+{
+	return (struct ecotlb_far_opts){ .region_bytes = SIZE,
+					 .local_bytes = BUDGET,
+					 .store = store,
+					 .deadline_ns = deadline_ms * NS_PER_MS };
+}
+
+static void touch(const char *path)
+{
+	CHECK(!close(open(path, O_WRONLY | O_CREAT, 0600)));
+}
+
+/* The start of the region is remote when it returns. */
+static struct region filled(struct ecotlb_far_opts opts)
+{
+	struct region it = region_new(opts);
+
+	fill(it.base, it.size, 1);
+	AWAIT(stats_of(it).local_bytes <= BUDGET);
+	CHECK(!resident_bytes(it.base, MIB));
+	return it;
+}
+
+static void check_one_line(const char *store, const char *cause)
+{
+	const char *log = take_log();
+
+	CHECK(strstr(log, store) && strstr(log, cause) && !strchr(log, '\n')[1]);
+}
+
+static void refused_at_the_start(void)
+{
+	const char *uri = server_start(ARGS("memory", "7M"));
+
+	CHECK(error_of_create(on(uri, 0)) == ENOSPC);
+	check_one_line(uri, "room for 7 MiB, and 8 MiB is needed");
+	server_kill();
+	CHECK(error_of_create(on(uri, 0)) == EIO);
+	check_one_line(uri, "refused");
+	server_start(ARGS("-r", "memory", "8M"));
+	CHECK(error_of_create(on(uri, 0)) == EROFS);
+	server_kill();
+	server_start(ARGS("memory", "8M"));
+	server_signal(SIGSTOP);
+	CHECK(error_of_create(on(uri, 100)) == EIO && strstr(take_log(), "does not answer"));
+	server_signal(SIGCONT);
+	ecotlb_far_destroy(region_new(on(uri, 0)).far);
+	region_new(on(uri, 0));
+	CHECK(error_of_create(on(uri, 0)) == EBUSY);
+}
+
+static void slow(void)
+{
+	struct region it = filled(on(
+		server_start(ARGS("--filter=delay", "memory", "8M", "rdelay=5ms", "wdelay=50ms")),
+		0));
+
+	CHECK(holds(it.base, it.size, 1) && !*take_log());
+	CHECK(stats_of(it).peak_local_bytes <= BUDGET + BUDGET / 4);
+}
+
+static void small_blocks(void)
+{
+	struct region it = filled(
+		on(server_start(ARGS("--filter=blocksize-policy", "memory", "8M",
+				     "blocksize-maximum=64K", "blocksize-error-policy=error")),
+		   0));
+
+	CHECK(holds(it.base, it.size, 1) && !stats_of(it).store_errors);
+}
+
+static void failing_writes(void)
+{
+	const char *uri = server_start(ARGS("--filter=error", "memory", "8M", "error-pwrite=ENOSPC",
+					    "error-pwrite-rate=100%", "error-pwrite-file=fail"));
+	struct region it = region_new(on(uri, 500));
+
+	touch("fail");
+	fill(it.base, it.size, 1);
+	check_one_line(uri, "No space left on device); going over the budget");
+	CHECK(holds(it.base, it.size, 1) && !stats_of(it).remote_bytes &&
+	      stats_of(it).store_errors > 1);
+	CHECK(!unlink("fail"));
+	AWAIT(stats_of(it).local_bytes <= BUDGET);
+	CHECK(holds(it.base, it.size, 1) && !stats_of(it).lost);
+}
+
+static void *mend_later(void *path)
+{
+	sleep_ms(50);
+	unlink(path);
+	return NULL;
+}
+
+static void failing_reads(void)
+{
+	const char *uri = server_start(ARGS("--filter=error", "memory", "8M",
+					    "error-pread-rate=100%", "error-pread-file=fail"));
+	struct region it = filled(on(uri, 1000));
+	char *far_end = it.base + MIB - PAGE;
+	pthread_t mender;
+	int ends[2];
+
+	touch("fail");
+	CHECK(!pthread_create(&mender, NULL, mend_later, "fail"));
+	CHECK(holds(it.base, PAGE, 1) && !pthread_join(mender, NULL) && !*take_log());
+
+	touch("fail");
+	CHECK(signal_from(far_end + 5) == SIGBUS);
+	check_one_line(uri, "did not come within 1 s (Input/output error); raising SIGBUS");
+	CHECK(ecotlb_far_pin(it.far, far_end - PAGE, 1) == -EIO && !stats_of(it).pinned_bytes);
+	CHECK(!unlink("fail") && signal_from(far_end) == SIGBUS && stats_of(it).lost == 1);
+	CHECK(!pipe(ends) && write(ends[1], far_end, 1) < 0 && errno == EFAULT);
+	CHECK(holds(it.base, MIB - PAGE, 1) && holds_from(it.base + MIB, MIB, SIZE - MIB, 1));
+	CHECK(!ecotlb_far_discard(it.far, far_end, PAGE) && holds(far_end, PAGE, 0));
+	fill(it.base, it.size, 2);
+	CHECK(holds(it.base, it.size, 2));
+}
+
+static void silent(void)
+{
+	const char *uri = server_start(ARGS(ONE_THREAD, "memory", "8M"));
+	struct region it = filled(on(uri, 1000));
+
+	server_signal(SIGSTOP);
+	CHECK(signal_from(it.base) == SIGBUS);
+	check_one_line(uri, "did not come within 1 s");
+	server_signal(SIGCONT);
+	CHECK(holds_from(it.base + PAGE, PAGE, SIZE - PAGE, 1));
+}
+
+static void restarted(void)
+{
+	struct region it;
+	const char *uri;
+
+	touch("disk");
+	CHECK(!truncate("disk", SIZE));
+	uri = server_start(ARGS("file", "disk"));
+	it = filled(on(uri, 0));
+	server_kill();
+	server_start(ARGS("file", "disk"));
+	CHECK(holds(it.base, it.size, 1) && !*take_log());
+
+	/* This one comes back with zeros. */
+	AWAIT(stats_of(it).local_bytes <= BUDGET);
+	server_kill();
+	server_start(ARGS("memory", "8M"));
+	CHECK(signal_from(it.base + MIB) == SIGBUS);
+	check_one_line(uri, "failed its checksum");
+}
+
+static void damaged_file(void)
+{
+	struct region it = filled(on("file:store", 0));
+	int fd = open("store", O_RDWR);
+	size_t bad = MIB / 2;
+
+	CHECK(pwrite(fd, "?", 1, (off_t)bad + 100) == 1);
+	/* Reading ahead over it harms nothing. */
+	CHECK(holds(it.base, bad, 1) && !*take_log());
+	CHECK(signal_from(it.base + bad) == SIGBUS);
+	check_one_line("file:store", "failed its checksum");
+	CHECK(holds_from(it.base + bad + PAGE, bad + PAGE, SIZE - bad - PAGE, 1));
+}
+
+/* Torture */
+
+static _Atomic bool over;
+static _Atomic unsigned cuts;
+static struct region shared;
+static uint64_t first_seed;
+
+static int socket_at(const char *path, __typeof__(connect) *attach)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+	snprintf(address.sun_path, sizeof(address.sun_path), "%s", path);
+	CHECK(!attach(fd, (struct sockaddr *)&address, sizeof(address)));
+	return fd;
+}
+
+static bool relay(int from, int to, size_t *left)
+{
+	char data[65536];
+	ssize_t length = read(from, data, min_u64(*left, sizeof(data)));
+
+	*left -= length > 0 ? (size_t)length : 0;
+	return length > 0 && send(to, data, (size_t)length, MSG_NOSIGNAL) == length;
+}
+
+/* Stands between the pager and the server, and cuts the line after a random number of bytes. */
+static void *cut_connections(void *listener)
+{
+	for (uint64_t seed = first_seed;; cuts++) {
+		struct pollfd ends[] = { { accept(*(int *)listener, NULL, NULL), POLLIN, 0 },
+					 { socket_at("socket", connect), POLLIN, 0 } };
+		size_t left = 4096 + next_random(&seed) % (4 * MIB);
+		char rest[4096];
+
+		while (poll(ends, 2, -1) > 0 &&
+		       (!ends[0].revents || relay(ends[0].fd, ends[1].fd, &left)) &&
+		       (!ends[1].revents || relay(ends[1].fd, ends[0].fd, &left)))
+			;
+		close(ends[0].fd);
+		/* The server finishes what it was sent. */
+		shutdown(ends[1].fd, SHUT_WR);
+		while (read(ends[1].fd, rest, sizeof(rest)) > 0)
+			;
+		close(ends[1].fd);
+	}
+	return NULL;
+}
+
+/* Each thread owns every fourth page of the lower part. All add to counters in the last MiB. */
+static void *torment(void *argument)
+{
+	size_t me = (size_t)argument, pages = (SIZE - MIB) / PAGE / THREADS, index = 0;
+	uint64_t seed = first_seed * 1000003 + (me << 40), *stamps = calloc(pages, sizeof(*stamps));
+	size_t added = 0;
+
+	for (; stamps && !over; added++) {
+		uint32_t roll = next_random(&seed) % 64;
+		char *page;
+
+		index = (roll < 16 ? index + 1 : next_random(&seed)) % pages;
+		page = shared.base + (index * THREADS + me) * PAGE;
+		CHECK(holds(page, PAGE, stamps[index]));
+		if (roll == 16) {
+			CHECK(!ecotlb_far_discard(shared.far, page, PAGE));
+			stamps[index] = 0;
+		} else if (roll == 17) {
+			CHECK(!ecotlb_far_pin(shared.far, page, 1) && resident_bytes(page, PAGE));
+			CHECK(!ecotlb_far_unpin(shared.far, page, 1));
+		} else if (roll == 18) {
+			ecotlb_far_prefetch(shared.far, page, MIB / 8);
+		} else if (roll == 19) {
+			CHECK(!ecotlb_far_set_budget(shared.far,
+						     MIB + next_random(&seed) % BUDGET));
+		} else if (roll % 2) {
+			fill(page, PAGE, stamps[index] = roll == 21 ? 0 : seed);
+		}
+		((_Atomic uint64_t *)(shared.base + SIZE - MIB))[next_random(&seed) % (MIB / 8)]++;
+	}
+	for (index = 0; stamps && index < pages; index++)
+		CHECK(holds(shared.base + (index * THREADS + me) * PAGE, PAGE, stamps[index]));
+	free(stamps);
+	return (void *)added;
+}
+
+static void torture_once(struct ecotlb_far_opts opts, uint64_t pages)
+{
+	pthread_t threads[THREADS];
+	uint64_t added = 0;
+	void *result;
+
+	opts.epoch_ns = 200 * NS_PER_US;
+	shared = region_new(opts);
+	over = false;
+	for (size_t i = 0; i < THREADS; i++)
+		CHECK(!pthread_create(&threads[i], NULL, torment, (void *)i));
+	while (stats_of(shared).evicted < pages)
+		sleep_ms(5);
+	over = true;
+	for (size_t i = 0; i < THREADS; added += (uint64_t)result)
+		CHECK(!pthread_join(threads[i++], &result));
+	for (size_t i = 0; i < MIB / 8; i++)
+		added -= ((uint64_t *)(shared.base + SIZE - MIB))[i];
+	CHECK(!added && !stats_of(shared).lost && !*take_log());
+	CHECK(opts.evict != ECOTLB_FAR_LAZY || stats_of(shared).rescued);
+	CHECK(!opts.store || stats_of(shared).store_errors);
+	ecotlb_far_destroy(shared.far);
+}
+
+static void torture(const char *store)
+{
+	uint64_t pages = strtoull(getenv("FAR_PAGES") ?: "20000", NULL, 10);
+
+	for (uint64_t evict = 0; evict <= ECOTLB_FAR_PIPELINED; evict++) {
+		struct ecotlb_far_opts opts = on(store, 0);
+
+		opts.evict = evict;
+		torture_once(opts, evict == ECOTLB_FAR_LAZY ? pages : pages / 4);
+	}
+}
+
+static void read_seed(void)
+{
+	first_seed = strtoull(getenv("FAR_SEED") ?: "1", NULL, 10);
+}
+
+static void torture_on_a_file(void)
+{
+	read_seed();
+	torture(NULL);
+}
+
+static void torture_with_faults(void)
+{
+	static int listener;
+	char uri[128];
+	pthread_t cutter;
+
+	read_seed();
+	snprintf(uri, sizeof(uri), "%s2",
+		 server_start(ARGS(ONE_THREAD, "--filter=error", "memory", "8M", "error-rate=3%")));
+	listener = socket_at("socket2", bind);
+	CHECK(!listen(listener, 4) && !pthread_create(&cutter, NULL, cut_connections, &listener));
+	torture(uri);
+	CHECK(cuts > 3);
+}
+
+const struct far_case store_cases[] = {
+	{ "bad-servers", refused_at_the_start },
+	{ "slow", slow },
+	{ "small-blocks", small_blocks },
+	{ "failing-writes", failing_writes },
+	{ "failing-reads", failing_reads },
+	{ "silent", silent },
+	{ "restarted", restarted },
+	{ "damaged", damaged_file },
+	{ "torture", torture_on_a_file },
+	{ "torture-faults", torture_with_faults },
+	{ 0 },
+};
