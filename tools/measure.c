@@ -4,8 +4,9 @@
 #include "cli.h"
 #include "os/texts.h"
 
-#include <spawn.h>
+#include <signal.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -37,7 +38,6 @@ json_t *measure_job(const char *job)
 {
 	char helper[PATH_MAX], self[PATH_MAX], text[MAX_OUTPUT];
 	char *argv[] = { helper, self, (char *)job, NULL };
-	posix_spawn_file_actions_t actions;
 	int output, status = -1;
 	const char *line;
 	pid_t child;
@@ -47,12 +47,18 @@ json_t *measure_job(const char *job)
 	output = memfd_create("output", MFD_CLOEXEC);
 	if (output < 0)
 		return why(strerror(errno));
-	posix_spawn_file_actions_init(&actions);
-	posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-	posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
-	if (!posix_spawn(&child, helper, &actions, NULL, argv, environ))
+	signal(SIGCHLD, SIG_DFL);
+	child = fork();
+	if (!child) {
+		/* It then stops its servers. */
+		prctl(PR_SET_PDEATHSIG, SIGTERM);
+		dup2(output, STDOUT_FILENO);
+		dup2(output, STDERR_FILENO);
+		execv(helper, argv);
+		_exit(EXIT_FAILURE);
+	}
+	if (child > 0)
 		waitpid(child, &status, 0);
-	posix_spawn_file_actions_destroy(&actions);
 	line = last_line(output, text);
 	close(output);
 	if (!strncmp(line, HELPER ": ", strlen(HELPER ": ")))

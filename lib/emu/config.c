@@ -93,6 +93,14 @@ static bool is_within_limits(const struct emu_config *config, struct emu_objecti
 	return true;
 }
 
+/* A tick may do each a few times, as for every PCID. */
+#define TICKS_WORK 8
+
+static double tick_cost(const struct emu_costs *costs)
+{
+	return costs->value[COST_SWEEP] + costs->value[COST_SWITCH] + costs->value[COST_FLUSH];
+}
+
 bool emu_is_possible(const struct emu_config *config, struct emu_objection *objection)
 {
 	if (!is_within_limits(config, objection))
@@ -101,6 +109,11 @@ bool emu_is_possible(const struct emu_config *config, struct emu_objection *obje
 		return OBJECT("the slice of %.20s is shorter than the tick of %.20s",
 			      unit_format(UNIT_TIME, config->slice_ns).text,
 			      unit_format(UNIT_TIME, config->tick_ns).text);
+	if (config->engine->spend && config->costs &&
+	    TICKS_WORK * tick_cost(config->costs) > (double)config->tick_ns)
+		return OBJECT("sweep_ns, switch_ns and flush_ns must add up to at most 1/%d of the "
+			      "tick of %.20s, or no work gets done",
+			      TICKS_WORK, unit_format(UNIT_TIME, config->tick_ns).text);
 	if (config->kpti && config->policy && !config->policy->pcids)
 		return OBJECT(
 			"%s cannot run with KPTI: it is of a Linux that has neither KPTI nor PCIDs",

@@ -217,6 +217,7 @@ bool states_post_scan(struct ecotlb_emu_core *core, const struct ecotlb_emu_chan
 
 void states_sweep(struct ecotlb_emu_core *core, uint32_t budget)
 {
+	uint32_t furthest = core->id < ecotlb_emu_cores(core) / 2 ? ecotlb_emu_cores(core) - 1 : 0;
 	uint64_t began = ecotlb_emu_now(core);
 	int swept;
 
@@ -230,8 +231,7 @@ void states_sweep(struct ecotlb_emu_core *core, uint32_t budget)
 	core->sweep_budget = budget < UINT32_MAX ? budget + 1 : budget;
 	swept = ecotlb_ring_sweep(core->machine->ring, core->id, &core->ring_ops);
 	/* Each state's line comes from the core that last had it, taken to be the furthest. */
-	emu_spend(core, cost_of(core, COST_SWEEP) +
-				swept * emu_line_ns(core, ecotlb_emu_cores(core) - 1 - core->id));
+	emu_spend(core, cost_of(core, COST_SWEEP) + swept * emu_line_ns(core, furthest));
 	core->count[EMU_SWEEPS]++;
 	core->count[EMU_SWEEP_NS] += ecotlb_emu_now(core) - began;
 	if (core->machine->trace)

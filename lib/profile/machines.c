@@ -116,6 +116,33 @@ static bool read_points(struct emu_costs *costs, json_t *points)
 	       set(costs, COST_OLD_SEND, value[COST_SEND], "assumed: as send_ns");
 }
 
+static bool is_cost(json_t *json)
+{
+	return !json || (json_is_number(json) && json_number_value(json) >= 0);
+}
+
+/* By subtraction, calibration may find a shootdown to cost less than nothing; not so these. */
+static bool check_points(struct emu_costs *costs, json_t *points)
+{
+	static const char *const fields[] = { "munmap_ns", "munmap_alone_ns", "handler_ns" };
+	json_t *point;
+	size_t index;
+
+	if (!json_is_array(points))
+		return REFUSE(costs, "points must be an array");
+	json_array_foreach(points, index, point) {
+		if (!json_is_object(point))
+			return REFUSE(costs, "points[%zu] must be an object", index);
+		for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
+			if (!is_cost(json_object_get(json_object_get(point, fields[i]), "p50")))
+				return REFUSE(costs,
+					      "points[%zu].%s.p50 must be a number, and at least 0",
+					      index, fields[i]);
+		}
+	}
+	return true;
+}
+
 static bool is_known(const char *key)
 {
 	static const char *const known[] = { "format",	  "about",	  "parameters", "basis",
@@ -137,7 +164,8 @@ static bool read_count(struct emu_costs *costs, enum emu_parameter which, json_t
 
 static bool read_machine(json_t *json, struct machine_file *machine)
 {
-	json_t *value, *parameters = json_object_get(json, "parameters"),
+	json_t *value, *points = json_object_get(json, "points"),
+		       *parameters = json_object_get(json, "parameters"),
 		       *shootdown = json_object_get(json, "shootdown_ns");
 	struct emu_costs *costs = &machine->costs;
 	const char *key;
@@ -149,14 +177,14 @@ static bool read_machine(json_t *json, struct machine_file *machine)
 			return REFUSE(costs, "there is no key '%.64s'", key);
 	}
 	machine->shootdown_ns = shootdown ? json_number_value(shootdown) : -1;
-	if (shootdown && (!json_is_number(shootdown) || machine->shootdown_ns < 0))
-		return REFUSE(costs, "shootdown_ns must be a number, and at least 0");
+	if (!is_cost(shootdown) || !is_cost(json_object_get(json, "munmap_ns")))
+		return REFUSE(costs, "%s must be a number, and at least 0",
+			      is_cost(shootdown) ? "munmap_ns" : "shootdown_ns");
 	if (parameters && !json_is_object(parameters))
 		return REFUSE(costs, "parameters must be an object");
 	if (!read_count(costs, COST_CORES, json_object_get(json, "cpus")) ||
 	    !read_count(costs, COST_SOCKETS, json_object_get(json, "nodes")) ||
-	    (json_object_get(json, "points") &&
-	     !read_points(costs, json_object_get(json, "points"))))
+	    (points && (!check_points(costs, points) || !read_points(costs, points))))
 		return false;
 	json_object_foreach(parameters, key, value) {
 		if (!read_parameter(costs, key, value))

@@ -47,6 +47,25 @@ TEST_CASE("in lock-step, simulated counts equal emulated ones", "[sim]")
 	      simulated.out);
 }
 
+TEST_CASE("cores take the address-space lock in turn, whatever interrupts them", "[sim]")
+{
+	Json result = Json(Shell(sim + "--workload web --policy ipi --cores 48 --ops 2400 --json")
+				   .out)["results"]
+			      .at(0);
+
+	CHECK(result["op_p99_ns"].number() < 3 * result["op_p50_ns"].number());
+}
+
+TEST_CASE("a machine whose ticks leave no time is refused", "[sim]")
+{
+	Shell shell(
+		R"(echo '{"format": 1, "parameters": {"sweep_ns": {"value": 1e6, "from": "assumed"}}}' >file; )" +
+		sim + "--machine file --policy latr");
+
+	CHECK(shell.code() != 0);
+	CHECK(has(shell.err, "sweep_ns, switch_ns and flush_ns must add up to"));
+}
+
 TEST_CASE("a range of cores is swept, up to 1024", "[sim]")
 {
 	Json results = Json(
@@ -78,6 +97,8 @@ TEST_CASE("a bad machine file is refused with the file, key and limit", "[sim]")
 		{ "s/: 16,/: 1025,/", "'file': cores must be a whole number from 1 to 1024" },
 		{ "s/input: latr.post/a guess/", "starts with measured, input or assumed" },
 		{ "s/\"format\": 1/\"format\": 2/", "format must be 1" },
+		{ "2s/^/\"points\": [{\"munmap_ns\": {\"p50\": -1}}],/",
+		  "'file': points[0].munmap_ns.p50 must be a number, and at least 0" },
 		{ "$d", "'file': line" },
 	}));
 	Shell shell(machines + "sed '" + change + "' machines/commodity-16.json >file; " + sim +

@@ -30,6 +30,7 @@ struct thread {
 	uint64_t interrupt_at;
 	uint32_t place;
 	const volatile void *channel;
+	bool asleep;
 	struct thread *next, *previous; /* in a ring of those whose channels hash alike */
 };
 
@@ -130,35 +131,49 @@ static void stop_waiting(struct thread *thread)
 	thread->channel = NULL;
 }
 
+static void begin_waiting(struct thread *thread, const volatile void *channel)
+{
+	struct thread **first = waiters_of(channel);
+
+	if (thread->channel)
+		stop_waiting(thread);
+	thread->channel = channel;
+	thread->next = *first ?: thread;
+	thread->previous = *first ? (*first)->previous : thread;
+	thread->previous->next = thread->next->previous = thread;
+	*first = *first ?: thread;
+}
+
+/* A waiter keeps its place in the queue while it takes an interrupt or a tick. */
 static void sleep_on(struct ecotlb_emu_core *core, const volatile void *channel, uint64_t until_ns)
 {
-	struct thread *self = thread_of(core), **first;
+	struct thread *self = thread_of(core);
 	uint64_t until = until_ns ? until_ns * PS_PER_NS : channel ? NEVER : self->clock + POLL_PS;
 
-	/* One that only sleeps is its own channel. */
-	self->channel = channel ?: self;
-	first = waiters_of(self->channel);
-	self->next = *first ?: self;
-	self->previous = *first ? (*first)->previous : self;
-	self->previous->next = self->next->previous = self;
-	*first = *first ?: self;
+	if (channel && self->channel != channel)
+		begin_waiting(self, channel);
+	self->asleep = true;
 	run_until(core, max_u64(self->clock,
 				min_u64(until, min_u64(self->next_tick, self->interrupt_at))));
-	if (self->channel)
-		stop_waiting(self);
+	self->asleep = false;
 }
 
 static void wake_at(struct thread *thread, uint64_t time)
 {
-	if (thread->channel && time < thread->due)
+	if (thread->asleep && time < thread->due)
 		requeue(thread, max_u64(time, thread->clock));
 }
 
 /* The waiter learns of it when the line reaches it. */
 static void wake(struct ecotlb_emu_core *core, const volatile void *channel, bool all)
 {
-	struct thread *thread = *waiters_of(channel), *last = thread ? thread->previous : NULL;
+	struct thread *thread, *last;
 
+	/* It has found its lock free after an interrupt, and must not take the next one's turn. */
+	if (thread_of(core)->channel == channel)
+		stop_waiting(thread_of(core));
+	thread = *waiters_of(channel);
+	last = thread ? thread->previous : NULL;
 	for (struct thread *next; thread; thread = next) {
 		next = thread == last ? NULL : thread->next;
 		if (thread->channel != channel)
