@@ -13,7 +13,7 @@ target_link_libraries(ecotlb-rcu PRIVATE host ecotlb PkgConfig::urcu)
 add_executable(ecotlb-strain strain.c)
 target_link_libraries(ecotlb-strain PRIVATE host)
 
-add_library(harness STATIC apache.c child.c emulated.c sides.c)
+add_library(harness STATIC apache.c cache_client.c child.c emulated.c memcached.c sides.c)
 target_compile_definitions(harness PRIVATE BUILT_COMMAND="$<TARGET_FILE:ecotlb-command>")
 target_link_libraries(harness PUBLIC host PkgConfig::jansson m)
 add_dependencies(harness ecotlb-command)
@@ -28,7 +28,8 @@ add_executable(ecotlb-demo demo.c)
 target_link_libraries(ecotlb-demo PRIVATE harness)
 
 add_executable(ecotlb-bench
-  costs.c frees.c main.c profiler.c ring.c search.c simulated.c tlb.c)
+  costs.c frees.c graph.c limited.c main.c paging.c profiler.c ring.c search.c simulated.c
+  tlb.c)
 target_link_libraries(ecotlb-bench PRIVATE harness ecotlb profile)
 add_dependencies(ecotlb-bench product)
 foreach(program allocate micro pass rcu strain)

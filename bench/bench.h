@@ -6,7 +6,7 @@
 #include "child.h"
 
 #define MAX_ROUNDS 99
-#define MAX_SIDES 3
+#define MAX_SIDES 4
 
 /* All but the RSS are for one operation. */
 struct sample {
@@ -87,6 +87,18 @@ void bench_handoff(void);
 void bench_call(void);
 void bench_discard(void);
 void bench_jemalloc(void);
+
+/* memcached.c */
+
+void bench_memcached(void);
+/* Lazy against sync, in percent, from a shorter run. */
+json_t *memcached_figures(void);
+
+/* paging.c */
+
+void bench_evict(void);
+void bench_far(void);
+void bench_far_costs(void);
 
 /* profiler.c */
 

@@ -16,7 +16,7 @@
 #include <unistd.h>
 
 #define MAX_ARGS 32
-#define MAX_CHILDREN 4
+#define MAX_CHILDREN 8
 
 const char *ecotlb_command = BUILT_COMMAND;
 
@@ -196,6 +196,43 @@ char *child_interrupt(struct child *child)
 		kill(-child->pid, SIGTERM);
 	reap(child, 0);
 	return take_output(child);
+}
+
+char *nbdkit_start(struct child *server, const char *name)
+{
+	char *socket = scratch_path("nbd-%s", name), *ready = scratch_path("nbd-%s.pid", name),
+	     *uri;
+
+	/* On two CPUs one thread is faster than the default 16, for every way to evict. */
+	*server = child_start(NULL, ARGS("nbdkit", "--foreground", "--log=null", "--threads=1",
+					 "-U", socket, "-P", ready, "memory", "4G"));
+	while (access(ready, F_OK)) {
+		if (!child_running(server))
+			errx(1, "nbdkit did not start");
+		usleep(1000);
+	}
+	if (asprintf(&uri, "nbd+unix:///?socket=%s", socket) < 0)
+		err(1, "asprintf");
+	free(socket);
+	free(ready);
+	return uri;
+}
+
+double status_bytes(pid_t pid, const char *field)
+{
+	char line[256];
+	double bytes = 0;
+	FILE *file;
+
+	snprintf(line, sizeof(line), "/proc/%d/status", pid);
+	file = fopen(line, "re");
+	while (file && fgets(line, sizeof(line), file)) {
+		if (!strncmp(line, field, strlen(field)))
+			bytes = strtod(line + strlen(field) + 1, NULL) * KIB;
+	}
+	if (file)
+		fclose(file);
+	return bytes;
 }
 
 json_t *ecotlb_json(const char *const *arguments)

@@ -44,6 +44,12 @@ void child_stop(struct child *child);
 /* Ends it and its group, and returns its output however it ended. */
 char *child_interrupt(struct child *child);
 
+/* `nbdkit memory` on a socket in the scratch folder. Returns its URI, which the caller frees. */
+char *nbdkit_start(struct child *server, const char *name);
+
+/* A field of /proc/PID/status, or 0. */
+double status_bytes(pid_t pid, const char *field);
+
 /* Runs the ecotlb command, and parses what it prints, if any, adding `cpu_ns` and `peak_rss`. */
 json_t *ecotlb_json(const char *const *arguments);
 

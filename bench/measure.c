@@ -42,6 +42,11 @@ static json_t *measure(const char *job)
 		return measure_munmap("512");
 	if (!strcmp(job, "apache"))
 		return measure_apache();
+	if (!strcmp(job, "memcached")) {
+		need_program("memcached", "memcached");
+		need_program("nbdkit", "nbdkit");
+		return memcached_figures();
+	}
 	errx(2, "no job is called '%s'", job);
 }
 

@@ -220,17 +220,7 @@ void bench_profiler(void)
 
 static double resident_mib(const struct child *child)
 {
-	unsigned long pages = 0;
-	char path[32];
-	FILE *file;
-
-	snprintf(path, sizeof(path), "/proc/%d/statm", child->pid);
-	file = fopen(path, "re");
-	if (file && fscanf(file, "%*u %lu", &pages) != 1)
-		pages = 0;
-	if (file)
-		fclose(file);
-	return (double)(pages * os_page_size()) / MIB;
+	return status_bytes(child->pid, "VmRSS") / MIB;
 }
 
 void bench_profiler_memory(void)

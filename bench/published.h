@@ -9,6 +9,8 @@
 #define ECOTLB_MUNMAP_US 2.55	       /* Table 3 */
 #define ECOTLB_MUNMAP_SAVED 49.6       /* Figure 8, percent */
 #define ECOTLB_APACHE_TIMES 1.137      /* Figure 10 */
+#define ECOTLB_MEMCACHED_GAIN 13.5     /* Figure 11, percent */
+#define ECOTLB_MEMCACHED_P99_SAVED 70.8
 
 #define LATR_TITLE "LATR: Lazy Translation Coherence"
 #define LATR_POST_NS 132.3	       /* Table 5 */
