@@ -12,6 +12,8 @@
 #include <unistd.h>
 
 #define SIDES 3
+/* Uses up what this side evicted while it rested, and lets the last one finish evicting. */
+#define LEAD_IN (250 * NS_PER_MS)
 #define LOAD_SHARE 0.5 /* of the sync side's throughput, for the latencies */
 
 enum figure {
@@ -31,7 +33,7 @@ struct cache {
 	char *counts;
 	double seen[FIGURES][MAX_ROUNDS];
 	double median[FIGURES];
-	double evicted, rescued, most_rss;
+	double evicted, rescued, flushes, most_rss;
 };
 
 static double field_of(json_t *far, const char *name)
@@ -72,6 +74,7 @@ static void stop(struct cache *cache)
 		if (!far || field_of(far, "left_local") || field_of(far, "lost"))
 			errx(1, "Memcached's slabs were not all far");
 		cache->evicted = field_of(far, "evicted");
+		cache->flushes = field_of(far, "flushes");
 		cache->rescued = field_of(far, "rescued");
 		json_decref(counts);
 	}
@@ -91,9 +94,12 @@ static void take_turns(struct cache *caches, unsigned count, double rate, uint64
 	for (unsigned round = 0; round < bench_rounds; round++) {
 		for (unsigned turn = 0; turn < count; turn++) {
 			struct cache *cache = &caches[(round + turn) % count];
-			int64_t interrupts = os_tlb_interrupts();
-			struct cache_result result = cache_run(cache->client, rate, duration);
+			struct cache_result result;
+			int64_t interrupts;
 
+			cache_run(cache->client, 0, LEAD_IN);
+			interrupts = os_tlb_interrupts();
+			result = cache_run(cache->client, rate, duration);
 			if (rate > 0) {
 				cache->seen[P50][round] = result.latency.p50;
 				cache->seen[P90][round] = result.latency.p90;
@@ -188,10 +194,11 @@ void bench_memcached(void)
 	       "a request", "p50", "p90", "p99", "range of p99", "RSS (MiB)");
 	for (size_t i = 0; i < ARRAY_SIZE(caches); i++)
 		print_cache(&caches[i]);
-	printf("  %.0f MiB of items, half local; every value was checked. Lazy rescued %.1f%% of "
-	       "its victims\n",
-	       (double)keys * CACHE_ITEM_BYTES / MIB,
-	       100 * lazy->rescued / (lazy->rescued + lazy->evicted));
+	printf("  %.0f MiB of items, half local; every value was checked\n",
+	       (double)keys * CACHE_ITEM_BYTES / MIB);
+	printf("  lazy rescued %.1f%% of its victims, and made %.4f flushes an evicted page\n",
+	       100 * lazy->rescued / (lazy->rescued + lazy->evicted),
+	       lazy->flushes / lazy->evicted);
 	print_against(lazy, &caches[0], ECOTLB_MEMCACHED_GAIN);
 	print_against(lazy, &caches[1], 0);
 	printf("  published: %.1f%% more requests, and p99 %.1f%% lower (ecoTLB, Figure 11)\n",

@@ -12,6 +12,7 @@
 #define STAGED_WINDOWS 4
 #define MAX_PAGES_IN_WRITES 256
 #define WRITES_PER_STEP 4
+#define LULL (100 * NS_PER_MS)
 
 #ifndef MADV_POPULATE_READ
 #define MADV_POPULATE_READ 22
@@ -136,9 +137,26 @@ static bool open_window(struct pager *pager)
 	return pager->window_open;
 }
 
-static bool may_write(const struct pager *pager)
+/*
+ * Reads wait behind a burst of writes. So while pages are coming in, they go out at the same rate,
+ * and the way down to the low watermark waits for a lull.
+ */
+static bool is_time_to_write(struct pager *pager)
 {
-	return pager->writes < (pager->config.evict == ECOTLB_FAR_SYNC ? 1 : MAX_WRITES) &&
+	const uint64_t *pages = pager->in_state;
+
+	if (pages[PAGE_RESIDENT] + pages[PAGE_ARMED] > pager->budget || pager->starved ||
+	    local_pages(pager) + pager->slack / 4 >= pager->ceiling)
+		return true;
+	if (pager->now < pager->last_arrival + LULL)
+		wake_by(pager, pager->last_arrival + LULL);
+	return pager->now >= pager->last_arrival + LULL;
+}
+
+static bool may_write(struct pager *pager)
+{
+	return is_time_to_write(pager) &&
+	       pager->writes < (pager->config.evict == ECOTLB_FAR_SYNC ? 1 : MAX_WRITES) &&
 	       pager->pages_in_writes < MAX_PAGES_IN_WRITES;
 }
 

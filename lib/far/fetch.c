@@ -37,6 +37,7 @@ static uint64_t install(struct pager *pager, struct span run, const char *data)
 		while (filled--)
 			page_set(pager, run.slot + done++, PAGE_RESIDENT);
 	}
+	pager->last_arrival = pager->now;
 	wake_by(pager, 0);
 	return done;
 }

@@ -176,7 +176,7 @@ struct pager {
 	const char *zeros;
 	uint32_t wants, hints;
 	struct backoff read_backoff;
-	uint64_t last_loss;
+	uint64_t last_arrival, last_loss;
 	struct stream streams[STREAMS];
 	uint32_t next_stream;
 	struct request read[MAX_READS];

@@ -21,3 +21,7 @@ endforeach()
 check(far-run/forks-without-room env ECOTLB_DISABLE=fork_copy ${run} 1G forks)
 check(far-run/outgrows ${run} 32M outgrows)
 check(far-run/refusals ${run} 8M refusals)
+
+add_executable(far_table ${PROJECT_SOURCE_DIR}/examples/far_table.c)
+target_link_libraries(far_table PRIVATE ecotlb)
+check(example/far_table far_table)
