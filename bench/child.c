@@ -18,7 +18,7 @@
 #define MAX_ARGS 32
 #define MAX_CHILDREN 8
 
-const char *ecotlb_command = BUILT_COMMAND;
+const char *ecotlb_command;
 
 static char scratch[PATH_MAX];
 static volatile pid_t running[MAX_CHILDREN];
@@ -60,12 +60,13 @@ static void clean_up(void)
 	nftw(scratch, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 }
 
-void children_init(void)
+void children_init(const char *command)
 {
 	static const int fatal[] = { SIGHUP, SIGINT, SIGPIPE, SIGTERM };
 
 	for (size_t i = 0; i < ARRAY_SIZE(fatal); i++)
 		signal(fatal[i], on_signal);
+	ecotlb_command = command;
 	/* Started by root, Apache serves the folder as nobody. */
 	umask(022);
 	snprintf(scratch, sizeof(scratch), "%s/ecotlb-XXXXXX", getenv("TMPDIR") ?: "/tmp");

@@ -24,13 +24,12 @@ struct child {
 	double peak_rss;
 };
 
-/* The build's own, unless it is set. */
 extern const char *ecotlb_command;
 
 double cpu_ns_of(const struct rusage *usage);
 
-/* Call first. */
-void children_init(void);
+/* Call first, with the path of the ecotlb command. */
+void children_init(const char *command);
 
 /* Ends the program if `name` cannot be run. */
 void need_program(const char *name, const char *package);

@@ -105,7 +105,7 @@ int main(int argc, char **argv)
 
 	if (argc > 1)
 		errx(2, "unexpected argument '%s'", argv[1]);
-	children_init();
+	children_init(BUILT_COMMAND);
 	fputs("[1/3] timing real shootdowns\n", stderr);
 	machine = ecotlb_json(ARGS("calibrate", "--json"));
 	fputs("[2/3] emulating two schemes\n", stderr);

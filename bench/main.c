@@ -87,7 +87,7 @@ int main(int argc, char **argv)
 	}
 	if (os_allowed_cpus(&cpus) || cpus.count < 2)
 		errx(1, "the benchmarks need two CPUs");
-	children_init();
+	children_init(BUILT_COMMAND);
 	setlinebuf(stdout);
 	uname(&host);
 	printf("Linux %s, %u CPUs. Measured unless marked; medians of %u interleaved rounds.\n",

@@ -5,6 +5,7 @@
  *   ecotlb-measure ECOTLB JOB
  */
 #include "bench.h"
+#include "far/pager.h"
 #include "os/cpus.h"
 
 #include <err.h>
@@ -34,6 +35,21 @@ static json_t *measure_apache(void)
 	return json_pack("{sf}", "gain", 100 * (speedup(&sides[0], &sides[1]) - 1));
 }
 
+static json_t *measure_memcached(void)
+{
+	struct far_reason why;
+	int fd = far_open_userfaultfd(false);
+
+	if (fd < 0)
+		errx(1, "it needs userfaultfd: " GRANT_USERFAULTFD);
+	close(fd);
+	if (pager_prepare("nbd://", &why))
+		errx(1, "%s", why.text);
+	need_program("memcached", "memcached");
+	need_program("nbdkit", "nbdkit");
+	return memcached_figures();
+}
+
 static json_t *measure(const char *job)
 {
 	if (!strcmp(job, "munmap"))
@@ -42,11 +58,8 @@ static json_t *measure(const char *job)
 		return measure_munmap("512");
 	if (!strcmp(job, "apache"))
 		return measure_apache();
-	if (!strcmp(job, "memcached")) {
-		need_program("memcached", "memcached");
-		need_program("nbdkit", "nbdkit");
-		return memcached_figures();
-	}
+	if (!strcmp(job, "memcached"))
+		return measure_memcached();
 	errx(2, "no job is called '%s'", job);
 }
 
@@ -61,9 +74,8 @@ int main(int argc, char **argv)
 		errx(1, "one CPU has no shootdowns to measure");
 	if (asprintf(&micro, "%s/ecotlb-micro", dirname(argv[0])) < 0)
 		err(1, "asprintf");
-	ecotlb_command = argv[1];
 	bench_rounds = ROUNDS;
-	children_init();
+	children_init(argv[1]);
 	figures = measure(argv[2]);
 	json_dumpf(figures, stdout, 0);
 	json_decref(figures);

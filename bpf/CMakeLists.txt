@@ -5,7 +5,7 @@ file(GLOB kernel_tools /usr/lib/linux-tools/*)
 find_program(BPFTOOL bpftool HINTS ${kernel_tools} PATHS /usr/sbin /sbin)
 
 if(NOT BPF_CLANG OR NOT BPFTOOL)
-  message(FATAL_ERROR "The eBPF programs need clang and bpftool; tools/dev build installs them")
+  message(FATAL_ERROR "The eBPF programs need clang and bpftool; or leave them out with -DECOTLB_PROFILER=OFF")
 endif()
 
 set(includes ${bpf_INCLUDE_DIRS} /usr/include/${CMAKE_LIBRARY_ARCHITECTURE})

@@ -1,98 +1,98 @@
-# The layers. Those that the preload library uses need nothing but libc.
-add_library(ring STATIC ring/layout.c ring/ring.c)
+# A layer, as ecotlb-`name`, with the layers that it uses. Bare targets link ecotlb-`name`-bare.
+function(add_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 its "" "" "USES;LIBRARIES;DEFINITIONS;INCLUDES")
+  foreach(suffix "" -bare)
+    set(target ecotlb-${name}${suffix})
+    if(suffix AND NOT ECOTLB_SANITIZE)
+      add_library(${target} ALIAS ecotlb-${name})
+      break()
+    endif()
+    add_library(${target} STATIC EXCLUDE_FROM_ALL ${its_UNPARSED_ARGUMENTS})
+    list(TRANSFORM its_USES REPLACE "(.+)" "ecotlb-\\1${suffix}" OUTPUT_VARIABLE layers)
+    target_link_libraries(${target} PUBLIC ${layers} ${its_LIBRARIES})
+    target_compile_definitions(${target} PRIVATE ${its_DEFINITIONS})
+    target_include_directories(${target} SYSTEM PRIVATE ${its_INCLUDES})
+    if(suffix)
+      make_bare(${target})
+    endif()
+  endforeach()
+endfunction()
 
-add_library(os STATIC
-  os/features.c os/helpers.c os/log.c os/output.c os/proc.c os/sys.c os/units.c)
-target_link_libraries(os PUBLIC Threads::Threads)
-
-add_library(lazy STATIC
+# Those that the preload libraries use need nothing but libc.
+add_layer(ring ring/layout.c ring/ring.c)
+add_layer(os os/features.c os/helpers.c os/log.c os/output.c os/proc.c os/sys.c os/units.c
+  LIBRARIES Threads::Threads)
+add_layer(lazy
   lazy/anon.c lazy/calls.c lazy/discard.c lazy/files.c lazy/fresh.c lazy/grace.c lazy/headroom.c
   lazy/lock.c lazy/pageset.c lazy/pool.c lazy/process.c lazy/readers.c lazy/reclaimer.c
-  lazy/release.c lazy/table.c)
-target_link_libraries(lazy PUBLIC ring os)
-
-add_library(settings STATIC preload/settings.c preload/tally.c)
-target_link_libraries(settings PUBLIC os)
-
-add_library(far STATIC
+  lazy/release.c lazy/table.c
+  USES ring os)
+add_layer(far
   far/evict.c far/fetch.c far/kernel.c far/pager.c far/pages.c far/requests.c far/spans.c
-  far/store_file.c far/store_nbd.c far/threads.c)
-target_compile_definitions(far PRIVATE XXH_INLINE_ALL $<$<BOOL:${ECOTLB_NBD}>:HAVE_LIBNBD>)
-target_include_directories(far SYSTEM PRIVATE ${nbd_INCLUDE_DIRS} ${xxhash_INCLUDE_DIRS})
-target_link_libraries(far PUBLIC os ${CMAKE_DL_LIBS})
+  far/store_file.c far/store_nbd.c far/threads.c
+  USES os LIBRARIES ${CMAKE_DL_LIBS} INCLUDES ${nbd_INCLUDE_DIRS} ${xxhash_INCLUDE_DIRS}
+  DEFINITIONS XXH_INLINE_ALL $<$<BOOL:${ECOTLB_NBD}>:HAVE_LIBNBD>)
+add_layer(settings preload/settings.c preload/tally.c USES os)
+add_layer(far-settings preload/far_settings.c USES far settings)
 
-add_library(far-settings STATIC preload/far_settings.c)
-target_link_libraries(far-settings PUBLIC far settings)
-
-add_library(cpus STATIC os/cpus.c)
-target_link_libraries(cpus PUBLIC os PkgConfig::numa)
-
-# `os` completed for a program, as opposed to the preload library.
-add_library(host STATIC os/cgroups.c os/rows.c os/spinners.c os/texts.c)
-target_sources(host INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/os/gate.c)
-target_link_libraries(host PUBLIC cpus)
-
+add_layer(cpus os/cpus.c USES os LIBRARIES PkgConfig::numa)
 # A new engine, scheme or workload needs no line here.
 file(GLOB_RECURSE emu_sources CONFIGURE_DEPENDS emu/*.c)
 list(FILTER emu_sources EXCLUDE REGEX "/api.c$")
-add_library(emu STATIC ${emu_sources})
-target_link_libraries(emu PUBLIC ring cpus)
+add_layer(emu ${emu_sources} USES ring cpus)
 
-add_library(page STATIC page/chart.c page/sheet.c)
-target_compile_definitions(page PUBLIC EMBED_ROOT="${PROJECT_SOURCE_DIR}")
-target_link_libraries(page PUBLIC host m)
-set_source_files_properties(page/sheet.c PROPERTIES
-  OBJECT_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/page/sheet.css)
-set_source_files_properties(profile/report/html.c PROPERTIES
-  OBJECT_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/profile/report/flame.js)
+# `os` completed for a program, as opposed to a preload library.
+add_layer(host os/cgroups.c os/rows.c os/spinners.c os/texts.c USES cpus)
+target_sources(ecotlb-host INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/os/gate.c)
+if(ECOTLB_SANITIZE)
+  target_sources(ecotlb-host-bare INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/os/gate.c)
+endif()
 
-file(GLOB machines ${PROJECT_SOURCE_DIR}/machines/*.json)
-set_source_files_properties(profile/machines.c PROPERTIES OBJECT_DEPENDS "${machines}")
-
-# Recordings and what is made of them, which needs no eBPF.
-add_library(report STATIC
-  profile/cause.c profile/http.c profile/metrics.c profile/recording.c profile/recording_file.c
-  profile/report/advice.c profile/report/diff.c profile/report/folded.c profile/report/formats.c
-  profile/report/html.c profile/report/json.c profile/report/parties.c profile/report/perfetto.c
-  profile/report/sections.c profile/report/summary.c profile/report/text.c)
-target_include_directories(report PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(report PUBLIC page PkgConfig::jansson PkgConfig::zlib m)
-
-add_library(profile STATIC
-  profile/calibrate.c profile/changes.c profile/machine_file.c profile/machines.c
-  profile/modules.c profile/naming.c
-  profile/probes.c profile/profiler.c profile/spaces.c profile/symbols.c profile/tracer.c
-  profile/unwind.c)
-target_include_directories(profile SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/bpf)
-target_link_libraries(profile PUBLIC emu report PkgConfig::bpf PRIVATE PkgConfig::dw iberty)
-add_dependencies(profile skeletons)
-
-add_library(compare STATIC compare/compare.c compare/experiments.c compare/figures.c
-  compare/results.c)
-target_link_libraries(compare PUBLIC profile)
-set_source_files_properties(compare/figures.c PROPERTIES
-  OBJECT_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/compare/figures.csv)
-
-# Bound at load, since lazy binding is not safe where these run; never unloaded, for the reclaimer.
-function(add_product name map)
+# Bound at load, since lazy binding is not safe where these run; never unloaded, for their threads.
+function(add_shared name map)
   add_library(${name} SHARED ${ARGN})
-  target_link_libraries(${name} PRIVATE lazy)
   target_link_options(${name} PRIVATE
     LINKER:-z,now,-z,nodelete,--version-script=${CMAKE_CURRENT_SOURCE_DIR}/${map})
   set_target_properties(${name} PROPERTIES LINK_DEPENDS ${CMAKE_CURRENT_SOURCE_DIR}/${map})
 endfunction()
 
-add_product(ecotlb libecotlb.map emu/api.c far/api.c lazy/api.c os/gate.c)
-target_link_libraries(ecotlb PRIVATE emu far)
-target_include_directories(ecotlb INTERFACE ${PROJECT_SOURCE_DIR}/include)
+# libecotlb
+
+add_library(ecotlb-api OBJECT emu/api.c far/api.c lazy/api.c os/gate.c)
+set(layers ecotlb-emu ecotlb-far ecotlb-lazy ecotlb-cpus ecotlb-ring ecotlb-os)
+
+add_shared(ecotlb libecotlb.map $<TARGET_OBJECTS:ecotlb-api>)
+target_link_libraries(ecotlb PRIVATE ${layers})
 target_link_options(ecotlb PRIVATE LINKER:-Bsymbolic-functions)
 set_target_properties(ecotlb PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
 
+# One object with only the public names left, so that ours cannot clash with a program's.
+list(TRANSFORM layers REPLACE "(.+)" "$<TARGET_FILE:\\1>" OUTPUT_VARIABLE archives)
+add_custom_command(
+  OUTPUT ecotlb.o
+  COMMAND ${CMAKE_C_COMPILER} -r -nostdlib -o ecotlb.o $<TARGET_OBJECTS:ecotlb-api> ${archives}
+  COMMAND ${CMAKE_OBJCOPY} --localize-hidden ecotlb.o
+  DEPENDS ecotlb-api $<TARGET_OBJECTS:ecotlb-api> ${layers}
+  COMMAND_EXPAND_LISTS VERBATIM)
+add_library(ecotlb-static STATIC ${CMAKE_CURRENT_BINARY_DIR}/ecotlb.o)
+target_link_libraries(ecotlb-static INTERFACE numa pthread ${CMAKE_DL_LIBS})
+set_target_properties(ecotlb-static PROPERTIES OUTPUT_NAME ecotlb EXPORT_NAME static
+  LINKER_LANGUAGE C ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+
+foreach(library ecotlb ecotlb-static)
+  target_include_directories(${library} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+endforeach()
+add_library(ecotlb::ecotlb ALIAS ecotlb)
+add_library(ecotlb::static ALIAS ecotlb-static)
+
+# The preload libraries
+
 function(add_preload name)
-  add_product(${name} preload/preload.map
+  add_shared(${name} preload/preload.map
     preload/gate.c preload/libraries.c preload/memory.c preload/next.c preload/start.c
     preload/threads.c preload/watch.c ${ARGN})
-  target_link_libraries(${name} PRIVATE settings ${CMAKE_DL_LIBS})
+  make_bare(${name})
+  target_link_libraries(${name} PRIVATE ecotlb-lazy-bare ecotlb-settings-bare ${CMAKE_DL_LIBS})
   # With this set, libc's headers would rename the very functions that we define.
   target_compile_options(${name} PRIVATE -U_FILE_OFFSET_BITS -U_TIME_BITS)
 endfunction()
@@ -102,7 +102,52 @@ add_preload(ecotlb-preload-far
   preload/far/heap.c preload/far/malloc.c preload/far/mappings.c preload/far/process.c
   preload/far/watch.c)
 target_compile_definitions(ecotlb-preload-far PRIVATE WITH_FAR)
-target_link_libraries(ecotlb-preload-far PRIVATE far-settings)
+target_link_libraries(ecotlb-preload-far PRIVATE ecotlb-far-settings-bare)
 set_source_files_properties(preload/far/malloc.c PROPERTIES COMPILE_OPTIONS -fno-builtin)
 set_source_files_properties(preload/libraries.c PROPERTIES
   COMPILE_OPTIONS "-O2;-foptimize-sibling-calls;-fno-sanitize=all")
+
+if(NOT ECOTLB_COMMAND)
+  return()
+endif()
+
+# What only the command uses
+
+function(embed source)
+  set_source_files_properties(${source} PROPERTIES OBJECT_DEPENDS "${ARGN}")
+endfunction()
+
+add_library(ecotlb-page STATIC page/chart.c page/sheet.c)
+target_compile_definitions(ecotlb-page PUBLIC EMBED_ROOT="${PROJECT_SOURCE_DIR}")
+target_link_libraries(ecotlb-page PUBLIC ecotlb-host m)
+embed(page/sheet.c ${CMAKE_CURRENT_SOURCE_DIR}/page/sheet.css)
+
+# Recordings and what is made of them, which needs no eBPF.
+add_library(ecotlb-report STATIC
+  profile/cause.c profile/http.c profile/metrics.c profile/recording.c profile/recording_file.c
+  profile/report/advice.c profile/report/diff.c profile/report/folded.c profile/report/formats.c
+  profile/report/html.c profile/report/json.c profile/report/parties.c profile/report/perfetto.c
+  profile/report/sections.c profile/report/summary.c profile/report/text.c)
+target_include_directories(ecotlb-report PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(ecotlb-report PUBLIC ecotlb-page PkgConfig::jansson PkgConfig::zlib m)
+embed(profile/report/html.c ${CMAKE_CURRENT_SOURCE_DIR}/profile/report/flame.js)
+
+add_library(ecotlb-profile STATIC profile/calibrate.c profile/machine_file.c)
+target_link_libraries(ecotlb-profile PUBLIC ecotlb-report)
+if(ECOTLB_PROFILER)
+  target_sources(ecotlb-profile PRIVATE
+    profile/changes.c profile/modules.c profile/naming.c profile/probes.c profile/profiler.c
+    profile/spaces.c profile/symbols.c profile/tracer.c profile/unwind.c)
+  target_include_directories(ecotlb-profile SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/bpf)
+  target_link_libraries(ecotlb-profile PUBLIC PkgConfig::bpf PRIVATE PkgConfig::dw iberty)
+  add_dependencies(ecotlb-profile skeletons)
+else()
+  target_sources(ecotlb-profile PRIVATE profile/absent.c)
+endif()
+
+add_library(ecotlb-compare STATIC
+  compare/compare.c compare/experiments.c compare/figures.c compare/machines.c compare/results.c)
+target_link_libraries(ecotlb-compare PUBLIC ecotlb-emu ecotlb-page PkgConfig::jansson)
+file(GLOB machines ${PROJECT_SOURCE_DIR}/machines/*.json)
+embed(compare/machines.c ${machines})
+embed(compare/figures.c ${CMAKE_CURRENT_SOURCE_DIR}/compare/figures.csv)

@@ -6,9 +6,11 @@ set(CMAKE_CXX_EXTENSIONS OFF)
 add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O0>)
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 
+# Most tests count interrupts or need both CPUs, so they run alone unless `alone` is off.
+set(alone ON)
 function(check name)
   add_test(NAME ${name} COMMAND ${ARGN})
-  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 180)
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 180 RUN_SERIAL ${alone})
 endfunction()
 
 # Passes only if the command reports this very failure.
@@ -51,7 +53,7 @@ add_executable(unit
   unit/sim_test.cpp unit/units_test.cpp)
 target_compile_definitions(unit PRIVATE
   BUILD_DIR="${PROJECT_BINARY_DIR}" SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-target_link_libraries(unit PRIVATE ring-tests ecotlb lazy PkgConfig::jansson)
+target_link_libraries(unit PRIVATE ring-tests ecotlb ecotlb-lazy PkgConfig::jansson)
 add_dependencies(unit product hazards causes)
 foreach(tag ring units lazy discard readers cli emulate emulate-uffd sim
     calibrate-ebpf calibrate-vectors calibrate-timing)
@@ -67,7 +69,7 @@ endforeach()
 add_executable(unit-report unit/report_test.cpp)
 target_compile_definitions(unit-report PRIVATE
   BUILD_DIR="${PROJECT_BINARY_DIR}" SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-target_link_libraries(unit-report PRIVATE catch report)
+target_link_libraries(unit-report PRIVATE catch ecotlb-report)
 check(report unit-report)
 
 check(discard-merged env ECOTLB_DISABLE=process_madvise $<TARGET_FILE:unit> [discard])
@@ -76,7 +78,20 @@ add_executable(rcu_index ${PROJECT_SOURCE_DIR}/examples/rcu_index.c)
 target_link_libraries(rcu_index PRIVATE ecotlb PkgConfig::urcu Threads::Threads)
 check(example/rcu_index rcu_index)
 
-check(demo ${here}/demo.sh $<TARGET_FILE:ecotlb-demo>)
+check(interrupts/cycle ${here}/interrupts.sh ${PROJECT_BINARY_DIR} 99)
+check(interrupts/no-reuse ${here}/interrupts.sh ${PROJECT_BINARY_DIR} 90 --no-reuse)
+
+foreach(folder confined differential emu far hazards profile)
+  add_subdirectory(${folder})
+endforeach()
+
+# The rest have sanitizers of their own, or run no code of ours that the above do not.
+if(ECOTLB_SANITIZE)
+  return()
+endif()
+
+set_target_properties(ecotlb-demo PROPERTIES EXCLUDE_FROM_ALL OFF)
+check(demo ${here}/demo.sh $<TARGET_FILE:ecotlb-demo> $<TARGET_FILE:confine>)
 
 # The ring's three proofs, and each again on a ring where the first core to sweep completes
 
@@ -96,20 +111,21 @@ function(add_torture name)
   target_link_libraries(${name} PRIVATE Threads::Threads)
 endfunction()
 
-get_target_property(lazy_sources lazy SOURCES)
+get_target_property(lazy_sources ecotlb-lazy SOURCES)
 list(APPEND lazy_sources lazy/api.c os/gate.c)
 list(TRANSFORM lazy_sources PREPEND ${PROJECT_SOURCE_DIR}/lib/)
 
 add_torture(ring-torture torture/ring.c ${ring_dir}/ring.c)
 add_torture(ring-torture-no-wait torture/ring.c ${ring_no_wait})
 add_torture(lazy-torture torture/lazy.c ${lazy_sources} ${ring_dir}/ring.c)
-target_link_libraries(lazy-torture PRIVATE os)
+target_link_libraries(lazy-torture PRIVATE ecotlb-os)
 foreach(name ring-torture lazy-torture)
   check(${name} ${here}/sanitized.sh $<TARGET_FILE:${name}>)
 endforeach()
 check_fails(ring-torture-no-wait "data race|reused before the last sweep"
   ${here}/sanitized.sh $<TARGET_FILE:ring-torture-no-wait>)
 
+set(alone OFF)
 check(model ${here}/model/check.sh ${here}/model/ring.pml)
 foreach(fault NO_WAIT NO_GENERATION NO_RECHECK NO_CATCH_UP)
   string(TOLOWER ${fault} name)
@@ -118,14 +134,16 @@ foreach(fault NO_WAIT NO_GENERATION NO_RECHECK NO_CATCH_UP)
     ${here}/model/check.sh ${here}/model/ring.pml -D${fault})
 endforeach()
 
-# Real programs, and random ones
+# Real programs
 
 foreach(program rg git xz jemalloc mimalloc node java)
   check(program/${program} ${here}/programs.sh $<TARGET_FILE:ecotlb-command> ${program})
 endforeach()
 
-add_subdirectory(differential)
-add_subdirectory(emu)
-add_subdirectory(far)
-add_subdirectory(hazards)
-add_subdirectory(profile)
+# The project as others get it
+
+foreach(case command users fetch deb minimal arm64 symbols abi manual)
+  check(package/${case} ${here}/package/run.sh ${PROJECT_BINARY_DIR} ${case})
+endforeach()
+# So that the linter knows how to compile it.
+add_library(package-user OBJECT package/user/user.c)

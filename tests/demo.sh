@@ -1,10 +1,11 @@
 #!/usr/bin/env bash
-# demo.sh DEMO: runs the demo on real Apache, interrupts a second run, and looks for leftovers.
+# demo.sh DEMO CONFINE: runs the demo on real Apache as in a container, interrupts a second run that
+# is not confined, and looks for leftovers.
 set -euo pipefail
+# shellcheck source=tests/common.sh
+source "${BASH_SOURCE[0]%/*}/common.sh"
 
-for program in /usr/sbin/apache2 wrk; do
-	command -v "$program" >/dev/null || { echo "skipped: $program is not installed"; exit 77; }
-done
+need /usr/sbin/apache2 wrk
 TMPDIR=$(mktemp -d)
 export TMPDIR
 chmod 755 "$TMPDIR"
@@ -19,7 +20,7 @@ nothing_is_left() {
 	! server_runs && [[ -z $(ls -A "$TMPDIR") ]]
 }
 
-table=$("$1")
+table=$("$2" "$1")
 echo "$table"
 for line in 'requests a second, with ecotlb +[1-9][0-9]* +measured' 'violations under ecotlb +0 +emulated' \
 	'all identical +[1-9][0-9]* +measured' '49\.6 % +ecoTLB, Figure 8'; do

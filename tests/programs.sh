@@ -1,22 +1,13 @@
 #!/usr/bin/env bash
 # programs.sh ECOTLB NAME: a real program must print the same with and without the library.
 set -euo pipefail
+# shellcheck source=tests/common.sh
+source "${BASH_SOURCE[0]%/*}/common.sh"
 
 ecotlb=$1
 name=$2
 PATH=$PATH:/usr/sbin:/sbin
-work=$(mktemp -d)
-trap 'rm -rf "$work"' EXIT
-cd "$work"
-
-skip() {
-	echo "skipped: $1 is not installed"
-	exit 77
-}
-
-need() {
-	command -v "$1" >/dev/null || skip "$1"
-}
+enter_scratch
 
 # The output is sorted, for programs whose threads print in any order. At least $1 frees must
 # have been deferred, so that the library was really at work.

@@ -9,7 +9,6 @@
 #include "os/sys.h"
 #include "preload/settings.h"
 #include "profile/changes.h"
-#include "profile/loader.h"
 #include "profile/tracer.h"
 
 #include <limits.h>
@@ -59,10 +58,12 @@ static struct lack check_btf(void)
 
 static struct lack check_bpf(void)
 {
+	if (tracer_failure && !strcmp(tracer_failure, TRACER_ABSENT))
+		return unless(false, tracer_failure, TRACER_REBUILD);
 	if (!os_feature_allowed(OS_BPF))
 		return unless(false, tracer_failure, "unset " FEATURES_VARIABLE);
 	return unless(!tracer_failure, tracer_failure,
-		      tracer_failure && !strcmp(tracer_failure, LOADER_DENIED) ? GRANT_BPF
+		      tracer_failure && !strcmp(tracer_failure, TRACER_DENIED) ? GRANT_BPF
 									       : NEW_KERNEL("6.1"));
 }
 

@@ -3,8 +3,8 @@
 #ifndef ECOTLB_TOOLS_EMULATE_H
 #define ECOTLB_TOOLS_EMULATE_H
 
+#include "compare/machines.h"
 #include "emu/emu.h"
-#include "profile/machines.h"
 
 #include <jansson.h>
 

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "compare/compare.h"
 
+#include "compare/machines.h"
 #include "os/log.h"
-#include "profile/machines.h"
 
 #include <limits.h>
 #include <math.h>

@@ -4,6 +4,7 @@
 #define ECOTLB_PROFILE_LOADER_H
 
 #include "os/features.h"
+#include "profile/tracer.h"
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
@@ -15,8 +16,6 @@
 void analyzer_free(struct bpf_object_skeleton *skeleton);
 #define bpf_object__destroy_skeleton analyzer_free
 #endif
-
-#define LOADER_DENIED "eBPF needs root, or CAP_BPF and CAP_PERFMON"
 
 /* Returns NULL, or why eBPF is not to be tried. */
 static inline const char *loader_prepare(void)
@@ -31,7 +30,7 @@ static inline const char *loader_explain(int error)
 {
 	/* The verifier says EACCES too, so ask for the least that a tracing program needs. */
 	if (libbpf_probe_bpf_prog_type(BPF_PROG_TYPE_RAW_TRACEPOINT, NULL) != 1 || error == -EPERM)
-		return LOADER_DENIED;
+		return TRACER_DENIED;
 	if (error == -ESRCH || error == -ENOENT)
 		return "the kernel has no BTF, or no TLB tracepoints";
 	return "the kernel refused the eBPF programs; LIBBPF_LOG_LEVEL=warn shows why";

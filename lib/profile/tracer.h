@@ -8,6 +8,10 @@
 
 #include <sched.h>
 
+#define TRACER_DENIED "eBPF needs root, or CAP_BPF and CAP_PERFMON"
+#define TRACER_ABSENT "this build has no profiler"
+#define TRACER_REBUILD "build with -DECOTLB_PROFILER=ON"
+
 /* All that is set must hold. With nothing set, it is the whole machine. */
 struct trace_scope {
 	bool by_pid; /* only what tracer_follow() names, and the children that it starts */

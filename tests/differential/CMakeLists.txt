@@ -4,7 +4,7 @@ list(TRANSFORM hook_sources PREPEND ${PROJECT_SOURCE_DIR}/lib/)
 set_source_files_properties(${PROJECT_SOURCE_DIR}/lib/preload/memory.c PROPERTIES
   COMPILE_DEFINITIONS "ECOTLB_PRELOAD_GATE_H;inline_syscall=os_syscall6")
 add_library(faulty-preload MODULE faults.c ${hook_sources})
-target_link_libraries(faulty-preload PRIVATE lazy settings ${CMAKE_DL_LIBS})
+target_link_libraries(faulty-preload PRIVATE ecotlb-lazy-bare ecotlb-settings-bare ${CMAKE_DL_LIBS})
 set_target_properties(faulty-preload PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 target_link_options(faulty-preload PRIVATE LINKER:--wrap=os_syscall6)
 set_target_properties(faulty-preload PROPERTIES
@@ -14,9 +14,11 @@ add_executable(differential main.c play.c)
 target_compile_definitions(differential PRIVATE
   PRELOAD="$<TARGET_FILE:ecotlb-preload>" FAULTY_PRELOAD="$<TARGET_FILE:faulty-preload>"
   TESTS_DIR="${CMAKE_CURRENT_BINARY_DIR}")
-target_link_libraries(differential PRIVATE os)
+target_link_libraries(differential PRIVATE ecotlb-os-bare)
+make_bare(differential faulty-preload)
 add_dependencies(differential ecotlb-preload faulty-preload)
 
+set(alone OFF)
 foreach(seed 1 2 3 4 5 6)
   check(differential/${seed} differential 0s ${seed})
 endforeach()

@@ -1,6 +1,6 @@
 add_library(scene-list OBJECT scenes.c)
 add_executable(scenes $<TARGET_OBJECTS:scene-list>)
-target_link_libraries(scenes PRIVATE emu host)
+target_link_libraries(scenes PRIVATE ecotlb-emu ecotlb-host)
 
 foreach(engine mprotect uffd sim)
   check(emu/scenes-${engine} scenes all ${engine})
@@ -10,13 +10,27 @@ foreach(engine mprotect uffd sim)
   endforeach()
 endforeach()
 
+foreach(name emu_scheme emu_workload)
+  add_executable(${name} ${PROJECT_SOURCE_DIR}/examples/${name}.c)
+  target_link_libraries(${name} PRIVATE ecotlb)
+  check(example/${name} ${name})
+endforeach()
+
+add_executable(nodes nodes.c)
+target_link_libraries(nodes PRIVATE ecotlb-emu ecotlb-host)
+check(emu/nodes nodes)
+
+if(ECOTLB_SANITIZE) # planted mistakes need no checking, and the fuzzer has them in any build
+  return()
+endif()
+
 # The oracle must catch each mistake, planted in the product's own source.
 function(plant scene file right wrong)
   plant_in_source(planted-${scene}.c ${file} "${right}" "${wrong}")
   add_executable(planted-${scene}
     $<TARGET_OBJECTS:scene-list> ${CMAKE_CURRENT_BINARY_DIR}/planted-${scene}.c)
   target_compile_options(planted-${scene} PRIVATE -w)
-  target_link_libraries(planted-${scene} PRIVATE emu host)
+  target_link_libraries(planted-${scene} PRIVATE ecotlb-emu ecotlb-host)
   check_fails(emu/planted-${scene} " [1-9][0-9]* violations" planted-${scene} ${scene} mprotect)
 endfunction()
 
@@ -26,17 +40,12 @@ plant(recheck emu/policy/ecotlb.c "if (!(old & PTE_ACCESSED))" "if (true)")
 plant(gap-of-one emu/policy/abis.c "SAFE_GAP 2" "SAFE_GAP 1")
 plant(inverse-eviction emu/policy/attc.c "follow(core, place)" "")
 
-foreach(name emu_scheme emu_workload)
-  add_executable(${name} ${PROJECT_SOURCE_DIR}/examples/${name}.c)
-  target_link_libraries(${name} PRIVATE ecotlb)
-  check(example/${name} ${name})
-endforeach()
-
 # The readers again, under the sanitizers; the rest is linked as it is.
-set(readers compare/figures.c os/texts.c profile/machines.c)
+set(readers compare/figures.c compare/machines.c os/texts.c)
 list(TRANSFORM readers PREPEND ${PROJECT_SOURCE_DIR}/lib/)
+set(alone OFF)
 add_executable(machine-fuzz fuzz.c ${readers})
-target_link_libraries(machine-fuzz PRIVATE sanitized compare)
+target_link_libraries(machine-fuzz PRIVATE sanitized ecotlb-compare)
 check(machine-fuzz ${here}/sanitized.sh $<TARGET_FILE:machine-fuzz> 3000 1
   ${here}/data/machine-1.json ${PROJECT_SOURCE_DIR}/machines/commodity-16.json
   ${PROJECT_SOURCE_DIR}/lib/compare/figures.csv)

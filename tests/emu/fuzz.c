@@ -7,8 +7,8 @@
  */
 #include "../fuzz.h"
 #include "compare/compare.h"
+#include "compare/machines.h"
 #include "os/texts.h"
-#include "profile/machines.h"
 
 #include <ecotlb/ecotlb.h>
 #include <math.h>

@@ -1,5 +1,5 @@
 add_executable(far-linked helpers.c linked.c regions.c stores.c)
-target_link_libraries(far-linked PRIVATE ecotlb cpus)
+target_link_libraries(far-linked PRIVATE ecotlb ecotlb-cpus)
 foreach(case contents zeros rescue read-ahead fits pins prefetch sparse many system-calls program
     refusals interrupts bad-servers slow small-blocks failing-writes failing-reads silent
     restarted damaged torture torture-faults)
@@ -9,6 +9,7 @@ check(far/user-mode env ECOTLB_DISABLE=kernel_faults $<TARGET_FILE:far-linked> s
 
 add_executable(far-program helpers.c program.c)
 add_executable(far-program-own-malloc helpers.c program.c own-malloc.c)
+make_bare(far-program far-program-own-malloc)
 add_dependencies(far-program product far-program-own-malloc)
 
 set(run ${CMAKE_CURRENT_SOURCE_DIR}/run.sh ${PROJECT_BINARY_DIR})

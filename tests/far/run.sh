@@ -2,25 +2,12 @@
 # run.sh BUILD STORE CASE: `ecotlb run --far` on a case of program.c, or on one of those below.
 # STORE is `file`, or the size of an nbdkit.
 set -euo pipefail
+# shellcheck source=tests/common.sh
+source "${BASH_SOURCE[0]%/*}/../common.sh"
 
 ecotlb=$1/ecotlb program=$1/tests/far/far-program
-scratch=$(mktemp -d)
-trap 'rm -rf "$scratch"' EXIT
-cd "$scratch"
+enter_scratch
 export TMPDIR=$scratch
-
-skip() {
-	echo "skipped: needs $1"
-	exit 77
-}
-
-# expect STATUS TEXT COMMAND...: it ends so, with one line that has the text.
-expect() {
-	local status=0
-	"${@:3}" 2>err || status=$?
-	cat err
-	((status == $1)) && [[ $(wc -l <err) == 1 && $(<err) == *"$2"* ]]
-}
 
 far() {
 	"$ecotlb" run --far "$store" --local 4M "$@"
@@ -28,7 +15,7 @@ far() {
 
 store=file:store
 if [[ $2 != file ]]; then
-	command -v nbdkit >/dev/null || skip nbdkit
+	need nbdkit
 	nbdkit --threads=1 --exit-with-parent -U socket -P pid memory "$2" &
 	until [[ -s pid ]]; do sleep 0.01; done
 	store="nbd+unix:///?socket=$scratch/socket"
@@ -65,7 +52,7 @@ jemalloc)
 	LD_PRELOAD=libjemalloc.so.2 far -- "$program" forks
 	;;
 python)
-	command -v python3 >/dev/null || skip python3
+	need python3
 	far --stats -- python3 -c '
 import os, subprocess
 rows = [str(i) * 9 for i in range(200000)]

@@ -21,6 +21,7 @@ target_compile_definitions(hazards PRIVATE
   JEMALLOC="$<$<BOOL:${JEMALLOC}>:${JEMALLOC}>" MIMALLOC="$<$<BOOL:${MIMALLOC}>:${MIMALLOC}>")
 target_link_libraries(hazards PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(hazards PROPERTIES BUILD_RPATH "$ORIGIN/plugins")
+make_bare(hazards plain strict-malloc threaded uring-standin ring-user)
 add_dependencies(hazards product plain strict-malloc threaded ring-user)
 
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${cases})

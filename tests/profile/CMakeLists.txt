@@ -2,13 +2,19 @@ add_executable(causes causes.c)
 target_compile_definitions(causes PRIVATE TESTS_DIR="${CMAKE_CURRENT_BINARY_DIR}")
 # As distributions build.
 target_compile_options(causes PRIVATE -O2 -g -fomit-frame-pointer)
-target_link_libraries(causes PRIVATE host)
+target_link_libraries(causes PRIVATE ecotlb-host-bare)
+make_bare(causes)
 
-get_target_property(report_sources report SOURCES)
+if(ECOTLB_SANITIZE) # the fuzzer has them in any build
+  return()
+endif()
+set(alone OFF)
+
+get_target_property(report_sources ecotlb-report SOURCES)
 list(APPEND report_sources page/sheet.c os/cpus.c os/rows.c os/texts.c)
 list(TRANSFORM report_sources PREPEND ${PROJECT_SOURCE_DIR}/lib/)
 add_library(sanitized-report STATIC ${report_sources})
-target_link_libraries(sanitized-report PUBLIC sanitized report)
+target_link_libraries(sanitized-report PUBLIC sanitized ecotlb-report)
 set_target_properties(sanitized-report PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 add_executable(fuzz fuzz.c)
 target_link_libraries(fuzz PRIVATE sanitized-report)

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* Reads machine files: the papers' machines, those that calibrate writes, and those written by
  * hand. */
-#ifndef ECOTLB_PROFILE_MACHINES_H
-#define ECOTLB_PROFILE_MACHINES_H
+#ifndef ECOTLB_COMPARE_MACHINES_H
+#define ECOTLB_COMPARE_MACHINES_H
 
 #include "emu/costs.h"
 

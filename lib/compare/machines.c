@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-#include "profile/machines.h"
+#include "compare/machines.h"
 
 #include "os/log.h"
 #include "os/texts.h"

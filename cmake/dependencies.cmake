@@ -1,0 +1,31 @@
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+
+# Makes PkgConfig::`name`, or says how to get the module, and which option does without it.
+function(need name module package)
+  pkg_check_modules(${name} QUIET IMPORTED_TARGET ${module})
+  if(NOT ${name}_FOUND)
+    list(TRANSFORM ARGN REPLACE "(.+)" ", or leave that part out with -D\\1=OFF")
+    message(FATAL_ERROR "ecotlb needs ${module}: install ${package} (Debian's name)${ARGN}")
+  endif()
+endfunction()
+
+need(numa numa libnuma-dev)
+# Only the headers of these two: one is inlined, and the other loaded when it is asked for.
+need(xxhash libxxhash>=0.8 libxxhash-dev)
+if(ECOTLB_NBD)
+  need(nbd libnbd>=1.12 libnbd-dev ECOTLB_NBD)
+endif()
+
+if(ECOTLB_COMMAND)
+  need(jansson jansson libjansson-dev ECOTLB_COMMAND)
+  need(zlib zlib zlib1g-dev ECOTLB_COMMAND)
+endif()
+if(ECOTLB_COMMAND AND ECOTLB_PROFILER)
+  need(bpf libbpf libbpf-dev ECOTLB_PROFILER)
+  need(curses ncursesw libncurses-dev ECOTLB_PROFILER)
+  need(dw libdw libdw-dev ECOTLB_PROFILER)
+endif()
+if(ECOTLB_TESTS)
+  need(urcu liburcu-memb liburcu-dev ECOTLB_TESTS)
+endif()

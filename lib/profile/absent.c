@@ -1,0 +1,57 @@
+/* SPDX-License-Identifier: MIT */
+/* For a build without the profiler: eBPF never loads, so calibrate and doctor go on without it. */
+#include "profile/changes.h"
+#include "profile/probes.h"
+#include "profile/tracer.h"
+
+#include <stdlib.h>
+
+struct probes *probes_load(const char **why)
+{
+	*why = TRACER_ABSENT;
+	return NULL;
+}
+
+const char *tracer_open(struct tracer *tracer, const struct trace_scope *scope)
+{
+	(void)tracer, (void)scope;
+	return TRACER_ABSENT;
+}
+
+struct changes *changes_open(void)
+{
+	return NULL;
+}
+
+void probes_free(struct probes *probes)
+{
+	(void)probes;
+}
+
+void tracer_close(struct tracer *tracer)
+{
+	(void)tracer;
+}
+
+void changes_close(struct changes *changes)
+{
+	(void)changes;
+}
+
+/* The rest take probes that have loaded. */
+#define UNREACHABLE(type, name, ...) \
+	type name(__VA_ARGS__) \
+	{ \
+		abort(); \
+	}
+
+#pragma GCC diagnostic ignored "-Wunused-parameter"
+/* NOLINTBEGIN(misc-unused-parameters) */
+UNREACHABLE(const char *, probes_events, const struct probes *probes)
+UNREACHABLE(int, probes_attach, struct probes *probes)
+UNREACHABLE(void, probes_drop_echo, struct probes *probes)
+UNREACHABLE(void, probes_detach, struct probes *probes)
+UNREACHABLE(void, probes_arm, struct probes *probes, const int *cpus, unsigned targets)
+UNREACHABLE(bool, probes_read, struct probes *probes, const int *cpus, unsigned targets,
+	    struct probe_sample *sample)
+/* NOLINTEND(misc-unused-parameters) */

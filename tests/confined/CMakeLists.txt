@@ -1,0 +1,5 @@
+add_executable(confine confine.c)
+make_bare(confine)
+foreach(way container one-cpu gaps)
+  check(confined/${way} ${CMAKE_CURRENT_SOURCE_DIR}/run.sh ${PROJECT_BINARY_DIR} ${way})
+endforeach()

@@ -1,0 +1,43 @@
+#!/bin/bash
+# The first process of a guest. Its last line is the verdict.
+export PATH=/usr/bin:/usr/sbin:/usr/local/bin HOME=/tmp
+build='' tests='' verdict=passed
+# shellcheck disable=SC1091 # run.sh writes it
+source /settings
+
+mount -t proc none /proc
+mount -t sysfs none /sys
+mount -t devtmpfs none /dev
+mount -t cgroup2 none /sys/fs/cgroup
+mkdir /dev/pts /dev/shm
+mount -t devpts none /dev/pts
+ln -s /proc/self/fd /dev/fd
+chmod 1777 /tmp /var/tmp /dev/shm
+ip link set lo up
+cd "$build" || exit
+
+# as NAME COMMAND...: what the kernel offers that user, and then the tests.
+as() {
+	echo "-- Linux $(uname -r), as $1"
+	shift
+	"$@" ./ecotlb doctor | grep -E '^  (missing|untried)'
+	"$@" ctest -R "$tests" --no-tests=error --output-on-failure </dev/null 2>&1 |
+		grep --line-buffered -vE '^ *Start +[0-9]+:|^$|^Test project'
+	((PIPESTATUS[0] == 0)) || verdict=failed
+	# Each skip's reason, and each count of interrupts.
+	awk '$2 == "Test:" { name = $3 } /^skipped: |interrupts (a|an) / { print "   " name ": " $0 }' \
+		Testing/Temporary/LastTest.log
+	rm -r Testing
+}
+
+as root env
+chown -R 65534 .
+as 'an ordinary user' setpriv --reuid 65534 --regid 65534 --clear-groups
+
+# A warning has already made the kernel panic. These are the lesser complaints.
+if dmesg | grep -E 'BUG|WARNING|Call Trace' || (($(</proc/sys/kernel/tainted))); then
+	verdict=failed
+fi
+echo "guest: $verdict"
+echo o >/proc/sysrq-trigger
+sleep 60

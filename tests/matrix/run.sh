@@ -1,0 +1,75 @@
+#!/usr/bin/env bash
+# run.sh BUILD TESTS KERNEL...: boots each kernel image in QEMU, and runs there the tests whose
+# names match TESTS, as root and as an ordinary user. It needs no privilege.
+set -euo pipefail
+
+source_folder=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+build=$1 tests=$2
+shift 2
+PATH=$PATH:/usr/sbin:/sbin
+minutes=${MATRIX_MINUTES-10}
+
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
+root=$work/root
+
+programs=(
+	addr2line awk bash cat chmod chown cksum cmp cp ctest cut dmesg env findmnt grep head id ip ldconfig ln ls
+	mkdir mktemp mount mv nbdkit nice nproc objcopy readlink rm rmdir script sed seq setarch setpriv sh sleep
+	sort stat stty tail taskset tee test timeout touch tr true false uname unshare wc
+)
+
+# The guest has each file where the host has it.
+add() {
+	cp -L --parents -t "$root" "$@"
+}
+
+make_root() {
+	local name files=()
+
+	mkdir -p "$root"/{dev,etc,proc,sys,tmp,var/tmp,usr/{bin,sbin,lib,lib64}}
+	for name in bin sbin lib lib64; do
+		ln -s "usr/$name" "$root/$name"
+	done
+	for name in "${programs[@]}"; do
+		name=$(PATH=/usr/bin:/usr/sbin:/bin:/sbin:$PATH type -P "$name") && files+=("$name")
+	done
+	shopt -s nullglob
+	files+=(/usr/lib/*/{libnbd.so.0,libjemalloc.so.2,libmimalloc.so.?,libgcc_s.so.1} /usr/lib/*/nbdkit/*/*{memory,file,delay,error,policy}*.so)
+	add "${files[@]}" /etc/ld.so.cache /lib/terminfo/x/xterm* /usr/share/terminfo/x/xter[m] /usr/share/cmake*/Modules/CMake.cmake
+	tar -cP --exclude={CMakeFiles,Testing,'*.[ao]',"$build/sanitize","$build/downloads"} \
+		"$source_folder"/{tests,machines,lib/compare} "$build" | tar -xC "$root" 2>/dev/null
+	# Text files have no libraries, and ldd says so.
+	{ find "$root" -type f \( -perm -u+x -o -name '*.so*' \) -exec ldd {} + 2>/dev/null || true; } |
+		awk '$2 == "=>" && $3 ~ /^\// { print $3 } $1 ~ /^\// && $2 ~ /^\(/ { print $1 }' | sort -u |
+		while read -r name; do [[ -e $root$name ]] || add "$name"; done
+	printf 'root:x:0:0::/:/bin/sh\nnobody:x:65534:65534::/:/bin/sh\n' >"$root/etc/passwd"
+	printf 'build=%q tests=%q\n' "$build" "$tests" >"$root/settings"
+	cp "$source_folder/tests/matrix/init.sh" "$root/init"
+	chmod -R a+rX "$root"
+	mke2fs -q -t ext4 -O ^has_journal -d "$root" "$work/disk" 2G >/dev/null
+}
+
+boot() {
+	local node nodes=()
+
+	for node in 0 1; do
+		nodes+=(-object "memory-backend-ram,id=ram$node,size=1G"
+			-numa "node,memdev=ram$node,cpus=$((2 * node))-$((2 * node + 1))")
+	done
+	# Emulated even where there is KVM, which flushes a descheduled CPU with no interrupt.
+	timeout --foreground "${minutes}m" qemu-system-x86_64 -accel tcg,thread=multi -cpu max -smp 4,sockets=2 -m 2G \
+		"${nodes[@]}" -nodefaults -display none -serial stdio -no-reboot -kernel "$1" \
+		-drive "file=$work/disk,format=raw,if=none,id=disk,snapshot=on" -device nvme,drive=disk,serial=1 \
+		-append 'root=/dev/nvme0n1 rootwait rw init=/init console=ttyS0 quiet panic=-1 panic_on_warn=1 oops=panic' \
+		</dev/null | tr -d '\r'
+}
+
+make_root
+failed=()
+for kernel; do
+	echo "== ${kernel##*/}"
+	boot "$kernel" | tee "$work/log" || echo "QEMU failed, or ran for over $minutes minutes"
+	grep -qx 'guest: passed' "$work/log" || failed+=("${kernel##*/}")
+done
+((${#failed[@]} == 0)) || { echo "failed on: ${failed[*]}" && exit 1; }

@@ -1,0 +1,189 @@
+#!/usr/bin/env bash
+# run.sh BUILD CASE: the project as others get it. Each case is a function below.
+set -euo pipefail
+here=$(cd "${BASH_SOURCE[0]%/*}" && pwd)
+# shellcheck source=tests/common.sh
+source "$here/../common.sh"
+
+build=$1 source_folder=${here%/tests/package}
+enter_scratch
+
+build_project() {
+	cmake -S "$1" -B built --log-level=WARNING "${@:2}" >/dev/null
+	cmake --build built -j "$(nproc)" >/dev/null
+}
+
+run_users() {
+	local user
+	for user; do
+		echo "$user"
+		"$user"
+	done
+}
+
+needed_by() {
+	readelf -d "$1" | sed -n 's/.*NEEDED.*\[\(.*\)\.so.*/\1/p' | grep -vE '^(ld-linux|libdl$|libpthread$)' | sort | xargs
+}
+
+exports_of() {
+	nm -D --defined-only "$1" | awk '$2 != "A" { sub(/@.*/, "", $3); print $3 }' | sort -u
+}
+
+install_and_move() {
+	cmake --install "$build" --prefix "$scratch/first" >/dev/null
+	mv first moved
+	prefix=$scratch/moved
+	libraries=$(dirname "$(find "$prefix" -name libecotlb.a)")
+}
+
+case_command() {
+	install_and_move
+	"$prefix/bin/ecotlb" run -- grep "$libraries/libecotlb-preload.so" /proc/self/maps
+	"$prefix/bin/ecotlb" run --json - -- "$build/tests/hazards/hazards" --churn 10 | grep '"deferred": 10,'
+	grep eco.munmap16.gain "$source_folder/lib/compare/figures.csv" >figures
+	"$prefix/bin/ecotlb" compare --figures figures --html page | tee table
+	grep -E 'eco.munmap16.gain .* within' table
+	grep -E 'saved by ecotlb run|one CPU' table
+	grep -q '<svg' page
+	"$prefix/bin/ecotlb" doctor | grep -q 'missing.*within system calls' ||
+		"$prefix/bin/ecotlb" run --far file:. --local 4M -- "$build/tests/far/far-program" remaps
+	[[ $(readelf -d "$prefix/bin/ecotlb" "$libraries"/*.so) != *PATH* ]]
+}
+
+case_users() {
+	local header shared static
+	install_and_move
+	export PKG_CONFIG_PATH=$libraries/pkgconfig
+	read -ra shared < <(pkg-config --cflags --libs ecotlb)
+	read -ra static < <(pkg-config --static --cflags --libs ecotlb | sed 's/-lecotlb/-l:libecotlb.a/')
+	for header in "$prefix"/include/ecotlb/*.h; do
+		echo "#include <ecotlb/${header##*/}>" >alone
+		cc -xc -std=c11 -Wall -Wextra -Werror -fsyntax-only alone "-I$prefix/include"
+		c++ -xc++ -std=c++11 -Wall -Wextra -Werror -fsyntax-only alone "-I$prefix/include"
+	done
+	cc -o c-shared "$here/user/user.c" "${shared[@]}"
+	c++ -o cxx-shared -xc++ "$here/user/user.c" "${shared[@]}"
+	cc -o c-static "$here/user/user.c" "${static[@]}"
+	cc -o example "$(find "$prefix" -name far_table.c)" "${shared[@]}"
+	readelf -d c-shared | grep -F '[libecotlb.so.0]'
+	LD_LIBRARY_PATH=$libraries run_users ./c-shared ./cxx-shared
+	run_users ./c-static
+
+	build_project "$here/user" "-DCMAKE_PREFIX_PATH=$prefix"
+	run_users built/c{,xx}-{ecotlb,static}
+}
+
+case_fetch() {
+	need git
+	mkdir origin
+	cp -r "$source_folder"/{CMakeLists.txt,cmake,include,lib} origin
+	export GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1
+	git -C origin init -qb main
+	git -C origin add .
+	git -C origin -c user.name=test -c user.email=test@localhost commit -qm test
+	build_project "$here/user" "-DFROM=file://$scratch/origin"
+	run_users built/c{,xx}-{ecotlb,static}
+	[[ -z $(git -C built/_deps/ecotlb-src status --porcelain) ]]
+}
+
+case_deb() {
+	need cpack dpkg-deb dpkg-shlibdeps file
+	cpack --config "$build/CPackConfig.cmake" -B . >/dev/null
+	dpkg-deb --field ecotlb_*.deb Depends | grep 'libbpf.*libnuma'
+	dpkg-deb --ctrl-tarfile ecotlb_*.deb | tar -xO | grep ldconfig
+	dpkg-deb -x ecotlb_*.deb tree
+	ls tree/usr/{include/ecotlb/far.h,share/man/man1/ecotlb.1*,share/bash-completion/completions/ecotlb}
+	tree/usr/bin/ecotlb run --json - -- "$build/tests/hazards/hazards" --churn 10 | grep '"deferred": 10,'
+}
+
+# With pkg-config blind to the packages that the two options spare.
+case_minimal() {
+	local module
+	mkdir modules
+	for module in jansson zlib numa libxxhash; do
+		cp "$(pkg-config --variable=pcfiledir $module)/$module.pc" modules
+	done
+	export PKG_CONFIG_LIBDIR=$scratch/modules
+	cmake -S "$source_folder" -B refused >log 2>&1 && exit 1
+	tr -s ' \n' ' ' <log | grep 'libnbd-dev.*-DECOTLB_NBD=OFF'
+	build_project "$source_folder" -DECOTLB_PROFILER=OFF -DECOTLB_NBD=OFF -DECOTLB_WERROR=ON -DCMAKE_BUILD_TYPE=None
+	[[ $(needed_by built/ecotlb) == 'libc libjansson libm libnuma libz' ]]
+	expect 1 '-DECOTLB_PROFILER=ON' built/ecotlb top
+	expect 1 '-DECOTLB_NBD=ON' built/ecotlb run --far "nbd+unix:///?socket=$scratch/none" --local 4M -- true
+	built/ecotlb doctor | grep 'fix: build with -DECOTLB_PROFILER=ON'
+	built/ecotlb report "$source_folder/tests/data/recording-1.data" | grep by_munmap
+	built/ecotlb run -- built/ecotlb emulate --ops 10
+	(($(nproc) == 1)) || built/ecotlb calibrate --json | grep '"why": "this build has no profiler"'
+}
+
+case_arm64() {
+	local root=$build/downloads/arm64 library
+	need aarch64-linux-gnu-gcc
+	[[ -e $root/usr/lib/aarch64-linux-gnu/libnuma.so ]] || skip 'libnuma for arm64'
+	PKG_CONFIG_LIBDIR=$root/usr/lib/aarch64-linux-gnu/pkgconfig:$(pkg-config --variable=pc_path pkg-config)
+	export PKG_CONFIG_LIBDIR
+	build_project "$source_folder" -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=aarch64 \
+		-DCMAKE_C_COMPILER=aarch64-linux-gnu-gcc "-DCMAKE_LIBRARY_PATH=$root/usr/lib/aarch64-linux-gnu" \
+		-DECOTLB_COMMAND=OFF -DECOTLB_WERROR=ON -DCMAKE_BUILD_TYPE=None -DCMAKE_C_FLAGS=-O1
+	for library in built/libecotlb{.a,.so,-preload.so,-preload-far.so}; do
+		readelf -h "$library" | grep AArch64
+	done
+	[[ $(exports_of built/libecotlb.so) == "$(exports_of "$build/libecotlb.so")" ]]
+}
+
+case_symbols() {
+	local library libc
+	sed -n 's/^\t\t\(ecotlb_.*\);/\1/p' "$source_folder/lib/libecotlb.map" | sort >listed
+	exports_of "$build/libecotlb.so" | diff listed -
+	nm -g --defined-only "$build/libecotlb.a" | awk 'NF == 3 { print $3 }' | sort | diff listed -
+	cat "$source_folder"/include/ecotlb/*.h | tr '\n' ' ' | grep -oP 'ECOTLB_API [^(;]*\b\Kecotlb_\w+(?=\()' | sort | diff listed -
+	[[ $(needed_by "$build/libecotlb.so") == 'libc libnuma' ]]
+
+	# A preload library has only names that a libc has.
+	libc=$(ldd "$build/ecotlb" | awk '$1 == "libc.so.6" { print $3 }')
+	{ exports_of "$libc" && printf '%s\n' __gmon_start__ _Fork mseal process_madvise; } | sort -u >known
+	for library in "$build"/libecotlb-preload{,-far}.so; do
+		[[ $(needed_by "$library") == libc && -z $(exports_of "$library" | comm -23 - known) ]]
+	done
+}
+
+case_abi() {
+	need abidiff
+	[[ $(uname -m) == x86_64 ]] || skip 'x86-64, which the dump is of'
+	[[ $(readelf -S "$build/libecotlb.so") == *.debug_info* ]] || skip 'a build with debug information'
+	abidiff --no-added-syms --suppressions "$here/abi.suppressions" --drop-private-types \
+		--headers-dir2 "$source_folder/include/ecotlb" "$here/libecotlb.abi" "$build/libecotlb.so"
+}
+
+complete_words() {
+	COMP_WORDS=("$@") COMP_CWORD=$(($# - 1)) COMPREPLY=()
+	_ecotlb "$1" || true
+	echo "${COMPREPLY[*]}"
+}
+
+case_manual() {
+	local command option name
+	install_and_move
+	PATH=$prefix/bin:$PATH
+	# shellcheck source=tools/completion.sh
+	source "$prefix/share/bash-completion/completions/ecotlb"
+	[[ $(complete_words ecotlb re) == 'record report' && $(complete_words ecotlb run --fa) == '--far --far-epoch' ]]
+	[[ $(complete_words ecotlb emulate --policy i) == 'ideal ipi' && -z $(complete_words ecotlb run -- ls --h) ]]
+	[[ $(complete_words ecotlb emulate --machine n) == 'no-invpcid-12 numa-120' ]]
+
+	sed 's/\\-/-/g; s/\\f[BIR]//g' "$prefix/share/man/man1/ecotlb.1" >page
+	for command in $(complete_words ecotlb ''); do
+		[[ $command == -* ]] && continue
+		for option in $(complete_words ecotlb "$command" -); do
+			[[ $option == --help ]] || sed -n "/^\.SS $command\$/,/^\.S[SH] /p" page | grep -we "$option" >/dev/null ||
+				{ echo "ecotlb.1 lacks $command $option" && exit 1; }
+		done
+	done
+	for name in $(exports_of "$libraries/libecotlb.so"); do
+		ls "$prefix/share/man/man3/$name.3" >/dev/null
+	done
+	need groff
+	[[ -z $(groff -man -t -ww -z "$source_folder"/man/* 2>&1 | tee /dev/stderr) ]]
+}
+
+"case_$2"
