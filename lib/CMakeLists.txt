@@ -100,7 +100,7 @@ endfunction()
 add_preload(ecotlb-preload preload/no_far.c)
 add_preload(ecotlb-preload-far
   preload/far/heap.c preload/far/malloc.c preload/far/mappings.c preload/far/process.c
-  preload/far/watch.c)
+  preload/far/threads.c preload/far/watch.c)
 target_compile_definitions(ecotlb-preload-far PRIVATE WITH_FAR)
 target_link_libraries(ecotlb-preload-far PRIVATE ecotlb-far-settings-bare)
 set_source_files_properties(preload/far/malloc.c PROPERTIES COMPILE_OPTIONS -fno-builtin)

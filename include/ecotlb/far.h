@@ -8,6 +8,7 @@
  *  - Pin what the kernel or a device holds on to: buffers for O_DIRECT, io_uring, AIO or RDMA. If
  *    `user_mode_only` is set in the statistics, pin what any system call touches, or it fails with
  *    EFAULT.
+ *  - Pin robust mutexes and threads' stacks: the kernel does not wait for a page as a thread ends.
  *  - With an NBD store, malloc() must not hand out the region, as libnbd uses it.
  *
  * Threads: any calls may overlap, apart from ecotlb_far_destroy(). A region serves them one at a

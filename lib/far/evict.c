@@ -118,7 +118,7 @@ static void move_aside(struct pager *pager, uint32_t index, uint64_t start, uint
 			pager->staged++;
 		}
 	}
-	window->due = is_lazy(pager) ? os_now_ns() + pager->config.epoch : 0;
+	window->due = is_lazy(pager) ? os_now_ns() - pager->time_lost + pager->config.epoch : 0;
 }
 
 /* Returns false if every window is taken. */
@@ -166,7 +166,9 @@ static bool wants_victims(struct pager *pager)
 	uint64_t resident = pager->in_state[PAGE_RESIDENT];
 	uint64_t mark = pager->budget - (pager->evicting ? pager->window_pages : 0);
 
-	pager->evicting = !is_paused(pager) && resident > max_u64(mark, pager->pinned);
+	/* However much is pinned, a page that has just come must have a chance to be used. */
+	mark = max_u64(mark, pager->pinned + pager->window_pages / 4);
+	pager->evicting = !is_paused(pager) && resident > mark;
 	pager->window_open &= pager->evicting;
 	return pager->evicting && pager->staged < (uint64_t)STAGED_WINDOWS * pager->window_pages &&
 	       (is_lazy(pager) || (may_write(pager) && !pager->in_state[PAGE_ARMED])) &&

@@ -6,6 +6,7 @@
 #include <linux/close_range.h>
 #include <linux/userfaultfd.h>
 #include <sys/ioctl.h>
+#include <sys/select.h>
 
 #ifndef USERFAULTFD_IOC_NEW
 #define USERFAULTFD_IOC_NEW _IO(0xAA, 0x00)
@@ -127,4 +128,28 @@ long kernel_map_void(struct pager *pager, void *address, size_t length, int prot
 {
 	return os_syscall(SYS_mmap, address, length, prot, MAP_PRIVATE | MAP_NORESERVE | flags,
 			  pager->empty_file);
+}
+
+void kernel_wait(struct pollfd *polls, unsigned count, uint64_t timeout)
+{
+	struct timespec time = { (time_t)(timeout / NS_PER_S), (long)(timeout % NS_PER_S) };
+	struct timespec *limit = timeout == OS_NO_DEADLINE ? NULL : &time;
+	fd_set readable = { 0 }, writable = { 0 };
+
+	if (os_syscall(SYS_ppoll, polls, count, limit) != -EINVAL)
+		return;
+	/* A sandbox has cut RLIMIT_NOFILE, which select() ignores. Our descriptors are low ones. */
+	for (unsigned i = 0; i < count; i++) {
+		if (polls[i].fd >= 0 && polls[i].events & POLLIN)
+			FD_SET(polls[i].fd, &readable);
+		if (polls[i].fd >= 0 && polls[i].events & POLLOUT)
+			FD_SET(polls[i].fd, &writable);
+	}
+	if (os_syscall(SYS_pselect6, FD_SETSIZE, &readable, &writable, NULL, limit) <= 0)
+		return;
+	for (unsigned i = 0; i < count; i++) {
+		if (polls[i].fd >= 0)
+			polls[i].revents = (short)((FD_ISSET(polls[i].fd, &readable) ? POLLIN : 0) |
+						   (FD_ISSET(polls[i].fd, &writable) ? POLLOUT : 0));
+	}
 }

@@ -10,6 +10,7 @@
 #define STAGING_PAGES \
 	((uint64_t)(WINDOWS + 2) * WINDOW_PAGES) /* aligned, and clear of neighbours */
 #define FAULTS_PER_READ 16
+#define SLICES_PER_DEADLINE 8
 #define EXIT_PATIENCE (50 * NS_PER_MS)
 
 _Atomic bool process_is_exiting;
@@ -21,7 +22,7 @@ __attribute__((destructor)) static void note_exit(void)
 {
 	uint64_t deadline = os_now_ns() + EXIT_PATIENCE;
 
-	/* Pairs with wait_and_listen(): a pager is seen at work, or sees this. */
+	/* Pairs with wait_for(): a pager is seen at work, or sees this. */
 	process_is_exiting = true;
 	while (pagers_at_work && pagers_process == getpid() && os_now_ns() < deadline)
 		os_sleep_ns(50 * NS_PER_US);
@@ -68,6 +69,7 @@ struct pager *pager_new(const struct pager_config *config)
 	snprintf(pager->store.name, sizeof(pager->store.name), "%s", config->store);
 	pager->store.kind = kind_of(config->store);
 	pager->store.fd = -1;
+	pager->store.now = &pager->now;
 	pager->shift = (unsigned)__builtin_ctzll(os_page_size());
 	budget_set(pager, config->budget >> pager->shift);
 
@@ -150,27 +152,36 @@ static void read_faults(struct pager *pager)
 		fetch_add_fault(pager, messages[i].arg.pagefault.address >> pager->shift);
 }
 
+/*
+ * Time in a debugger, or after Ctrl-Z, is not the store's fault. So a timed wait is taken in slices,
+ * and one that lasts far longer than was asked for counts only as that.
+ */
+static void wait_for(struct pager *pager, struct pollfd *events, unsigned count)
+{
+	uint64_t slice = pager->config.deadline / SLICES_PER_DEADLINE, timeout = OS_NO_DEADLINE, now;
+
+	if (pager->wake_at != OS_NO_DEADLINE)
+		timeout = min_u64(slice, pager->wake_at - min_u64(pager->wake_at, os_now_ns() - pager->time_lost));
+	pagers_at_work--;
+	kernel_wait(events, count, timeout);
+	pagers_at_work++; /* pairs with note_exit() */
+	now = os_now_ns() - pager->time_lost;
+	pager->now = timeout == OS_NO_DEADLINE ? now : min_u64(now, pager->now + timeout + slice);
+	pager->time_lost += now - pager->now;
+}
+
 static void wait_and_listen(struct pager *pager)
 {
-	struct pollfd events[] = { { has_room_for_faults(pager) ? pager->uffd : -1, POLLIN, 0 },
-				   { pager->bell_uffd, POLLIN, 0 },
-				   { -1, 0, 0 } };
+	struct pollfd events[2 + STORE_POLLS] = { { has_room_for_faults(pager) ? pager->uffd : -1, POLLIN, 0 },
+				   { pager->bell_uffd, POLLIN, 0 } };
 	struct store *store = &pager->store;
-	struct timespec timeout;
 	struct uffd_msg ring;
-	uint64_t left;
 
 	if (store->kind->before_poll)
 		wake_by(pager, store->kind->before_poll(store, &events[2]));
-	left = pager->wake_at - min_u64(pager->wake_at, os_now_ns());
-	timeout = (struct timespec){ (time_t)(left / NS_PER_S), (long)(left % NS_PER_S) };
-	pagers_at_work--;
-	os_syscall(SYS_ppoll, events, ARRAY_SIZE(events),
-		   pager->wake_at == OS_NO_DEADLINE ? NULL : &timeout);
-	pagers_at_work++; /* pairs with note_exit() */
-	pager->now = os_now_ns();
+	wait_for(pager, events, store->kind->before_poll ? ARRAY_SIZE(events) : 2);
 	if (store->kind->after_poll)
-		store->kind->after_poll(store, events[2].revents);
+		store->kind->after_poll(store, &events[2]);
 	if (events[0].revents)
 		read_faults(pager);
 	/* The load pairs with pager_call(), and makes the request visible. */

@@ -104,6 +104,15 @@ static bool is_far(const struct pager *pager, uint64_t page)
 	return span_pages(spans_first(&pager->spans, page, page + 1));
 }
 
+static bool is_far_in_part(const struct pager *pager, uint64_t start, uint64_t end)
+{
+	uint64_t pages = 0;
+
+	each_piece(piece, &pager->spans, start, end)
+		pages += span_pages(piece);
+	return pages && pages < end - start;
+}
+
 /* A failed mremap() may have unmapped its target or its tail first. */
 static void forget_unmapped(struct pager *pager, struct span range)
 {
@@ -124,6 +133,9 @@ static long remap(struct pager *pager, const long args[], struct span from)
 
 	if (!may_split(pager, from) || !may_split(pager, to) || (uint64_t)args[2] > FAR_MAX_BYTES)
 		return -ENOMEM;
+	/* Newer kernels would move a part, and then fail. */
+	if (args[3] & MREMAP_FIXED && is_far_in_part(pager, from.start, from.start + kept))
+		return -EFAULT;
 	if ((grows || leaves) && !pages_have_room(pager, grows ? new_pages - old_pages : old_pages))
 		return -ENOSPC;
 	/*

@@ -123,7 +123,8 @@ struct pager {
 	struct pager_config config;
 	struct far_counters own_counters;
 	unsigned shift;
-	uint64_t now;
+	uint64_t now; /* it stands still while the process is stopped */
+	uint64_t time_lost;
 	uint64_t wake_at;
 	bool user_mode_only;
 	bool quitting;
@@ -264,6 +265,8 @@ bool kernel_is_ours(struct pager *pager, uint64_t start, uint64_t end);
 /* Fills missing pages and wakes their threads. Returns how many, or a negative errno. */
 long kernel_fill(struct pager *pager, uint64_t start, const void *data, uint64_t pages);
 void kernel_wake(struct pager *pager, uint64_t start, uint64_t end);
+/* As ppoll(), for up to `timeout` or OS_NO_DEADLINE. */
+void kernel_wait(struct pollfd *polls, unsigned count, uint64_t timeout);
 /* Maps an empty file there, so that a touch gives SIGBUS. */
 long kernel_map_void(struct pager *pager, void *address, size_t length, int prot, int flags);
 

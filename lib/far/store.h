@@ -10,6 +10,7 @@
 #include <stdio.h>
 
 #define FILE_PREFIX "file:"
+#define STORE_POLLS 2
 
 struct store;
 
@@ -34,8 +35,8 @@ struct store_kind {
 	void (*close)(struct store *store);
 	void (*submit)(struct store *store, struct transfer *transfer);
 	/* NULL if submit() finishes its work. What to wait for, and until when; and what came. */
-	uint64_t (*before_poll)(struct store *store, struct pollfd *poll);
-	void (*after_poll)(struct store *store, short events);
+	uint64_t (*before_poll)(struct store *store, struct pollfd polls[STORE_POLLS]);
+	void (*after_poll)(struct store *store, const struct pollfd polls[STORE_POLLS]);
 };
 
 struct store {
@@ -48,7 +49,11 @@ struct store {
 
 	/* For NBD. */
 	struct nbd_handle *nbd;
+	const uint64_t *now; /* the pager's clock */
 	struct transfer *oldest, *newest;
+	/* A connection that we have given up, and the writes that it may yet carry out. */
+	int old_fd;
+	struct transfer *in_doubt;
 	uint64_t patience;
 	uint64_t connecting_since; /* or 0 */
 };

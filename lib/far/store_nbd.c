@@ -22,6 +22,7 @@ const struct store_kind nbd_store;
 #include <libnbd.h>
 #include <sys/socket.h>
 #include <sys/un.h>
+#include <unistd.h>
 #include <xxhash.h>
 
 /* clang-format off */
@@ -68,13 +69,18 @@ static int fail(struct store *store)
 	return give_reason(&store->trouble, -EIO, "%s", rest ? rest + 2 : text);
 }
 
-static void finish(struct transfer *transfer, int error)
+static void take_out(struct transfer *transfer)
 {
 	struct store *store = transfer->store;
 
 	*(transfer->older ? &transfer->older->newer : &store->oldest) = transfer->newer;
 	*(transfer->newer ? &transfer->newer->older : &store->newest) = transfer->older;
 	transfer->store = NULL;
+}
+
+static void finish(struct transfer *transfer, int error)
+{
+	take_out(transfer);
 	transfer->done(transfer, error);
 }
 
@@ -86,6 +92,50 @@ static void hang_up(struct store *store)
 	store->connecting_since = 0;
 	while (store->oldest)
 		finish(store->oldest, -ENOTCONN);
+}
+
+/*
+ * The server may only be slow, and a late write would undo a newer one. So the writes stay open, and
+ * their slots unused, until it has read to the end of the old connection and closed it.
+ */
+static void give_up(struct store *store)
+{
+	struct transfer *it = store->oldest, *next;
+
+	(void)give_reason(&store->trouble, 0, "the server does not answer");
+	while (it && (!it->write || store->connecting_since))
+		it = it->newer;
+	if (it && (store->in_doubt || (store->old_fd = dup(nbd.aio_get_fd(store->nbd))) < 0)) {
+		store->oldest->began = *store->now;
+		return;
+	}
+	if (it) {
+		shutdown(store->old_fd, SHUT_WR);
+		setsockopt(store->old_fd, SOL_SOCKET, SO_KEEPALIVE, &(int){ 1 }, sizeof(int));
+	}
+	for (; it; it = next) {
+		next = it->newer;
+		if (it->write) {
+			take_out(it);
+			it->older = store->in_doubt;
+			store->in_doubt = it;
+		}
+	}
+	hang_up(store);
+}
+
+static void drain_old(struct store *store)
+{
+	char replies[4096];
+	ssize_t length = recv(store->old_fd, replies, sizeof(replies), MSG_DONTWAIT);
+
+	if (length > 0 || (length < 0 && (errno == EAGAIN || errno == EINTR)))
+		return;
+	close(store->old_fd);
+	for (struct transfer *it; (it = store->in_doubt);) {
+		store->in_doubt = it->older;
+		it->done(it, -ETIMEDOUT);
+	}
 }
 
 static int on_reply(void *context, int *error) /* NOLINT(readability-non-const-parameter) */
@@ -117,7 +167,7 @@ static void dial(struct store *store)
 		hang_up(store);
 		return;
 	}
-	store->connecting_since = os_now_ns();
+	store->connecting_since = *store->now;
 	store->nbd = nbd.create();
 	/* The checksum covers a short read, and a simple reply takes fewer calls. */
 	if (!store->nbd || nbd.set_pread_initialize(store->nbd, false) ||
@@ -149,9 +199,8 @@ static void check_connection(struct store *store)
 			next = it->newer;
 			send_request(store, it);
 		}
-	} else if (os_now_ns() >= time_limit(store)) {
-		(void)give_reason(&store->trouble, 0, "the server does not answer");
-		hang_up(store);
+	} else if (*store->now >= time_limit(store)) {
+		give_up(store);
 	}
 }
 
@@ -159,7 +208,7 @@ static void check_connection(struct store *store)
 static void submit(struct store *store, struct transfer *transfer)
 {
 	transfer->store = store;
-	transfer->began = os_now_ns();
+	transfer->began = *store->now;
 	transfer->newer = NULL;
 	transfer->older = store->newest;
 	*(store->newest ? &store->newest->newer : &store->oldest) = transfer;
@@ -171,11 +220,12 @@ static void submit(struct store *store, struct transfer *transfer)
 	check_connection(store);
 }
 
-static uint64_t before_poll(struct store *store, struct pollfd *poll)
+static uint64_t before_poll(struct store *store, struct pollfd polls[STORE_POLLS])
 {
 	unsigned direction = store->nbd ? nbd.aio_get_direction(store->nbd) : 0;
 
-	*poll = (struct pollfd){ store->nbd ? nbd.aio_get_fd(store->nbd) : -1,
+	polls[1] = (struct pollfd){ store->in_doubt ? store->old_fd : -1, POLLIN, 0 };
+	polls[0] = (struct pollfd){ store->nbd ? nbd.aio_get_fd(store->nbd) : -1,
 				 (short)(POLLRDHUP |
 					 (direction & LIBNBD_AIO_DIRECTION_READ ? POLLIN : 0) |
 					 (direction & LIBNBD_AIO_DIRECTION_WRITE ? POLLOUT : 0)),
@@ -183,11 +233,14 @@ static uint64_t before_poll(struct store *store, struct pollfd *poll)
 	return time_limit(store);
 }
 
-static void after_poll(struct store *store, short events)
+static void after_poll(struct store *store, const struct pollfd polls[STORE_POLLS])
 {
+	short events = polls[0].revents;
 	unsigned direction = events ? nbd.aio_get_direction(store->nbd) : 0;
 	int error = 0;
 
+	if (polls[1].revents)
+		drain_old(store);
 	/* In the handshake, libnbd has more to say of why. */
 	if (events & ~(POLLIN | POLLOUT) && !store->connecting_since) {
 		(void)give_reason(&store->trouble, 0, "the connection was closed");
@@ -221,6 +274,23 @@ static int claim(struct store *store)
 	return give_reason(&store->trouble, -EIO, "cannot claim it: %s", error_text(errno));
 }
 
+static void connect_first(struct store *store)
+{
+	const uint64_t *pagers_clock = store->now;
+	uint64_t now = os_now_ns();
+
+	store->now = &now;
+	dial(store);
+	for (check_connection(store); store->connecting_since; now = os_now_ns()) {
+		struct pollfd polls[STORE_POLLS];
+
+		before_poll(store, polls);
+		poll(polls, STORE_POLLS, 10);
+		after_poll(store, polls);
+	}
+	store->now = pagers_clock;
+}
+
 static int open_nbd(struct store *store, const struct pager_config *config)
 {
 	int error = claim(store);
@@ -229,14 +299,7 @@ static int open_nbd(struct store *store, const struct pager_config *config)
 	if (error)
 		return error;
 	store->patience = max_u64(config->deadline, NS_PER_S);
-	dial(store);
-	for (check_connection(store); store->connecting_since;) {
-		struct pollfd wanted;
-
-		before_poll(store, &wanted);
-		poll(&wanted, 1, 10);
-		after_poll(store, wanted.revents);
-	}
+	connect_first(store);
 	store->patience = config->deadline;
 	if (!store->nbd)
 		return *store->trouble.text ? -EIO : fail(store);

@@ -7,6 +7,7 @@
 #include "far/state.h"
 #include "os/log.h"
 
+#include <locale.h>
 #include <stdarg.h>
 #include <sys/prctl.h>
 
@@ -91,6 +92,8 @@ static void *run_pager(void *argument)
 	int error;
 
 	begin_thread(pager, "ecotlb-far");
+	/* A translation of libnbd's errors would use the program's locks and memory. */
+	uselocale(newlocale(LC_ALL_MASK, "C", NULL));
 	error = pager_set_up(pager);
 	pager_answer(pager, error);
 	if (!error)

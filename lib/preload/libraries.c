@@ -47,6 +47,7 @@ static void saw_bypass(void)
 {
 	lazy_saw_bypass();
 	far_bar("it may unmap where we cannot see");
+	far_disown(0, SIZE_MAX);
 }
 
 void libraries_scan(void)

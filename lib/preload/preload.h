@@ -77,6 +77,10 @@ void far_before(long number, const long args[6]);
 bool far_give_way(long number, const long args[6], long result);
 /* For good: pages must stay where they are. */
 void far_bar(const char *why);
+/* Makes the range ordinary memory. */
+long far_disown(uintptr_t start, size_t length);
+/* Of a thread that is about to start. */
+void far_see_stack(const pthread_attr_t *attr);
 void far_before_fork(void);
 void far_after_fork(bool child);
 #else
@@ -85,6 +89,8 @@ void far_after_fork(bool child);
 #define far_before(number, args) ((void)0)
 #define far_give_way(number, args, result) false
 #define far_bar(why) ((void)0)
+#define far_disown(start, length) ((void)0)
+#define far_see_stack(attr) ((void)0)
 #define far_before_fork() ((void)0)
 #define far_after_fork(child) ((void)0)
 #endif

@@ -200,6 +200,7 @@ HOOK int pthread_create(pthread_t *thread, const pthread_attr_t *attr, void *(*f
 	struct launch *launch = prepare_launch(fn, arg);
 	int error;
 
+	far_see_stack(attr);
 	if (!launch)
 		return os_thread_create(thread, attr, fn, arg);
 	error = os_thread_create(thread, attr, run_posix, launch);

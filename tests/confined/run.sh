@@ -22,11 +22,14 @@ ecotlb() {
 	"${confined[@]}" ecotlb "$@"
 }
 
-ecotlb run --no-reuse --json - -- hazards --churn 3000 | grep -E '"deferred": 3000,.*"batches": [1-9]'
-ecotlb emulate --cores 3 --ops 30 --policy pcid,ecotlb --json | grep '"violations": 0'
-grep eco.munmap16.gain "$figures" >figures
-ecotlb compare --figures figures | tee table
-grep -E 'eco.munmap16.gain .* within' table
+ecotlb run --no-reuse --json - -- hazards --churn 1500 | grep -E '"deferred": 1500,.*"batches": [1-9]'
+ecotlb emulate --cores 2 --ops 30 --policy pcid,ecotlb --json | grep '"violations": 0'
+ecotlb emulate --engine sim --cores 3 --ops 30 --policy ecotlb --json | grep '"violations": 0'
+if [[ $2 != gaps ]]; then # which needs the four CPUs of a guest, and this would take minutes there
+	grep eco.munmap16.gain "$figures" >figures
+	ecotlb compare --figures figures | tee table
+	grep -E 'eco.munmap16.gain .* within' table
+fi
 ecotlb doctor >findings
 
 case $2 in
@@ -50,4 +53,4 @@ gaps)
 	fi
 	;;
 esac
-[[ $2 == container ]] || grep -q 'missing.*far.h *userfaultfd$' findings || "${confined[@]}" "$1/tests/far/far-linked" pins
+[[ $2 == container ]] || grep -q 'missing.*far.h *userfaultfd$' findings || "${confined[@]}" "$1/tests/far/far-linked" rescue

@@ -46,6 +46,18 @@ const char *server_start(const char *const *arguments);
 void server_signal(int signal);
 void server_kill(void);
 
+/* relay.c */
+
+/*
+ * Stands between the pager and the server, and returns its own URI. With a seed that is not 0, it
+ * cuts each connection after a random number of bytes.
+ */
+const char *relay_start(const char *server, uint64_t seed);
+unsigned relay_connections(void);
+/* Holds back the first connection's requests; and lets them through, until the server is done. */
+void relay_stall(void);
+void relay_resume(void);
+
 /* regions.c */
 
 struct region {

@@ -2,12 +2,15 @@
 /* A program that knows nothing of ecotlb, to be run with --far and a budget of 4 MiB. */
 #include "far_test.h"
 
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
+#include <ucontext.h>
 
 #define SIZE (16 * MIB)
 #define READ_WRITE (PROT_READ | PROT_WRITE)
@@ -112,9 +115,15 @@ static void remaps(void)
 	      other);
 	CHECK(holds(other, SIZE, 1) && holds(moved, SIZE, 0) && is_far(other, SIZE));
 
-	/* Far only in part: one mapping to the kernel alone, and so it must work. */
+	/* Over a range that has a hole, where a new mapping would go next. */
+	memory = map(16 * SIZE);
+	CHECK(!munmap(memory, 8 * SIZE));
+	CHECK(mmap(memory, 16 * SIZE, PROT_NONE, ANONYMOUS | MAP_FIXED, -1, 0) == memory);
+
+	/* Far only in part. */
 	CHECK(mmap(other + MIB, PAGE, READ_WRITE, ANONYMOUS | MAP_FIXED, -1, 0) == other + MIB);
-	moved = mremap(other, SIZE, 2 * SIZE, MREMAP_MAYMOVE);
+	moved = mremap(other, SIZE, SIZE, MREMAP_MAYMOVE | MREMAP_FIXED, moved);
+	/* Or, before Linux 6.17, fail as a whole: its parts have not merged again. */
 	moved = moved == MAP_FAILED && errno == EFAULT ? other : moved;
 	CHECK(holds(moved, MIB, 1) && holds(moved + MIB, PAGE, 0));
 	CHECK(holds_from(moved + 2 * MIB, 2 * MIB, SIZE - 2 * MIB, 1));
@@ -164,19 +173,84 @@ static void *play(void *argument)
 	return NULL;
 }
 
-/* The threads' own stacks are far too. */
+static void play_by_number(int number)
+{
+	play((void *)(intptr_t)number);
+}
+
+/* As a coroutine, whose stack is far. */
+static void *play_on_far_stack(void *number)
+{
+	ucontext_t outer, inner;
+
+	getcontext(&inner);
+	inner.uc_stack = (stack_t){ .ss_sp = map(2 * MIB), .ss_size = 2 * MIB };
+	inner.uc_link = &outer;
+	makecontext(&inner, (void (*)(void))play_by_number, 1, (int)(intptr_t)number);
+	CHECK(!swapcontext(&outer, &inner));
+	return NULL;
+}
+
 static void random_calls(void)
 {
 	pthread_t threads[3];
-	pthread_attr_t attr;
 
-	for (size_t i = 0; i < ARRAY_SIZE(threads); i++) {
-		pthread_attr_init(&attr);
-		pthread_attr_setstack(&attr, map(2 * MIB), 2 * MIB);
-		CHECK(!pthread_create(&threads[i], &attr, play, (void *)(i + 1)));
-	}
+	for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
+		CHECK(!pthread_create(&threads[i], NULL, play_on_far_stack, (void *)(i + 1)));
 	for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
 		CHECK(!pthread_join(threads[i], NULL));
+}
+
+static void *end_with_lock(void *mutex)
+{
+	CHECK(!pthread_mutex_lock(mutex));
+	push_out();
+	return NULL;
+}
+
+static void thread_ends(void)
+{
+	char *stack = filled(1);
+	pthread_mutex_t *mutex = (void *)filled(2);
+	pthread_mutexattr_t robust;
+	pthread_attr_t attr;
+	pthread_t thread;
+
+	pthread_mutexattr_init(&robust);
+	pthread_mutexattr_setrobust(&robust, PTHREAD_MUTEX_ROBUST);
+	pthread_mutex_init(mutex, &robust);
+	pthread_attr_init(&attr);
+	pthread_attr_setstack(&attr, stack, MIB);
+	CHECK(!pthread_create(&thread, &attr, end_with_lock, mutex) && !pthread_join(thread, NULL));
+	CHECK(pthread_mutex_trylock(mutex) == EOWNERDEAD && resident_bytes(stack, MIB) == MIB);
+}
+
+static int check_in_child(void *memory)
+{
+	fill(map(SIZE), SIZE, 5);
+	return !holds(memory, SIZE, 1);
+}
+
+/* Ways round the usual hooks. */
+static void detours(void)
+{
+	static char stack[64 * KIB];
+	__typeof__(madvise) *unhooked;
+	char *memory;
+	pid_t child = vfork(); /* NOLINT(clang-analyzer-security.insecureAPI.vfork) */
+
+	if (!child)
+		_exit(setuid(getuid())); /* NOLINT(clang-analyzer-unix.Vfork): as programs do */
+	CHECK(!status_of(child));
+	memory = filled(1);
+	CHECK(!status_of(clone(check_in_child, stack + sizeof(stack), SIGCHLD, memory)));
+
+	CHECK(!setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 0, 64 }));
+	push_out();
+	CHECK(holds(memory, SIZE, 1) && !setrlimit(RLIMIT_NOFILE, &(struct rlimit){ 64, 64 }));
+
+	unhooked = dlsym(dlopen("libc.so.6", RTLD_NOW), "madvise");
+	CHECK(!unhooked(memory, SIZE, MADV_DONTNEED) && holds(memory, SIZE, 0));
 }
 
 static pid_t raw_fork(void)
@@ -262,7 +336,7 @@ const struct far_case program_cases[] = {
 	{ "random", random_calls },
 	{ "forks", forks },
 	{ "locks", locks },
-	{ "outgrows", outgrows },
+	{ "thread-ends", thread_ends }, { "detours", detours }, { "outgrows", outgrows },
 	{ "drops-rights", drops_rights },
 	{ 0 },
 };

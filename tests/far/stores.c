@@ -3,12 +3,9 @@
 #include "far_test.h"
 
 #include <fcntl.h>
-#include <poll.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 
 #define SIZE (8 * MIB)
 #define BUDGET (2 * MIB)
@@ -148,6 +145,19 @@ static void silent(void)
 	CHECK(holds_from(it.base + PAGE, PAGE, SIZE - PAGE, 1));
 }
 
+static void stopped(void)
+{
+	struct region it = filled(on(server_start(ARGS(ONE_THREAD, "--filter=delay", "memory", "8M", "rdelay=200ms")), 1000));
+	char script[128];
+	pid_t stopper;
+
+	/* With reads in flight. */
+	snprintf(script, sizeof(script), "sleep 0.1; kill -STOP %d; sleep 1.2; kill -CONT %d", getpid(), getpid());
+	stopper = start_program(ARGS("sh", "-c", script));
+	CHECK(!ecotlb_far_pin(it.far, it.base, MIB) && !status_of(stopper));
+	CHECK(holds(it.base, MIB, 1) && !stats_of(it).store_errors);
+}
+
 static void restarted(void)
 {
 	struct region it;
@@ -183,54 +193,26 @@ static void damaged_file(void)
 	CHECK(holds_from(it.base + bad + PAGE, bad + PAGE, SIZE - bad - PAGE, 1));
 }
 
+static void late_write(void)
+{
+	const char *server = server_start(ARGS(ONE_THREAD, "memory", "8M"));
+	struct region it = region_new(on(relay_start(server, 0), 300));
+
+	relay_stall();
+	fill(it.base, it.size, 1);
+	fill(it.base, it.size, 2);
+	sleep_ms(500);
+	CHECK(relay_connections() == 2);
+	relay_resume();
+	AWAIT(stats_of(it).local_bytes <= BUDGET);
+	CHECK(holds(it.base, it.size, 2));
+}
+
 /* Torture */
 
 static _Atomic bool over;
-static _Atomic unsigned cuts;
 static struct region shared;
 static uint64_t first_seed;
-
-static int socket_at(const char *path, __typeof__(connect) *attach)
-{
-	struct sockaddr_un address = { .sun_family = AF_UNIX };
-	int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-
-	snprintf(address.sun_path, sizeof(address.sun_path), "%s", path);
-	CHECK(!attach(fd, (struct sockaddr *)&address, sizeof(address)));
-	return fd;
-}
-
-static bool relay(int from, int to, size_t *left)
-{
-	char data[65536];
-	ssize_t length = read(from, data, min_u64(*left, sizeof(data)));
-
-	*left -= length > 0 ? (size_t)length : 0;
-	return length > 0 && send(to, data, (size_t)length, MSG_NOSIGNAL) == length;
-}
-
-/* Stands between the pager and the server, and cuts the line after a random number of bytes. */
-static void *cut_connections(void *listener)
-{
-	for (uint64_t seed = first_seed;; cuts++) {
-		struct pollfd ends[] = { { accept(*(int *)listener, NULL, NULL), POLLIN, 0 },
-					 { socket_at("socket", connect), POLLIN, 0 } };
-		size_t left = 4096 + next_random(&seed) % (4 * MIB);
-		char rest[4096];
-
-		while (poll(ends, 2, -1) > 0 &&
-		       (!ends[0].revents || relay(ends[0].fd, ends[1].fd, &left)) &&
-		       (!ends[1].revents || relay(ends[1].fd, ends[0].fd, &left)))
-			;
-		close(ends[0].fd);
-		/* The server finishes what it was sent. */
-		shutdown(ends[1].fd, SHUT_WR);
-		while (read(ends[1].fd, rest, sizeof(rest)) > 0)
-			;
-		close(ends[1].fd);
-	}
-	return NULL;
-}
 
 /* Each thread owns every fourth page of the lower part. All add to counters in the last MiB. */
 static void *torment(void *argument)
@@ -317,17 +299,9 @@ static void torture_on_a_file(void)
 
 static void torture_with_faults(void)
 {
-	static int listener;
-	char uri[128];
-	pthread_t cutter;
-
 	read_seed();
-	snprintf(uri, sizeof(uri), "%s2",
-		 server_start(ARGS(ONE_THREAD, "--filter=error", "memory", "8M", "error-rate=3%")));
-	listener = socket_at("socket2", bind);
-	CHECK(!listen(listener, 4) && !pthread_create(&cutter, NULL, cut_connections, &listener));
-	torture(uri);
-	CHECK(cuts > 3);
+	torture(relay_start(server_start(ARGS(ONE_THREAD, "--filter=error", "memory", "8M", "error-rate=3%")), first_seed));
+	CHECK(relay_connections() > 6);
 }
 
 const struct far_case store_cases[] = {
@@ -337,6 +311,8 @@ const struct far_case store_cases[] = {
 	{ "failing-writes", failing_writes },
 	{ "failing-reads", failing_reads },
 	{ "silent", silent },
+	{ "stopped", stopped },
+	{ "late-write", late_write },
 	{ "restarted", restarted },
 	{ "damaged", damaged_file },
 	{ "torture", torture_on_a_file },

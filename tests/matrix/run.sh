@@ -57,12 +57,13 @@ boot() {
 		nodes+=(-object "memory-backend-ram,id=ram$node,size=1G"
 			-numa "node,memdev=ram$node,cpus=$((2 * node))-$((2 * node + 1))")
 	done
-	# Emulated even where there is KVM, which flushes a descheduled CPU with no interrupt.
-	timeout --foreground "${minutes}m" qemu-system-x86_64 -accel tcg,thread=multi -cpu max -smp 4,sockets=2 -m 2G \
+	# Emulated even where there is KVM, which flushes a descheduled CPU with no interrupt. An old
+	# CPU, and no mitigations or page clearing, make the emulation several times faster.
+	timeout --foreground "${minutes}m" qemu-system-x86_64 -accel tcg,thread=multi -cpu Nehalem -smp 4,sockets=2 -m 2G \
 		"${nodes[@]}" -nodefaults -display none -serial stdio -no-reboot -kernel "$1" \
 		-drive "file=$work/disk,format=raw,if=none,id=disk,snapshot=on" -device nvme,drive=disk,serial=1 \
-		-append 'root=/dev/nvme0n1 rootwait rw init=/init console=ttyS0 quiet panic=-1 panic_on_warn=1 oops=panic' \
-		</dev/null | tr -d '\r'
+		-append 'root=/dev/nvme0n1 rootwait rw init=/init console=ttyS0 quiet panic=-1 panic_on_warn=1 oops=panic mitigations=off init_on_alloc=0' \
+		</dev/null | sed -u 's/\r//'
 }
 
 make_root

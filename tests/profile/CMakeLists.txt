@@ -5,6 +5,10 @@ target_compile_options(causes PRIVATE -O2 -g -fomit-frame-pointer)
 target_link_libraries(causes PRIVATE ecotlb-host-bare)
 make_bare(causes)
 
+add_executable(probes probes.c)
+target_link_libraries(probes PRIVATE ecotlb-profile)
+check(calibrate-probes probes)
+
 if(ECOTLB_SANITIZE) # the fuzzer has them in any build
   return()
 endif()

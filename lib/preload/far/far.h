@@ -34,8 +34,13 @@ void malloc_init(void);
 /* Whether the program's own malloc() hides ours. */
 bool malloc_is_hidden(void);
 
+/* threads.c */
+
+void far_threads_init(void);
+
 /* watch.c */
 
 void far_watch_init(void);
+void far_keep_environment(void);
 
 #endif

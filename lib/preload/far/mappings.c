@@ -19,7 +19,7 @@ static struct pager *owner_of(uintptr_t start, size_t length)
 	return pager && pager_overlaps(pager, start, length) ? pager : NULL;
 }
 
-static long disown(uintptr_t start, size_t length)
+long far_disown(uintptr_t start, size_t length)
 {
 	struct pager *pager = owner_of(start, length);
 
@@ -39,19 +39,41 @@ static long remap(struct pager *pager, const long args[6])
 	result = pager_call(pager, PAGER_MREMAP, args);
 	/* It is far only in part, or has outgrown the store. */
 	if ((result == -EFAULT || result == -ENOSPC) && owner_of(args[0], args[1]) &&
-	    !disown(args[0], args[1])) {
+	    !far_disown(args[0], args[1])) {
 		far_left_local(args[2], result == -ENOSPC);
 		result = pager_call(pager, PAGER_MREMAP, args);
 	}
 	return result == -ENOSPC ? -ENOMEM : result;
 }
 
+static bool overlap(uintptr_t a, uintptr_t b, size_t length)
+{
+	return a < b + length && b < a + length;
+}
+
+/* Anywhere but on the target, which may have holes. */
+static long map_apart(const long args[6], int flags)
+{
+	size_t length = round_up(args[1], os_page_size());
+	long place = lazy_mmap(0, args[1], (int)args[2], flags & ~MAP_FIXED, (int)args[4], args[5], FATE_PROMPT);
+	long room;
+
+	if (os_failed(place) || !overlap(place, args[0], length))
+		return place;
+	lazy_munmap(place, length, true);
+	/* Since the target is partly mapped, one half of this is clear of it. */
+	room = lazy_mmap(0, 2 * length, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0, FATE_PROMPT);
+	if (os_failed(room))
+		return room;
+	place = overlap(room, args[0], length) ? room + (long)length : room;
+	lazy_munmap(place == room ? room + length : (size_t)room, length, true);
+	return lazy_mmap(place, args[1], (int)args[2], flags, (int)args[4], args[5], FATE_PROMPT);
+}
+
 /* The pager cannot use the caller's descriptors, so it moves a new mapping over the old. */
 static long replace(struct pager *pager, const long args[6], int flags)
 {
-	long place = lazy_mmap(0, args[1], (int)args[2], flags & ~MAP_FIXED, (int)args[4], args[5],
-			       FATE_PROMPT);
-	long result;
+	long place = map_apart(args, flags), result;
 
 	if (os_failed(place))
 		return place;
@@ -118,7 +140,7 @@ static bool advise(const long args[6], long *result)
 	case ADVICE_COLLAPSE:
 		return false;
 	default:
-		return (*result = disown(args[0], args[1]));
+		return (*result = far_disown(args[0], args[1]));
 	}
 }
 
@@ -136,7 +158,7 @@ static long before_vector(const struct iovec *ranges, size_t count)
 
 		if (copied != sizeof(range))
 			return copied < 0 ? copied : -EFAULT;
-		error = disown((uintptr_t)range.iov_base, range.iov_len);
+		error = far_disown((uintptr_t)range.iov_base, range.iov_len);
 	}
 	return error;
 }
@@ -171,7 +193,7 @@ bool far_call(long number, const long args[6], long *result)
 	case SYS_mlock2:
 	case SYS_pkey_mprotect:
 	case NR_MSEAL:
-		return (*result = disown(args[0], args[1]));
+		return (*result = far_disown(args[0], args[1]));
 	case SYS_shmat:
 		if (args[2] & SHM_REMAP)
 			far_bar("it replaces a mapping by shmat()");
@@ -190,5 +212,5 @@ bool far_give_way(long number, const long args[6], long result)
 
 	return number == SYS_ioctl && (unsigned)args[1] == UFFDIO_REGISTER && result == -EBUSY &&
 	       owner_of(request->range.start, request->range.len) &&
-	       !disown(request->range.start, request->range.len);
+	       !far_disown(request->range.start, request->range.len);
 }

@@ -15,6 +15,7 @@
 /* A forked child finds it zero, and may start a pager of its own. */
 struct process {
 	struct pager *_Atomic pager;
+	pid_t id; /* a child of vfork() has another, and its threads would end with its exec */
 	pthread_mutex_t start_lock; /* guards the next two */
 	unsigned forks;
 	bool tried;
@@ -87,7 +88,7 @@ struct pager *far_started(void)
 	if (!process->pager) {
 		signals = lock_start();
 		/* A fork that is under way has not been prepared for a pager. */
-		if (!process->tried && !process->forks && !barred_as)
+		if (!process->tried && !process->forks && !barred_as && process->id == getpid())
 			start();
 		unlock_start(signals);
 	}
@@ -176,6 +177,7 @@ static void in_parent(void)
 static void in_child(void)
 {
 	os_wipe_in_child(process, sizeof(*process));
+	process->id = getpid();
 	heap_in_child();
 	if (parents_pager && !all_at_home)
 		pager_fence_off(parents_pager);
@@ -207,15 +209,19 @@ void far_init(struct far_counters *counters)
 
 	malloc_init();
 	far_watch_init();
+	far_threads_init();
 	if (!far_store_name())
 		return;
 	if (prepare(&why)) {
 		os_log("%s", why.text);
 		_exit(EXIT_FAILURE);
 	}
+	far_keep_environment();
 	wish.config.counters = counters ?: &own_counters;
 	wish.config.on_thread_start = use_private_heap;
 	fresh = os_map_unforked(sizeof(*fresh));
-	if (fresh && !pthread_atfork(far_before_fork, in_parent, in_child))
-		process = fresh;
+	if (!fresh || pthread_atfork(far_before_fork, in_parent, in_child))
+		return;
+	fresh->id = getpid();
+	process = fresh;
 }

@@ -1,12 +1,12 @@
 /* SPDX-License-Identifier: MIT */
-/* Calls that map nothing, but matter to far memory: opening for direct I/O, and giving up rights.
- */
+/* Calls that map nothing, but matter to far memory: direct I/O, rights, and the environment. */
 #undef _FORTIFY_SOURCE /* which would define open() itself */
 #include "preload/far/far.h"
 
 #include <dlfcn.h>
 #include <fcntl.h>
 #include <stdarg.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 static void saw_flags(long flags)
@@ -39,7 +39,7 @@ void far_before(long number, const long args[6])
 /* clang-format off */
 #define WATCHED(each) \
 	each(open) each(openat) each(__open_2) each(__openat_2) \
-	each(chroot) each(seteuid) each(setresuid) each(setreuid) each(setuid)
+	each(chroot) each(getenv) each(seteuid) each(setresuid) each(setreuid) each(setuid)
 /* clang-format on */
 #define DECLARE(name) static long (*_Atomic next_##name)(long, ...);
 #define FIND(name) next_##name = dlsym(RTLD_NEXT, #name);
@@ -129,4 +129,31 @@ HOOK int setreuid(uid_t real, uid_t effective)
 HOOK int setresuid(uid_t real, uid_t effective, uid_t saved)
 {
 	return START_BEFORE(setresuid, real, effective, saved);
+}
+
+/* For libnbd, as it reconnects: setenv() may have moved the list to an allocator's far memory. */
+static char **first_environment;
+
+void far_keep_environment(void)
+{
+	size_t size = sizeof(*environ);
+
+	for (char **entry = environ; entry && *entry; entry++)
+		size += sizeof(*entry);
+	first_environment = environ ? heap_allocate(1, size) : NULL;
+	if (first_environment)
+		memcpy(first_environment, environ, size);
+}
+
+HOOK char *getenv(const char *name)
+{
+	size_t length = strlen(name);
+
+	if (!heap_is_private && next_getenv)
+		return (char *)next_getenv((long)name);
+	for (char **entry = first_environment ?: environ; entry && *entry; entry++) {
+		if (!strncmp(*entry, name, length) && (*entry)[length] == '=')
+			return *entry + length + 1;
+	}
+	return NULL;
 }
