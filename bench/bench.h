@@ -41,8 +41,6 @@ struct sample sample_of(const struct child *child, double ops, double ns,
 /* Runs a command that prints its number of operations and a time. */
 struct sample run_counted(const struct side *side, void *command);
 double speedup(const struct side *stock, const struct side *ours);
-/* In percent. NAN if there is no count, or nothing to remove. */
-double fewer_interrupts(const struct side *stock, const struct side *ours);
 
 void print_sides(const char *operation, const struct side *sides, unsigned count);
 /* A target of 0 is none. */

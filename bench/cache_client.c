@@ -118,12 +118,11 @@ static void ask_any(struct cache_client *client, int index, uint64_t due)
 /* Returns how many requests are still in flight. */
 static int take_replies(struct cache_client *client, uint64_t until, struct rows *latencies)
 {
-	uint64_t left = until - min_u64(until, os_now_ns());
-	struct timespec timeout = { PATIENCE_S, 0 };
+	struct timespec timeout =
+		os_timespec(until == OS_NO_DEADLINE ? PATIENCE_S * NS_PER_S
+						    : until - min_u64(until, os_now_ns()));
 	int busy = 0;
 
-	if (until != OS_NO_DEADLINE)
-		timeout = (struct timespec){ (time_t)(left / NS_PER_S), (long)(left % NS_PER_S) };
 	if (!ppoll(client->sockets, CONNECTIONS, &timeout, NULL) && until == OS_NO_DEADLINE)
 		errx(1, "Memcached does not answer");
 	for (int i = 0; i < CONNECTIONS; busy += client->connections[i++].busy) {

@@ -7,6 +7,7 @@
 #include "bench.h"
 #include "far/pager.h"
 #include "os/cpus.h"
+#include "os/uffd.h"
 
 #include <err.h>
 #include <libgen.h>
@@ -38,11 +39,9 @@ static json_t *measure_apache(void)
 static json_t *measure_memcached(void)
 {
 	struct far_reason why;
-	int fd = far_open_userfaultfd(false);
 
-	if (fd < 0)
+	if (!os_uffd_works(false, 0))
 		errx(1, "it needs userfaultfd: " GRANT_USERFAULTFD);
-	close(fd);
 	if (pager_prepare("nbd://", &why))
 		errx(1, "%s", why.text);
 	need_program("memcached", "memcached");

@@ -64,7 +64,8 @@ double speedup(const struct side *stock, const struct side *ours)
 	return stock->median.ns / ours->median.ns;
 }
 
-double fewer_interrupts(const struct side *stock, const struct side *ours)
+/* In percent. NAN if there is no count, or nothing to remove. */
+static double fewer_interrupts(const struct side *stock, const struct side *ours)
 {
 	if (stock->median.interrupts <= 0)
 		return NAN;

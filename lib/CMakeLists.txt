@@ -20,7 +20,8 @@ endfunction()
 
 # Those that the preload libraries use need nothing but libc.
 add_layer(ring ring/layout.c ring/ring.c)
-add_layer(os os/features.c os/helpers.c os/log.c os/output.c os/proc.c os/sys.c os/units.c
+add_layer(os
+  os/features.c os/helpers.c os/log.c os/output.c os/proc.c os/sys.c os/uffd.c os/units.c
   LIBRARIES Threads::Threads)
 add_layer(lazy
   lazy/anon.c lazy/calls.c lazy/discard.c lazy/files.c lazy/fresh.c lazy/grace.c lazy/headroom.c

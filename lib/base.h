@@ -114,4 +114,19 @@ static inline int api_copy_opts(void *ours, size_t our_size, const void *theirs)
 	return 0;
 }
 
+static inline bool api_is_sized(const void *theirs)
+{
+	return theirs && *(const size_t *)theirs >= sizeof(size_t);
+}
+
+/* Fills in a caller's sized struct, but for its size. What we do not know of is zero. */
+static inline void api_copy_out(void *theirs, const void *ours, size_t our_size)
+{
+	size_t their_size = *(size_t *)theirs;
+
+	memset(theirs, 0, their_size);
+	memcpy(theirs, ours, min_u64(our_size, their_size));
+	*(size_t *)theirs = their_size;
+}
+
 #endif

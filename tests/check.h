@@ -5,6 +5,7 @@
 
 #include "base.h"
 
+#include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -25,6 +26,20 @@ static inline void skip_unless(bool present, const char *what)
 		dprintf(STDERR_FILENO, "skipped: needs %s\n", what);
 		_exit(EXIT_SKIP);
 	}
+}
+
+static inline int remove_entry(const char *path, const struct stat *file, int type,
+			       struct FTW *where)
+{
+	(void)file;
+	(void)type;
+	(void)where;
+	return remove(path);
+}
+
+static inline int remove_folder(const char *path)
+{
+	return nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
 }
 
 static inline uint32_t next_random(uint64_t *state)

@@ -59,7 +59,7 @@ void cli_check_output(const char *path)
 	exit_unless_written(path, os_check_output(path));
 }
 
-void cli_write_text(const char *path, const char *text)
+static void write_text(const char *path, const char *text)
 {
 	exit_unless_written(path, os_write_output(path, text));
 }
@@ -70,7 +70,7 @@ void cli_write_json(const char *path, json_t *json)
 
 	if (!text || asprintf(&line, "%s\n", text) < 0)
 		cli_exit(EXIT_FAILURE, "out of memory");
-	cli_write_text(path, line);
+	write_text(path, line);
 	free(line);
 	free(text);
 	json_decref(json);
@@ -86,7 +86,7 @@ void cli_draft_end(struct cli_draft *draft, const char *path)
 	if (fclose(draft->out))
 		cli_exit(EXIT_FAILURE, "out of memory");
 	if (path)
-		cli_write_text(path, draft->text);
+		write_text(path, draft->text);
 	free(draft->text);
 }
 

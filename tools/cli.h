@@ -40,7 +40,6 @@ uint64_t cli_value(const char *option, const struct unit_rule *rule);
 
 /* These exit if the file cannot be written. The last takes the reference. */
 void cli_check_output(const char *path);
-void cli_write_text(const char *path, const char *text);
 void cli_write_json(const char *path, json_t *json);
 
 /* A file that is put together in memory, and then written whole, unless `path` is NULL. */

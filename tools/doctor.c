@@ -7,6 +7,7 @@
 #include "os/cpus.h"
 #include "os/proc.h"
 #include "os/sys.h"
+#include "os/uffd.h"
 #include "preload/settings.h"
 #include "profile/changes.h"
 #include "profile/tracer.h"
@@ -179,21 +180,16 @@ static struct lack check_uffd(void)
 		      "for Docker, --security-opt seccomp=unconfined; " NEW_KERNEL("5.14"));
 }
 
-static struct lack check_faults(bool user_mode_only, const char *why)
-{
-	int fd = far_open_userfaultfd(user_mode_only);
-
-	return unless(fd >= 0 && !close(fd), why, GRANT_USERFAULTFD);
-}
-
 static struct lack check_user_faults(void)
 {
-	return check_faults(true, "there is no far memory");
+	return unless(os_uffd_works(true, 0), "there is no far memory", GRANT_USERFAULTFD);
 }
 
 static struct lack check_kernel_faults(void)
 {
-	return check_faults(false, "run --far is refused, and far.h needs pins for system calls");
+	return unless(os_uffd_works(false, 0),
+		      "run --far is refused, and far.h needs pins for system calls",
+		      GRANT_USERFAULTFD);
 }
 
 static struct lack check_nbd(void)

@@ -60,7 +60,6 @@ static int configure(const struct ecotlb_emu_opts *opts, struct emu_config *conf
 static void give(const struct emu_result *all, struct ecotlb_emu_result *theirs)
 {
 	const struct ecotlb_emu_result ours = {
-		.size = theirs->size,
 		.ops = all->ops,
 		.op_ns = all->untimed ? NAN : all->op_ns.mean,
 		.op_p50_ns = all->untimed ? NAN : all->op_ns.p50,
@@ -78,7 +77,7 @@ static void give(const struct emu_result *all, struct ecotlb_emu_result *theirs)
 		.violations = all->count[EMU_VIOLATIONS],
 	};
 
-	memcpy(theirs, &ours, min_u64(sizeof(ours), theirs->size));
+	api_copy_out(theirs, &ours, sizeof(ours));
 }
 
 int ecotlb_emu_run(const struct ecotlb_emu_opts *theirs, struct ecotlb_emu_result *result)
@@ -89,9 +88,7 @@ int ecotlb_emu_run(const struct ecotlb_emu_opts *theirs, struct ecotlb_emu_resul
 	struct emu_config config;
 	struct emu_costs costs;
 	struct emu_result all;
-	int error = !result || result->size < sizeof(result->size)
-			    ? -EINVAL
-			    : api_copy_opts(&opts, sizeof(opts), theirs);
+	int error = !api_is_sized(result) ? -EINVAL : api_copy_opts(&opts, sizeof(opts), theirs);
 
 	os_features_init();
 	error = error ?: configure(&opts, &config, &policy, &workload, &costs);

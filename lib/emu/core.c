@@ -12,8 +12,6 @@
 /* Enough for a scheme that needs a sweep on every core, and then one more to release. */
 #define CLOSING_ROUNDS 3
 
-#define WRITER 0x80000000U
-
 uint32_t ecotlb_emu_id(const struct ecotlb_emu_core *core)
 {
 	return core->id;
@@ -221,41 +219,6 @@ void ecotlb_emu_barrier(struct ecotlb_emu_core *core)
 		emu_wake(core, &machine->arrivals, true);
 	while (machine->arrivals < all_here)
 		emu_wait(core, &machine->arrivals);
-}
-
-void spin_lock(struct ecotlb_emu_core *core, _Atomic bool *lock)
-{
-	while (atomic_exchange_explicit(lock, true, memory_order_acquire))
-		engine_of(core)->relax(core);
-}
-
-void spin_unlock(_Atomic bool *lock)
-{
-	atomic_store_explicit(lock, false, memory_order_release); /* pairs with spin_lock() */
-}
-
-/* A writer keeps new readers out while the old ones finish. Each update pairs with rw_unlock(). */
-void rw_lock(struct ecotlb_emu_core *core, _Atomic uint32_t *lock, bool write)
-{
-	for (uint32_t seen = *lock;
-	     seen & WRITER ||
-	     !atomic_compare_exchange_strong(lock, &seen, write ? seen | WRITER : seen + 1);
-	     seen = *lock) {
-		if (seen & WRITER)
-			emu_wait(core, lock);
-	}
-	if (!write)
-		emu_wake(core, lock, false);
-	while (write && *lock != WRITER)
-		emu_wait(core, (char *)lock + 1);
-}
-
-void rw_unlock(struct ecotlb_emu_core *core, _Atomic uint32_t *lock, bool write)
-{
-	uint32_t mine = write ? WRITER : 1, left = atomic_fetch_sub(lock, mine) - mine;
-
-	if (write || left == WRITER)
-		emu_wake(core, (char *)lock + !write, false);
 }
 
 /* Life */

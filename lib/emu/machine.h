@@ -405,6 +405,8 @@ void emu_wait_until(struct ecotlb_emu_core *core, uint64_t ns);
 /* Where a race is possible: in lock-step, the other cores go first. */
 void emu_race(struct ecotlb_emu_core *core);
 
+/* locks.c */
+
 void spin_lock(struct ecotlb_emu_core *core, _Atomic bool *lock);
 void spin_unlock(_Atomic bool *lock);
 void rw_lock(struct ecotlb_emu_core *core, _Atomic uint32_t *lock, bool write);
@@ -522,12 +524,15 @@ void oracle_shot(struct ecotlb_emu_core *core, uint32_t page);
 /* An entry is about to go; or all are, out of the program's reach. */
 void oracle_check_entry(struct ecotlb_emu_core *core, const struct tlb_entry *entry);
 void oracle_suspend(struct ecotlb_emu_core *core);
-/* For the engine, when an access finds no entry. It does not return if the access is refused. */
-void emu_take_miss(struct ecotlb_emu_core *core, uint32_t page, bool store);
 /* The words of a cached page of the file that differ from the disk. */
 uint64_t oracle_unwritten(const struct emu_machine *machine, size_t index);
 /* Returns the writes to the file that reached neither the disk nor a dirty entry. */
 uint64_t oracle_audit(const struct emu_machine *machine);
+
+/* access.c */
+
+/* For the engine, when an access finds no entry. It does not return if the access is refused. */
+void emu_take_miss(struct ecotlb_emu_core *core, uint32_t page, bool store);
 
 /* trace.c */
 

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* far.h: a region is one mapping with a pager of its own. */
-#include "far/store.h"
+#include "far/pager.h"
 #include "os/log.h"
 #include "os/units.h"
 
@@ -97,7 +97,7 @@ static int map_region(struct ecotlb_far *region, struct far_reason *why)
 		return 0;
 	pager_close(region->pager);
 	return give_reason(why, (int)error, "far memory: cannot map the region: %s",
-			   error_text((int)-error));
+			   os_error_text((int)-error));
 }
 
 struct ecotlb_far *ecotlb_far_create(const struct ecotlb_far_opts *theirs)
@@ -208,14 +208,12 @@ int ecotlb_far_set_budget(struct ecotlb_far *region, uint64_t local_bytes)
 int ecotlb_far_get_stats(struct ecotlb_far *region, struct ecotlb_far_stats *theirs)
 {
 	struct ecotlb_far_stats stats;
-	int error = !theirs || theirs->size < sizeof(theirs->size)
+	int error = !api_is_sized(theirs)
 			    ? -EINVAL
 			    : check_owner(region) ?: pager_stats(region->pager, &stats);
 
 	if (error)
 		return api_result(error);
-	stats.size = theirs->size;
-	memset(theirs, 0, stats.size);
-	memcpy(theirs, &stats, min_u64(stats.size, sizeof(stats)));
+	api_copy_out(theirs, &stats, sizeof(stats));
 	return 0;
 }

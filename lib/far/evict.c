@@ -14,10 +14,6 @@
 #define WRITES_PER_STEP 4
 #define LULL (100 * NS_PER_MS)
 
-#ifndef MADV_POPULATE_READ
-#define MADV_POPULATE_READ 22
-#endif
-
 static bool is_lazy(const struct pager *pager)
 {
 	return pager->config.evict == ECOTLB_FAR_LAZY;
@@ -80,7 +76,7 @@ static uint64_t end_of_run(const struct pager *pager, uint64_t limit, uint32_t m
 static void mend_staging(struct pager *pager, char *target, size_t length)
 {
 	/* Only our empty file fails this way. */
-	if (os_syscall(SYS_madvise, target, 1, MADV_POPULATE_READ) == -EFAULT ||
+	if (os_syscall(SYS_madvise, target, 1, ADVICE_POPULATE_READ) == -EFAULT ||
 	    !os_failed(kernel_map_void(pager, target, length, PROT_READ, MAP_FIXED_NOREPLACE)))
 		return;
 	pager->stopped = pager->staging_lost = true;
@@ -97,7 +93,8 @@ static void move_aside(struct pager *pager, uint32_t index, uint64_t start, uint
 				 staged_at(pager, place));
 
 	if (os_failed(result)) {
-		(void)give_reason(&pager->store.trouble, 0, "mremap: %s", error_text((int)-result));
+		(void)give_reason(&pager->store.trouble, 0, "mremap: %s",
+				  os_error_text((int)-result));
 		mend_staging(pager, staged_at(pager, place), length);
 		backoff_fail(pager, &pager->arm_backoff);
 		return;

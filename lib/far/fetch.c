@@ -30,7 +30,7 @@ static uint64_t install(struct pager *pager, struct span run, const char *data)
 		}
 		if (filled <= 0) {
 			(void)give_reason(&pager->store.trouble, 0, "cannot map it: %s",
-					  error_text((int)-filled));
+					  os_error_text((int)-filled));
 			backoff_fail(pager, &pager->read_backoff);
 			break;
 		}

@@ -1,43 +1,11 @@
 /* SPDX-License-Identifier: MIT */
 /* The pager's descriptors, and its calls on them. */
 #include "far/state.h"
+#include "os/uffd.h"
 
-#include <fcntl.h>
 #include <linux/close_range.h>
-#include <linux/userfaultfd.h>
 #include <sys/ioctl.h>
 #include <sys/select.h>
-
-#ifndef USERFAULTFD_IOC_NEW
-#define USERFAULTFD_IOC_NEW _IO(0xAA, 0x00)
-#endif
-
-int far_open_userfaultfd(bool user_mode_only)
-{
-	int flags = O_CLOEXEC | O_NONBLOCK | (user_mode_only ? UFFD_USER_MODE_ONLY : 0);
-	long fd, device;
-
-	if (!os_feature_allowed(OS_USERFAULTFD) ||
-	    (!user_mode_only && !os_feature_allowed(OS_KERNEL_FAULTS)))
-		return -EPERM;
-	fd = os_syscall(SYS_userfaultfd, flags);
-	if (fd >= 0)
-		return (int)fd;
-	device = os_syscall(SYS_openat, AT_FDCWD, "/dev/userfaultfd", O_RDWR | O_CLOEXEC);
-	if (device < 0)
-		return -EPERM;
-	fd = os_syscall(SYS_ioctl, device, USERFAULTFD_IOC_NEW, flags);
-	os_syscall(SYS_close, device);
-	return fd < 0 ? -EPERM : (int)fd;
-}
-
-static int open_with(bool user_mode_only, uint64_t features)
-{
-	int fd = far_open_userfaultfd(user_mode_only);
-	struct uffdio_api api = { UFFD_API, features, 0 };
-
-	return fd < 0 ? fd : (int)os_syscall(SYS_ioctl, fd, UFFDIO_API, &api) ?: fd;
-}
 
 static struct uffdio_range uffd_range(const struct pager *pager, uint64_t start, uint64_t end)
 {
@@ -62,29 +30,29 @@ int kernel_open(struct pager *pager)
 	if (error)
 		return give_reason(&pager->message, -ENOTSUP,
 				   "far memory needs close_range (Linux 5.9): %s",
-				   error_text((int)-error));
+				   os_error_text((int)-error));
 	/* What a library prints must not go to the store, so the standard three are taken first. */
 	for (int fd = 0; fd <= 3; fd++)
 		pager->empty_file = (int)os_syscall(SYS_memfd_create, "ecotlb-far", MFD_CLOEXEC);
 	if (pager->empty_file < 0)
 		return give_reason(&pager->message, pager->empty_file, "memfd_create: %s",
-				   error_text(-pager->empty_file));
-	pager->uffd = open_with(false, 0);
+				   os_error_text(-pager->empty_file));
+	pager->uffd = os_uffd_open(false, 0);
 	pager->user_mode_only = pager->uffd < 0;
 	if (pager->user_mode_only)
-		pager->uffd = open_with(true, 0);
+		pager->uffd = os_uffd_open(true, 0);
 	if (pager->uffd < 0 || (pager->user_mode_only && pager->config.needs_kernel_faults))
 		return give_reason(&pager->message, -EPERM, "userfaultfd is %s; " GRANT_USERFAULTFD,
 				   pager->uffd < 0 ? "denied"
 						   : "limited to user mode, so system calls on "
 						     "evicted pages would fail");
-	pager->bell_uffd = open_with(pager->user_mode_only, UFFD_FEATURE_EVENT_REMOVE);
+	pager->bell_uffd = os_uffd_open(pager->user_mode_only, UFFD_FEATURE_EVENT_REMOVE);
 	error = pager->bell_uffd < 0
 			? pager->bell_uffd
 			: watch(pager->bell_uffd, (struct uffdio_range){ (uintptr_t)pager->bell,
 									 bytes_of(pager, 1) });
 	return error ? give_reason(&pager->message, (int)error, "userfaultfd: %s",
-				   error_text((int)-error))
+				   os_error_text((int)-error))
 		     : 0;
 }
 
@@ -132,7 +100,7 @@ long kernel_map_void(struct pager *pager, void *address, size_t length, int prot
 
 void kernel_wait(struct pollfd *polls, unsigned count, uint64_t timeout)
 {
-	struct timespec time = { (time_t)(timeout / NS_PER_S), (long)(timeout % NS_PER_S) };
+	struct timespec time = os_timespec(timeout);
 	struct timespec *limit = timeout == OS_NO_DEADLINE ? NULL : &time;
 	fd_set readable = { 0 }, writable = { 0 };
 
@@ -149,7 +117,8 @@ void kernel_wait(struct pollfd *polls, unsigned count, uint64_t timeout)
 		return;
 	for (unsigned i = 0; i < count; i++) {
 		if (polls[i].fd >= 0)
-			polls[i].revents = (short)((FD_ISSET(polls[i].fd, &readable) ? POLLIN : 0) |
-						   (FD_ISSET(polls[i].fd, &writable) ? POLLOUT : 0));
+			polls[i].revents =
+				(short)((FD_ISSET(polls[i].fd, &readable) ? POLLIN : 0) |
+					(FD_ISSET(polls[i].fd, &writable) ? POLLOUT : 0));
 	}
 }

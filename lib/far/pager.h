@@ -13,6 +13,8 @@
 #include "os/sys.h"
 
 #include <ecotlb/far.h>
+#include <limits.h>
+#include <stdio.h>
 
 #define FAR_MAX_BYTES (1024 * GIB)
 #define FAR_MIN_BUDGET MIB
@@ -23,9 +25,7 @@
 #define FAR_MAX_DEADLINE (3600 * NS_PER_S)
 #define FAR_DEFAULT_DEADLINE (10 * NS_PER_S)
 
-#define GRANT_USERFAULTFD \
-	"run as root, or 'sudo sysctl vm.unprivileged_userfaultfd=1', or get access to " \
-	"/dev/userfaultfd; for Docker, --cap-add SYS_PTRACE --security-opt seccomp=unconfined"
+#define FILE_PREFIX "file:"
 
 struct pager;
 
@@ -46,6 +46,10 @@ struct pager_config {
 struct far_reason {
 	char text[512];
 };
+
+/* Gives `error`. */
+#define give_reason(reason, error, ...) \
+	(snprintf((reason)->text, sizeof((reason)->text), __VA_ARGS__) < 0 ? -EINVAL : (error))
 
 /* Loads the library that the store needs, if any. pager_open() does too. */
 int pager_prepare(const char *store, struct far_reason *why);
@@ -85,8 +89,5 @@ long pager_call(struct pager *pager, enum pager_request request, const long args
 	pager_call(pager, request, (const long[PAGER_ARGS]){ __VA_ARGS__ })
 
 int pager_stats(struct pager *pager, struct ecotlb_far_stats *stats);
-
-/* A new descriptor, not yet initialised, or -EPERM. */
-int far_open_userfaultfd(bool user_mode_only);
 
 #endif

@@ -4,12 +4,10 @@
 #define ECOTLB_FAR_STORE_H
 
 #include "far/pager.h"
+#include "os/log.h"
 
-#include <limits.h>
 #include <poll.h>
-#include <stdio.h>
 
-#define FILE_PREFIX "file:"
 #define STORE_POLLS 2
 
 struct store;
@@ -66,11 +64,5 @@ extern _Atomic bool process_is_exiting;
 
 extern const struct store_kind file_store, nbd_store;
 int nbd_store_load(struct far_reason *why);
-
-#define give_reason(reason, error, ...) \
-	(snprintf((reason)->text, sizeof((reason)->text), __VA_ARGS__) < 0 ? -EINVAL : (error))
-
-/* Not strerror(), which may translate, and so take locks of the program's. */
-const char *error_text(int error);
 
 #endif

@@ -10,18 +10,9 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
-const char *error_text(int error)
-{
-#if __GLIBC_PREREQ(2, 32)
-	return strerrordesc_np(error) ?: "Unknown error";
-#else
-	return strerror(error);
-#endif
-}
-
 static int fail(struct store *store, int error)
 {
-	return give_reason(&store->trouble, -error, "%s", error_text(error));
+	return give_reason(&store->trouble, -error, "%s", os_error_text(error));
 }
 
 static int open_temporary(const char *folder)

@@ -95,8 +95,8 @@ static void hang_up(struct store *store)
 }
 
 /*
- * The server may only be slow, and a late write would undo a newer one. So the writes stay open, and
- * their slots unused, until it has read to the end of the old connection and closed it.
+ * The server may only be slow, and a late write would undo a newer one. So the writes stay open,
+ * and their slots unused, until it has read to the end of the old connection and closed it.
  */
 static void give_up(struct store *store)
 {
@@ -143,7 +143,7 @@ static int on_reply(void *context, int *error) /* NOLINT(readability-non-const-p
 	struct transfer *transfer = context;
 
 	finish(transfer,
-	       *error ? give_reason(&transfer->store->trouble, -*error, "%s", error_text(*error))
+	       *error ? give_reason(&transfer->store->trouble, -*error, "%s", os_error_text(*error))
 		      : 0);
 	return 1;
 }
@@ -226,10 +226,10 @@ static uint64_t before_poll(struct store *store, struct pollfd polls[STORE_POLLS
 
 	polls[1] = (struct pollfd){ store->in_doubt ? store->old_fd : -1, POLLIN, 0 };
 	polls[0] = (struct pollfd){ store->nbd ? nbd.aio_get_fd(store->nbd) : -1,
-				 (short)(POLLRDHUP |
-					 (direction & LIBNBD_AIO_DIRECTION_READ ? POLLIN : 0) |
-					 (direction & LIBNBD_AIO_DIRECTION_WRITE ? POLLOUT : 0)),
-				 0 };
+				    (short)(POLLRDHUP |
+					    (direction & LIBNBD_AIO_DIRECTION_READ ? POLLIN : 0) |
+					    (direction & LIBNBD_AIO_DIRECTION_WRITE ? POLLOUT : 0)),
+				    0 };
 	return time_limit(store);
 }
 
@@ -271,7 +271,7 @@ static int claim(struct store *store)
 		return 0;
 	if (errno == EADDRINUSE)
 		return give_reason(&store->trouble, -EBUSY, "it is in use");
-	return give_reason(&store->trouble, -EIO, "cannot claim it: %s", error_text(errno));
+	return give_reason(&store->trouble, -EIO, "cannot claim it: %s", os_error_text(errno));
 }
 
 static void connect_first(struct store *store)

@@ -121,7 +121,7 @@ static int start_threads(struct pager *pager, struct far_reason *why)
 		stop_herald(pager);
 	if (error)
 		return give_reason(why, error, "far memory: cannot start a thread: %s",
-				   error_text(-error));
+				   os_error_text(-error));
 	error = (int)await_answer(&pager->mailbox);
 	if (error) {
 		*why = pager->message;

@@ -152,7 +152,7 @@ int ecotlb_lazy_get_stats(struct ecotlb_lazy_stats *user)
 	};
 	struct lazy *lazy = lazy_get();
 
-	if (!user || user->size < sizeof(user->size))
+	if (!api_is_sized(user))
 		return api_result(-EINVAL);
 	if (lazy) {
 		if (!lazy_lock(lazy, PATIENCE_ENDLESS))
@@ -163,8 +163,6 @@ int ecotlb_lazy_get_stats(struct ecotlb_lazy_stats *user)
 		stats.stalled_readers = readers_stalled(lazy);
 		lazy_unlock(lazy);
 	}
-	stats.size = user->size;
-	memset(user, 0, stats.size);
-	memcpy(user, &stats, min_u64(stats.size, sizeof(stats)));
+	api_copy_out(user, &stats, sizeof(stats));
 	return 0;
 }

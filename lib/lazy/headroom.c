@@ -122,7 +122,8 @@ void lazy_expect_mappings(unsigned count)
 		lazy->other_mappings += count;
 }
 
-bool lazy_relieve(void)
+/* After a failure for lack of memory or mappings. True if it is worth another try. */
+static bool relieve(void)
 {
 	struct lazy *lazy = lazy_get();
 
@@ -138,7 +139,7 @@ bool lazy_relieve(void)
 long lazy_retry(long number, const long args[6], long result)
 {
 	/* madvise says EAGAIN when it is out of mappings. */
-	if (unlikely(result == -ENOMEM || result == -EAGAIN) && lazy_relieve())
+	if (unlikely(result == -ENOMEM || result == -EAGAIN) && relieve())
 		result = os_syscall6(number, args[0], args[1], args[2], args[3], args[4], args[5]);
 	return result;
 }

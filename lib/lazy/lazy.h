@@ -74,9 +74,6 @@ static ALWAYS_INLINE long lazy_syscall(long number, const long args[6])
 	return unlikely(result < 0) ? lazy_retry(number, args, result) : result;
 }
 
-/* After a failure for lack of memory or mappings. True if it is worth another try. */
-bool lazy_relieve(void);
-
 int lazy_flush(void);
 
 /* For good: the kernel or a device may go on using pages that the program has freed. */

@@ -50,3 +50,12 @@ void os_log(const char *format, ...)
 	fn(line);
 	errno = saved;
 }
+
+const char *os_error_text(int error)
+{
+#if __GLIBC_PREREQ(2, 32)
+	return strerrordesc_np(error) ?: "Unknown error";
+#else
+	return strerror(error);
+#endif
+}

@@ -11,11 +11,6 @@
 #define PIDFD_SELF_THREAD (-10000)
 #endif
 
-static struct timespec to_timespec(uint64_t ns)
-{
-	return (struct timespec){ (time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S) };
-}
-
 size_t os_page_size(void)
 {
 	return (size_t)getpagesize();
@@ -80,7 +75,7 @@ size_t os_discard_ranges(const struct iovec *ranges, size_t count)
 
 int os_futex_wait(_Atomic uint32_t *word, uint32_t expected, uint64_t deadline)
 {
-	struct timespec until = to_timespec(deadline);
+	struct timespec until = os_timespec(deadline);
 
 	return (int)os_syscall(SYS_futex, word, FUTEX_WAIT_BITSET_PRIVATE, expected,
 			       deadline == OS_NO_DEADLINE ? NULL : &until, NULL,

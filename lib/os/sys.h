@@ -14,6 +14,15 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
+#include <time.h>
+
+/* Newer than some headers, and the same on every architecture. */
+#define NR_SET_MEMPOLICY_HOME_NODE 450
+#define NR_MSEAL 462
+#define ADVICE_POPULATE_READ 22
+#define ADVICE_POPULATE_WRITE 23
+#define ADVICE_DONTNEED_LOCKED 24
+#define ADVICE_COLLAPSE 25
 
 #define OS_NO_DEADLINE UINT64_MAX
 
@@ -40,6 +49,11 @@ static inline long os_to_libc(long result)
 		return result;
 	errno = (int)-result;
 	return -1;
+}
+
+static inline struct timespec os_timespec(uint64_t ns)
+{
+	return (struct timespec){ (time_t)(ns / NS_PER_S), (long)(ns % NS_PER_S) };
 }
 
 size_t os_page_size(void);

@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "preload/far_settings.h"
 
-#include "far/store.h"
-
 #include <dlfcn.h>
 #include <stdlib.h>
 #include <unistd.h>

@@ -8,14 +8,6 @@
 #define HOOK __attribute__((visibility("default")))
 #define HOOK_ALIAS(target) __attribute__((visibility("default"), alias(#target)))
 
-/* Newer than some headers, and the same on every architecture. */
-#define NR_SET_MEMPOLICY_HOME_NODE 450
-#define NR_MSEAL 462
-#define ADVICE_POPULATE_READ 22
-#define ADVICE_POPULATE_WRITE 23
-#define ADVICE_DONTNEED_LOCKED 24
-#define ADVICE_COLLAPSE 25
-
 /* memory.c */
 
 /* A system call on the address space, as if the program had made it. */

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "far_test.h"
 
-#include <ftw.h>
 #include <limits.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -14,12 +13,6 @@
 static char folder[PATH_MAX];
 static pid_t server;
 
-static int remove_entry(const char *path, const struct stat *file, int type, struct FTW *where)
-{
-	(void)file, (void)type, (void)where;
-	return remove(path);
-}
-
 int run_case(int argc, char **argv, const struct far_case *const lists[])
 {
 	for (; argc > 1 && *lists; lists++) {
@@ -31,7 +24,7 @@ int run_case(int argc, char **argv, const struct far_case *const lists[])
 			CHECK(mkdtemp(folder) && !chdir(folder));
 			it->run();
 			server_kill();
-			return nftw(folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
+			return remove_folder(folder);
 		}
 	}
 	fputs("no such case\n", stderr);

@@ -6,7 +6,6 @@
  */
 #include "hazard.h"
 
-#include <ftw.h>
 #include <limits.h>
 #include <signal.h>
 
@@ -39,14 +38,6 @@ static struct hazard *find(const char *name)
 	return hazard;
 }
 
-static int remove_entry(const char *path, const struct stat *file, int type, struct FTW *where)
-{
-	(void)file;
-	(void)type;
-	(void)where;
-	return remove(path);
-}
-
 static int run_in_mode(const struct hazard *hazard, const struct mode *mode)
 {
 	char self[PATH_MAX] = "", folder[] = TESTS_DIR "/hazard-XXXXXX";
@@ -67,7 +58,7 @@ static int run_in_mode(const struct hazard *hazard, const struct mode *mode)
 		CHECK(!execvp(*argv, (char **)argv));
 	}
 	CHECK(waitpid(child, &status, 0) == child);
-	nftw(folder, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+	remove_folder(folder);
 	if (WIFSIGNALED(status))
 		printf("%s: %s\n", mode->name, strsignal(WTERMSIG(status)));
 	else if (status)

@@ -4,39 +4,24 @@
  * userfaultfd fault, served in the same thread by SIGBUS, and a fill is a "continue". Read-only
  * entries use mprotect(), since older kernels cannot write-protect as they continue.
  */
+#include "os/uffd.h"
 #include "emu/engine/process.h"
 #include "emu/engine/window.h"
 #include "os/sys.h"
 
-#include <fcntl.h>
-#include <linux/userfaultfd.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#define FEATURES (UFFD_FEATURE_SIGBUS | UFFD_FEATURE_MINOR_SHMEM)
+
 static int uffd;
-
-static int open_uffd(void)
-{
-	struct uffdio_api api = { UFFD_API, UFFD_FEATURE_SIGBUS | UFFD_FEATURE_MINOR_SHMEM, 0 };
-	int fd = os_feature_allowed(OS_USERFAULTFD)
-			 ? (int)syscall(SYS_userfaultfd, O_CLOEXEC | UFFD_USER_MODE_ONLY)
-			 : -1;
-
-	if (fd < 0 || !ioctl(fd, UFFDIO_API, &api))
-		return fd;
-	close(fd);
-	return -1;
-}
 
 static const char *obstacle(void)
 {
-	int fd = open_uffd();
-
-	if (fd < 0)
-		return "the uffd engine needs userfaultfd with minor faults (Linux 5.14); allow "
-		       "that call in the seccomp filter, or use --engine mprotect";
-	close(fd);
-	return NULL;
+	return os_uffd_works(true, FEATURES)
+		       ? NULL
+		       : "the uffd engine needs userfaultfd with minor faults (Linux 5.14); allow "
+			 "that call in the seccomp filter, or use --engine mprotect";
 }
 
 static struct uffdio_range range_of(struct ecotlb_emu_core *core, uint32_t first, uint32_t pages)
@@ -78,7 +63,7 @@ static void close_pages(struct ecotlb_emu_core *core, uint32_t first, uint32_t p
 
 static void prepare(struct ecotlb_emu_core *core)
 {
-	uffd = open_uffd();
+	uffd = os_uffd_open(true, FEATURES);
 	if (uffd < 0)
 		process_fail("userfaultfd");
 	watch(range_of(core, 0, core->machine->pages), UFFDIO_REGISTER_MODE_MISSING);

@@ -3,7 +3,6 @@
  * The process's pager. It starts with the first large mapping, so that a shell or a launcher does
  * not take the store from the program that it runs.
  */
-#include "far/store.h"
 #include "os/log.h"
 #include "os/proc.h"
 #include "preload/far/far.h"

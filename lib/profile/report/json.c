@@ -115,7 +115,7 @@ json_t *overview_json(const struct summary *summary)
 	return json;
 }
 
-json_t *frame_json(const struct frame *frame)
+static json_t *frame_json(const struct frame *frame)
 {
 	if (frame->kernel)
 		return json_pack("{sssb}", "function", frame->kernel, "kernel", true);

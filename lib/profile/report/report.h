@@ -32,7 +32,6 @@ void diff_html(FILE *out, struct summary *before, struct summary *after, unsigne
 
 /* json.c: all of a report but its call sites, histograms, timeline and advice. */
 json_t *overview_json(const struct summary *summary);
-json_t *frame_json(const struct frame *frame);
 /* Takes the reference. */
 void print_json(FILE *out, json_t *json, bool one_line);
 

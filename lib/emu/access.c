@@ -1,0 +1,50 @@
+/* SPDX-License-Identifier: MIT */
+/* A workload's accesses, where the inline load and store are not enough. */
+#include "emu/machine.h"
+
+volatile uint64_t *ecotlb_emu_reach(struct ecotlb_emu_core *core,
+				    const struct ecotlb_emu_region *region, uint32_t index,
+				    bool store)
+{
+	uint32_t page = page_in(core, region->space, region->first + index);
+	const struct tlb_entry *entry;
+
+	while (!(entry = tlb_find(core, page)) || (store && !entry->writable))
+		emu_take_miss(core, page, store);
+	return host_frame(core->machine, entry->frame);
+}
+
+void emu_take_miss(struct ecotlb_emu_core *core, uint32_t page, bool store)
+{
+	bool allowed;
+
+	emu_enter_kernel(core);
+	allowed = tlb_miss(core, page, store);
+	emu_leave_kernel(core);
+	if (!allowed && core->on_fault)
+		siglongjmp(*core->on_fault, 1);
+	if (!allowed)
+		emu_fail(core, "the workload touched a page that is %s",
+			 store ? "not writable" : "not mapped");
+}
+
+bool ecotlb_emu_try(struct ecotlb_emu_core *core, const struct ecotlb_emu_region *region,
+		    uint32_t page, uint32_t word, uint64_t *value, bool store)
+{
+	sigjmp_buf on_fault;
+
+	if (region->space != core->space || page >= region->pages ||
+	    word + 1 >= core->machine->words)
+		emu_fail(core, "there is no such page or word in the space that it is running");
+	if (sigsetjmp(on_fault, 0)) {
+		core->on_fault = NULL;
+		return false;
+	}
+	core->on_fault = &on_fault;
+	if (store)
+		ecotlb_emu_store(core, region, page, word, *value);
+	else
+		*value = ecotlb_emu_load(core, region, page, word);
+	core->on_fault = NULL;
+	return true;
+}
