@@ -71,6 +71,7 @@ target_compile_definitions(unit-report PRIVATE
   BUILD_DIR="${PROJECT_BINARY_DIR}" SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(unit-report PRIVATE catch ecotlb-report)
 check(report unit-report)
+set_tests_properties(ring units sim report PROPERTIES RUN_SERIAL OFF)
 
 check(discard-merged env ECOTLB_DISABLE=process_madvise $<TARGET_FILE:unit> [discard])
 
@@ -126,6 +127,7 @@ check_fails(ring-torture-no-wait "data race|reused before the last sweep"
   ${here}/sanitized.sh $<TARGET_FILE:ring-torture-no-wait>)
 
 set(alone OFF)
+check(compare-page unit [compare-page])
 check(model ${here}/model/check.sh ${here}/model/ring.pml)
 foreach(fault NO_WAIT NO_GENERATION NO_RECHECK NO_CATCH_UP)
   string(TOLOWER ${fault} name)

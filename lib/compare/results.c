@@ -154,10 +154,15 @@ static void show_saving(struct sheet *sheet, struct comparison *comparison, cons
 		times[1] = (struct chart_series){ pairs[i][0], .colour = 2 + i };
 		for (unsigned at = 0; at <= most; at += most / 8) {
 			uint64_t x = at ?: 1;
-			struct trial
-				lazy = { machine,	   "munmap",  pairs[i][0], by_pages ? 0 : x,
-					 by_pages ? x : 1, CURVE_OPS, 0,	   0 },
-				base = lazy;
+			struct trial lazy = { machine,
+					      "munmap",
+					      pairs[i][0],
+					      by_pages ? 0 : x,
+					      by_pages ? x : 1,
+					      by_pages ? CURVE_OPS / 4 : CURVE_OPS,
+					      0,
+					      0 },
+				     base = lazy;
 
 			base.policy = pairs[i][1];
 			curve->x[curve->count] = times[0].x[curve->count] =

@@ -30,7 +30,9 @@ static bool read_word(const struct walk *walk, uint64_t address, uint64_t *word)
 static bool evaluate(const struct walk *walk, const Dwarf_Op *ops, size_t count, uint64_t *value)
 {
 	*value = 0;
-	for (const Dwarf_Op *op = ops; op < ops + count; op++) {
+	for (size_t i = 0; i < count; i++) {
+		const Dwarf_Op *op = &ops[i];
+
 		if (op->atom == DW_OP_call_frame_cfa)
 			*value = walk->frame_address;
 		else if (op->atom == DW_OP_plus_uconst)

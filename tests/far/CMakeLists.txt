@@ -1,7 +1,9 @@
 add_executable(far-linked helpers.c linked.c regions.c relay.c stores.c)
 target_link_libraries(far-linked PRIVATE ecotlb ecotlb-cpus)
+check(far/interrupts far-linked interrupts)
+set(alone OFF)
 foreach(case contents zeros rescue read-ahead fits pins prefetch sparse many system-calls program
-    refusals interrupts bad-servers slow small-blocks failing-writes failing-reads silent
+    refusals bad-servers slow small-blocks failing-writes failing-reads silent
     stopped late-write restarted damaged torture torture-faults)
   check(far/${case} far-linked ${case})
 endforeach()

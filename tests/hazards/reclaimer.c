@@ -87,7 +87,9 @@ static long status_of(int tid, const char *field, int base)
 
 	snprintf(path, sizeof(path), "/proc/self/task/%d/status", tid);
 	fd = open(path, O_RDONLY);
-	CHECK(read(fd, text, sizeof(text) - 1) > 0 && !close(fd));
+	/* A thread that has been joined may be listed for a moment, and then be gone. */
+	CHECK(read(fd, text, sizeof(text) - 1) > 0 || syscall(SYS_tgkill, getpid(), tid, 0));
+	close(fd);
 	at = strstr(text, field);
 	return at ? (long)strtoull(at + strlen(field), NULL, base) : -1;
 }

@@ -41,10 +41,9 @@ case_command() {
 	"$prefix/bin/ecotlb" run -- grep "$libraries/libecotlb-preload.so" /proc/self/maps
 	"$prefix/bin/ecotlb" run --json - -- "$build/tests/hazards/hazards" --churn 10 | grep '"deferred": 10,'
 	grep eco.munmap16.gain "$source_folder/lib/compare/figures.csv" >figures
-	"$prefix/bin/ecotlb" compare --figures figures --html page | tee table
+	"$prefix/bin/ecotlb" compare --figures figures | tee table
 	grep -E 'eco.munmap16.gain .* within' table
 	grep -E 'saved by ecotlb run|one CPU' table
-	grep -q '<svg' page
 	"$prefix/bin/ecotlb" doctor | grep -q 'missing.*within system calls' ||
 		"$prefix/bin/ecotlb" run --far file:. --local 4M -- "$build/tests/far/far-program" remaps
 	[[ $(readelf -d "$prefix/bin/ecotlb" "$libraries"/*.so) != *PATH* ]]

@@ -83,7 +83,8 @@ TEST_CASE("a page that the kernel will not drop is not called zero", "[discard]"
 	Lazy lazy;
 	char *memory = static_cast<char *>(memset(map(pages(5)), 7, pages(5)));
 
-	REQUIRE(mlock(memory + pages(2), pages(1)) == 0);
+	// AddressSanitizer makes mlock() do nothing.
+	REQUIRE(mlock2(memory + pages(2), pages(1), MLOCK_ONFAULT) == 0);
 	for (size_t page : { 0, 2, 4 })
 		ecotlb_discard(memory + pages(page), pages(1));
 	ecotlb_flush(0);

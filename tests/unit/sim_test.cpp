@@ -180,3 +180,16 @@ TEST_CASE("the real library is measured beside the simulator, or says why not", 
 		CHECK(row["measured"]["difference"].number() ==
 		      Approx(row["measured"]["ours"].number() - 49.6));
 }
+
+TEST_CASE("compare's page has its curves and the published points, and loads nothing",
+	  "[compare-page]")
+{
+	Shell shell("grep eco.munmap16.gain '" SOURCE_DIR "/lib/compare/figures.csv' >file; "
+		    "ecotlb compare --no-measure --figures file --html page");
+	std::string page = read_file(shell.folder / "page");
+
+	CHECK(has(page, "By pages, on commodity-16"));
+	CHECK(has(page, "ecoTLB, published"));
+	CHECK(has(page, "<svg"));
+	CHECK(!has(page, "src="));
+}
