@@ -131,7 +131,7 @@ struct child child_start(const char *const *prefix, const char *const *command)
 		signal(SIGTTOU, SIG_IGN);
 		prctl(PR_SET_PDEATHSIG, SIGTERM);
 		dup2(child.output_fd, STDOUT_FILENO);
-		execvp(*argv, (char *const *)argv);
+		execvp(*argv ?: "", (char *const *)argv);
 		warn("cannot run %s", *argv);
 		_exit(127);
 	}

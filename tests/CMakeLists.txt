@@ -147,5 +147,7 @@ endforeach()
 foreach(case command users fetch deb minimal arm64 symbols abi manual)
   check(package/${case} ${here}/package/run.sh ${PROJECT_BINARY_DIR} ${case})
 endforeach()
-# So that the linter knows how to compile it.
-add_library(package-user OBJECT package/user/user.c)
+# So that the linter knows how to compile them.
+add_library(other-builds OBJECT EXCLUDE_FROM_ALL package/user/user.c
+  ${PROJECT_SOURCE_DIR}/lib/profile/absent.c ${PROJECT_SOURCE_DIR}/tools/no_profiler.c)
+target_include_directories(other-builds PRIVATE ${PROJECT_SOURCE_DIR})

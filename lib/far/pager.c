@@ -153,15 +153,17 @@ static void read_faults(struct pager *pager)
 }
 
 /*
- * Time in a debugger, or after Ctrl-Z, is not the store's fault. So a timed wait is taken in slices,
- * and one that lasts far longer than was asked for counts only as that.
+ * Time in a debugger, or after Ctrl-Z, is not the store's fault. So a timed wait is taken in
+ * slices, and one that lasts far longer than was asked for counts only as that.
  */
 static void wait_for(struct pager *pager, struct pollfd *events, unsigned count)
 {
-	uint64_t slice = pager->config.deadline / SLICES_PER_DEADLINE, timeout = OS_NO_DEADLINE, now;
+	uint64_t slice = pager->config.deadline / SLICES_PER_DEADLINE, timeout = OS_NO_DEADLINE,
+		 now;
 
 	if (pager->wake_at != OS_NO_DEADLINE)
-		timeout = min_u64(slice, pager->wake_at - min_u64(pager->wake_at, os_now_ns() - pager->time_lost));
+		timeout = min_u64(slice, pager->wake_at - min_u64(pager->wake_at,
+								  os_now_ns() - pager->time_lost));
 	pagers_at_work--;
 	kernel_wait(events, count, timeout);
 	pagers_at_work++; /* pairs with note_exit() */
@@ -172,8 +174,9 @@ static void wait_for(struct pager *pager, struct pollfd *events, unsigned count)
 
 static void wait_and_listen(struct pager *pager)
 {
-	struct pollfd events[2 + STORE_POLLS] = { { has_room_for_faults(pager) ? pager->uffd : -1, POLLIN, 0 },
-				   { pager->bell_uffd, POLLIN, 0 } };
+	struct pollfd events[2 + STORE_POLLS] = { { has_room_for_faults(pager) ? pager->uffd : -1,
+						    POLLIN, 0 },
+						  { pager->bell_uffd, POLLIN, 0 } };
 	struct store *store = &pager->store;
 	struct uffd_msg ring;
 

@@ -26,8 +26,8 @@ ecotlb run --no-reuse --json - -- hazards --churn 1500 | grep -E '"deferred": 15
 ecotlb emulate --cores 2 --ops 30 --policy pcid,ecotlb --json | grep '"violations": 0'
 ecotlb emulate --engine sim --cores 3 --ops 30 --policy ecotlb --json | grep '"violations": 0'
 if [[ $2 != gaps ]]; then # which needs the four CPUs of a guest, and this would take minutes there
-	grep eco.munmap16.gain "$figures" >figures
-	ecotlb compare --figures figures | tee table
+	grep eco.munmap16.gain "$figures" >one-row
+	ecotlb compare --figures one-row | tee table
 	grep -E 'eco.munmap16.gain .* within' table
 fi
 ecotlb doctor >findings

@@ -336,7 +336,9 @@ const struct far_case program_cases[] = {
 	{ "random", random_calls },
 	{ "forks", forks },
 	{ "locks", locks },
-	{ "thread-ends", thread_ends }, { "detours", detours }, { "outgrows", outgrows },
+	{ "thread-ends", thread_ends },
+	{ "detours", detours },
+	{ "outgrows", outgrows },
 	{ "drops-rights", drops_rights },
 	{ 0 },
 };

@@ -33,7 +33,8 @@ static void pass_on(int from, int to, size_t left, bool may_stall)
 {
 	char data[65536];
 
-	for (ssize_t length; (length = read(from, data, min_u64(left, sizeof(data)))) > 0; left -= length) {
+	for (ssize_t length; (length = read(from, data, min_u64(left, sizeof(data)))) > 0;
+	     left -= length) {
 		while (may_stall && stalled)
 			sleep_ms(1);
 		send(to, data, (size_t)length, MSG_NOSIGNAL);
@@ -77,7 +78,9 @@ static void *accept_lines(void *unused)
 
 		CHECK(line);
 		*line = (struct line){ client, socket_at("socket", connect),
-				       cut_seed ? 4096 + next_random(&cut_seed) % (4 * MIB) : SIZE_MAX, !connections++ };
+				       cut_seed ? 4096 + next_random(&cut_seed) % (4 * MIB)
+						: SIZE_MAX,
+				       !connections++ };
 		CHECK(!pthread_create(&thread, NULL, serve_line, line) && !pthread_detach(thread));
 	}
 	return unused;

@@ -41,7 +41,7 @@ refusals)
 	far --far file:. -- "$program-own-malloc" remaps
 	;;
 variables)
-	set -- env LD_PRELOAD="$1/libecotlb-preload.so" ECOTLB_FAR=$store
+	set -- env LD_PRELOAD="$1/libecotlb-preload.so" ECOTLB_FAR="$store"
 	expect 1 "ECOTLB_LOCAL: 'half' is not a size" "$@" ECOTLB_LOCAL=half true
 	"$@" ECOTLB_LOCAL=4M ECOTLB_JSON=counts sh -c "'$program' blocks && '$program' remaps"
 	grep '"far": {"evicted": [1-9]' counts

@@ -147,12 +147,15 @@ static void silent(void)
 
 static void stopped(void)
 {
-	struct region it = filled(on(server_start(ARGS(ONE_THREAD, "--filter=delay", "memory", "8M", "rdelay=200ms")), 1000));
+	struct region it = filled(
+		on(server_start(ARGS(ONE_THREAD, "--filter=delay", "memory", "8M", "rdelay=200ms")),
+		   1000));
 	char script[128];
 	pid_t stopper;
 
 	/* With reads in flight. */
-	snprintf(script, sizeof(script), "sleep 0.1; kill -STOP %d; sleep 1.2; kill -CONT %d", getpid(), getpid());
+	snprintf(script, sizeof(script), "sleep 0.1; kill -STOP %d; sleep 1.2; kill -CONT %d",
+		 getpid(), getpid());
 	stopper = start_program(ARGS("sh", "-c", script));
 	CHECK(!ecotlb_far_pin(it.far, it.base, MIB) && !status_of(stopper));
 	CHECK(holds(it.base, MIB, 1) && !stats_of(it).store_errors);
@@ -300,7 +303,9 @@ static void torture_on_a_file(void)
 static void torture_with_faults(void)
 {
 	read_seed();
-	torture(relay_start(server_start(ARGS(ONE_THREAD, "--filter=error", "memory", "8M", "error-rate=3%")), first_seed));
+	torture(relay_start(
+		server_start(ARGS(ONE_THREAD, "--filter=error", "memory", "8M", "error-rate=3%")),
+		first_seed));
 	CHECK(relay_connections() > 6);
 }
 

@@ -18,7 +18,8 @@ int main(void)
 	bool seen = false;
 
 	CHECK(probes || !strstr(why, "refused"));
-	skip_unless(probes, why && !strcmp(why, TRACER_DENIED) ? "root, for eBPF" : "the TLB tracepoints");
+	skip_unless(probes,
+		    why && !strcmp(why, TRACER_DENIED) ? "root, for eBPF" : "the TLB tracepoints");
 	skip_unless(!os_allowed_cpus(&cpus) && cpus.count > 1, "two CPUs");
 	CHECK((spinner = os_spinners_start(cpus.id + 1, 1)) && !os_pin_thread(cpus.id[0]));
 	os_spinners_set(spinner, 1);

@@ -82,9 +82,11 @@ TEST_CASE("each cause gets its count and its function, beside another storm", "[
 	check_count(json["causes"]["munmap"]["requests"], 1000);
 	check_count(json["causes"]["munmap"]["pages"], 3000);
 	CHECK(json["causes"]["other"]["requests"].number() >= 290);
-	// Without the csd events, an interrupt within one of our own programs is missed, and counted.
+	// Without the csd events, an interrupt within one of our own programs is missed, and
+	// counted.
 	Json nested = json["lost"].with("what", "nested");
-	CHECK(json["totals"]["lost"].number() == (nested.value && json["cpu_map"].is_null() ? nested["count"].number() : 0));
+	CHECK(json["totals"]["lost"].number() ==
+	      (nested.value && json["cpu_map"].is_null() ? nested["count"].number() : 0));
 	CHECK(!json["sites"].with("command", "storm").value);
 	// Whole stacks, though there are no frame pointers.
 	CHECK(json["sites"].at(0)["stacks"].at(0)["frames"].with("function", "main").value);
@@ -120,7 +122,8 @@ TEST_CASE("senders are joined to victims, as /proc/interrupts counts them", "[pr
 		    "/proc/interrupts; }\n"
 		    "ecotlb record -a --events 100" +
 		    started +
-		    "before=$(count); causes munmap ${TEST_STORM-30000} copy-on-write 3000; echo $(($(count) - "
+		    "before=$(count); causes munmap ${TEST_STORM-30000} copy-on-write 3000; echo "
+		    "$(($(count) - "
 		    "before)) >&2\n"
 		    "kill -INT $tool; wait $tool; ecotlb report --format perfetto -o trace" +
 		    report);

@@ -266,7 +266,7 @@ HOOK void *realloc(void *memory, size_t size)
 		return next.realloc(memory, size);
 	if (block && is_large(size) && (moved = resize_block(block, size)))
 		return moved;
-	moved = size || !memory ? malloc(size) : NULL;
+	moved = size || !memory ? malloc(size ?: 1) : NULL;
 	if (moved && memory)
 		memcpy(moved, memory, min_u64(size, malloc_usable_size(memory)));
 	if (moved || !size)

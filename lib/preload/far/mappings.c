@@ -55,7 +55,8 @@ static bool overlap(uintptr_t a, uintptr_t b, size_t length)
 static long map_apart(const long args[6], int flags)
 {
 	size_t length = round_up(args[1], os_page_size());
-	long place = lazy_mmap(0, args[1], (int)args[2], flags & ~MAP_FIXED, (int)args[4], args[5], FATE_PROMPT);
+	long place = lazy_mmap(0, args[1], (int)args[2], flags & ~MAP_FIXED, (int)args[4], args[5],
+			       FATE_PROMPT);
 	long room;
 
 	if (os_failed(place) || !overlap(place, args[0], length))

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Threads and processes that start by other ways than fork(). As a thread ends, the kernel writes to
- * its id and to its robust mutexes, and will not wait for a far page then.
+ * Threads and processes that start by other ways than fork(). As a thread ends, the kernel writes
+ * to its id and to its robust mutexes, and will not wait for a far page then.
  */
 #include "preload/far/far.h"
 
@@ -38,8 +38,9 @@ HOOK int pthread_mutex_init(pthread_mutex_t *mutex, const pthread_mutexattr_t *a
 		far_threads_init();
 		heap_is_private = was_private;
 	}
-	if (attr && !pthread_mutexattr_getrobust(attr, &robust) && robust != PTHREAD_MUTEX_STALLED &&
-	    far_disown((uintptr_t)mutex, sizeof(*mutex)))
+	if (attr && !pthread_mutexattr_getrobust(attr, &robust) &&
+	    robust != PTHREAD_MUTEX_STALLED &&
+	    far_disown((uintptr_t)mutex, sizeof(pthread_mutex_t)))
 		return ENOMEM;
 	return next_mutex_init(mutex, attr);
 }
@@ -80,7 +81,8 @@ HOOK int clone(int (*fn)(void *), void *stack, int flags, void *arg, ...)
 	far_before_fork();
 	/* With thread-local data of its own, it cannot run our code. */
 	child = flags & CLONE_SETTLS ? next_clone(fn, stack, flags, arg, parents_id, tls, childs_id)
-				     : next_clone(begin_child, stack, flags, &launch, parents_id, tls, childs_id);
+				     : next_clone(begin_child, stack, flags, &launch, parents_id,
+						  tls, childs_id);
 	far_after_fork(false);
 	return child;
 }
