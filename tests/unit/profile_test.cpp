@@ -62,8 +62,10 @@ TEST_CASE("each cause gets its count and its function, beside another storm", "[
 {
 	need_profiler();
 	Json json(
-		Shell("cp $BUILD/tests/profile/causes storm; nice -19 ./storm munmap 100000000 & "
-		      "storm=$!\n"
+		Shell("cp $BUILD/tests/profile/causes storm\n"
+		      "apart=$(taskset -c 2,3 nproc 2>/dev/null | grep -qx 2 && echo taskset -c "
+		      "2,3)\n"
+		      "$apart nice -19 ./storm munmap 100000000 & storm=$!\n"
 		      "ecotlb record -- sh -c 'causes munmap 1000 madvise 900 mprotect 800 brk 600;"
 		      "causes mremap 700 mremap-too 650; causes copy-on-write 500 fork 40 other "
 		      "300'\n"
