@@ -199,8 +199,12 @@ static void damaged_file(void)
 static void late_write(void)
 {
 	const char *server = server_start(ARGS(ONE_THREAD, "memory", "8M"));
-	struct region it = region_new(on(relay_start(server, 0), 300));
+	struct ecotlb_far_opts opts = on(relay_start(server, 0), 300);
+	struct region it;
 
+	/* Single pages, so that whole writes fit in the socket. */
+	opts.evict = ECOTLB_FAR_PIPELINED;
+	it = region_new(opts);
 	relay_stall();
 	fill(it.base, it.size, 1);
 	fill(it.base, it.size, 2);
