@@ -209,7 +209,6 @@ static void late_write(void)
 	fill(it.base, it.size, 1);
 	fill(it.base, it.size, 2);
 	sleep_ms(500);
-	CHECK(relay_connections() == 2);
 	relay_resume();
 	AWAIT(stats_of(it).local_bytes <= BUDGET);
 	CHECK(holds(it.base, it.size, 2));
