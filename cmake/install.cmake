@@ -31,7 +31,12 @@ foreach(page ${pages})
 endforeach()
 install(FILES ${pages} DESTINATION ${CMAKE_INSTALL_MANDIR}/man3)
 install(FILES LICENSE README.md TYPE DOC)
-install(DIRECTORY docs examples TYPE DOC)
+# The manual, with what it links to.
+install(DIRECTORY docs examples include machines TYPE DOC)
+foreach(file compare/experiments.c compare/figures.csv emu/costs.c profile/recording.h)
+  get_filename_component(folder ${file} DIRECTORY)
+  install(FILES lib/${file} DESTINATION ${CMAKE_INSTALL_DOCDIR}/lib/${folder})
+endforeach()
 
 if(ECOTLB_COMMAND)
   install(TARGETS ecotlb-command)

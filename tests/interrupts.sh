@@ -2,6 +2,7 @@
 # interrupts.sh BUILD PERCENT [OPTION...]: under `ecotlb run` with the options, mapping, touching
 # and unmapping a page beside a busy thread takes that much fewer interrupts. Nothing is timed.
 set -euo pipefail
+shopt -s inherit_errexit
 
 build=$1 percent=$2
 shift 2
@@ -20,7 +21,8 @@ interrupts() {
 	echo $((($(count) - before) * 1000000 / ${cycles% *}))
 }
 
-stock=$(interrupts env) lazy=$(interrupts "$build/ecotlb" run "$@" --)
+stock=$(interrupts env)
+lazy=$(interrupts "$build/ecotlb" run "$@" --)
 echo "interrupts a million cycles: $stock on the kernel alone, and $lazy under ecotlb run $*"
 ((stock > 100000)) || { echo 'skipped: needs a kernel that flushes by interrupts' && exit 77; }
 ((lazy * 100 <= stock * (100 - percent)))

@@ -115,7 +115,7 @@ static void move_aside(struct pager *pager, uint32_t index, uint64_t start, uint
 			pager->staged++;
 		}
 	}
-	window->due = is_lazy(pager) ? os_now_ns() - pager->time_lost + pager->config.epoch : 0;
+	window->due = is_lazy(pager) ? pager_time(pager, 0) + pager->config.epoch : 0;
 }
 
 /* Returns false if every window is taken. */

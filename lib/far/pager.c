@@ -10,7 +10,6 @@
 #define STAGING_PAGES \
 	((uint64_t)(WINDOWS + 2) * WINDOW_PAGES) /* aligned, and clear of neighbours */
 #define FAULTS_PER_READ 16
-#define SLICES_PER_DEADLINE 8
 #define EXIT_PATIENCE (50 * NS_PER_MS)
 
 _Atomic bool process_is_exiting;
@@ -158,18 +157,16 @@ static void read_faults(struct pager *pager)
  */
 static void wait_for(struct pager *pager, struct pollfd *events, unsigned count)
 {
-	uint64_t slice = pager->config.deadline / SLICES_PER_DEADLINE, timeout = OS_NO_DEADLINE,
-		 now;
+	uint64_t timeout = OS_NO_DEADLINE;
 
 	if (pager->wake_at != OS_NO_DEADLINE)
-		timeout = min_u64(slice, pager->wake_at - min_u64(pager->wake_at,
-								  os_now_ns() - pager->time_lost));
+		timeout = min_u64(time_slice(pager),
+				  pager->wake_at - min_u64(pager->wake_at, pager_time(pager, 0)));
 	pagers_at_work--;
 	kernel_wait(events, count, timeout);
 	pagers_at_work++; /* pairs with note_exit() */
-	now = os_now_ns() - pager->time_lost;
-	pager->now = timeout == OS_NO_DEADLINE ? now : min_u64(now, pager->now + timeout + slice);
-	pager->time_lost += now - pager->now;
+	pager->now = pager_time(pager, timeout);
+	pager->time_lost = os_now_ns() - pager->now;
 }
 
 static void wait_and_listen(struct pager *pager)

@@ -31,6 +31,7 @@
 #define MAX_FAULTS 512
 #define MAX_HINTS 64
 #define STREAMS 8
+#define SLICES_PER_DEADLINE 8
 
 enum page_state {
 	PAGE_EMPTY,
@@ -224,6 +225,21 @@ static inline bool is_paused(const struct pager *pager)
 static inline void count(struct pager *pager, enum far_counter which, uint64_t amount)
 {
 	far_count(pager->config.counters, which, amount);
+}
+
+static inline uint64_t time_slice(const struct pager *pager)
+{
+	return pager->config.deadline / SLICES_PER_DEADLINE;
+}
+
+/* Its clock afresh, after a wait for up to `timeout`. Any more than a slice over that was a stop.
+ */
+static inline uint64_t pager_time(const struct pager *pager, uint64_t timeout)
+{
+	uint64_t now = os_now_ns() - pager->time_lost;
+
+	return timeout == OS_NO_DEADLINE ? now
+					 : min_u64(now, pager->now + timeout + time_slice(pager));
 }
 
 static inline void wake_by(struct pager *pager, uint64_t time)

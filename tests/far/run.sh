@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # run.sh BUILD STORE CASE: `ecotlb run --far` on a case of program.c, or on one of those below.
-# STORE is `file`, or the size of an nbdkit.
+# STORE is `file`, `folder`, or the size of an nbdkit.
 set -euo pipefail
 # shellcheck source=tests/common.sh
 source "${BASH_SOURCE[0]%/*}/../common.sh"
@@ -14,7 +14,9 @@ far() {
 }
 
 store=file:store
-if [[ $2 != file ]]; then
+if [[ $2 == folder ]]; then
+	store=file:.
+elif [[ $2 != file ]]; then
 	need nbdkit
 	nbdkit --threads=1 --exit-with-parent -U socket -P pid memory "$2" &
 	until [[ -s pid ]]; do sleep 0.01; done

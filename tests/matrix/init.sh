@@ -17,23 +17,27 @@ chmod 1777 /tmp /var/tmp /dev/shm
 ip link set lo up
 cd "$build" || exit
 
-# as NAME COMMAND...: what the kernel offers that user, and then the tests.
+# as NAME NEEDED COMMAND...: what the kernel offers that user, and then the tests, of which those
+# that match NEEDED have all that they need here, and must not skip.
 as() {
 	echo "-- Linux $(uname -r), as $1"
-	shift
+	local needed=$2
+	shift 2
 	"$@" ./ecotlb doctor | grep -E '^  (missing|untried)'
 	"$@" ctest -R "$tests" --no-tests=error --output-on-failure </dev/null 2>&1 |
 		grep --line-buffered -vE '^ *Start +[0-9]+:|^$|^Test project'
 	((PIPESTATUS[0] == 0)) || verdict=failed
 	# Each skip's reason, and each count of interrupts.
 	awk '$2 == "Test:" { name = $3 } /^skipped: |interrupts (a|an) / { print "   " name ": " $0 }' \
-		Testing/Temporary/LastTest.log
+		Testing/Temporary/LastTest.log | tee /tmp/notes$$
+	! grep -qE "^   ($needed).*: skipped: " /tmp/notes$$ || verdict=failed
 	rm -r Testing
 }
 
-as root env
+anyone='interrupts/|far/|emu/|confined/'
+as root "$anyone|far-run/(remaps|thread-ends)|profile/causes|calibrate" env
 chown -R 65534 .
-as 'an ordinary user' setpriv --reuid 65534 --regid 65534 --clear-groups
+as 'an ordinary user' "$anyone" setpriv --reuid 65534 --regid 65534 --clear-groups
 
 # A warning has already made the kernel panic. These are the lesser complaints.
 if dmesg | grep -E 'BUG|WARNING|Call Trace' || (($(</proc/sys/kernel/tainted))); then

@@ -8,6 +8,7 @@
 #include <dlfcn.h>
 #include <sched.h>
 #include <stdarg.h>
+#include <unistd.h>
 
 static __typeof__(clone) *_Atomic next_clone;
 static __typeof__(pthread_mutex_init) *_Atomic next_mutex_init;
@@ -54,9 +55,14 @@ struct launch {
 static int begin_child(void *argument)
 {
 	const struct launch *launch = argument;
+	int status;
 
 	far_after_fork(true);
-	return launch->fn(launch->arg);
+	status = launch->fn(launch->arg);
+	/* Returning ends only this thread, and a pager's would keep the process alive. */
+	if (far_running())
+		_exit(status);
+	return status;
 }
 
 HOOK int clone(int (*fn)(void *), void *stack, int flags, void *arg, ...)
