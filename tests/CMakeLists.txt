@@ -71,7 +71,7 @@ target_compile_definitions(unit-report PRIVATE
   BUILD_DIR="${PROJECT_BINARY_DIR}" SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(unit-report PRIVATE catch ecotlb-report)
 check(report unit-report)
-set_tests_properties(ring units sim report PROPERTIES RUN_SERIAL OFF)
+set_tests_properties(ring units report PROPERTIES RUN_SERIAL OFF)
 
 check(discard-merged env ECOTLB_DISABLE=process_madvise $<TARGET_FILE:unit> [discard])
 

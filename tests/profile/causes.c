@@ -83,7 +83,9 @@ WORK by_copy_on_write(void)
 {
 	volatile char *fresh = mmap(NULL, page, RW, ANON, -1, 0);
 
-	*fresh = (char)(*fresh + 1);
+	/* Apart, or clang makes one instruction of the read and the write. */
+	(void)*fresh;
+	*fresh = 1;
 }
 
 WORK by_fork(void)

@@ -19,7 +19,8 @@ Json emulate(const std::string &options)
 TEST_CASE("pcid interrupts every other core, and nothing is stale", "[emulate]")
 {
 	int cores = GENERATE(1, 2, 5);
-	Json pcid = emulate("--policy pcid --ops 300 --read-after-free --cores " +
+	// A core that is switching has left the space, and is rightly not interrupted.
+	Json pcid = emulate("--policy pcid --ops 300 --slice 10s --read-after-free --cores " +
 			    std::to_string(cores))
 			    .at(0);
 
