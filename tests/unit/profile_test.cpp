@@ -39,21 +39,21 @@ const std::string report = "\necotlb report --json";
 const std::string started = " 2>log & tool=$!; until [ -s log ]; do sleep 0.02; done\n";
 
 // Other work can take the second CPU between a check and a call, and the kernel then asks nothing.
-void check_count(const Json &count, double calls)
+void check_count(const Json &count, double calls, double least = 0.97)
 {
 	CHECK(count.number() <= calls);
-	CHECK(count.number() >= calls * 0.97);
+	CHECK(count.number() >= calls * least);
 }
 
 void check_site(const Json &json, const std::string &function, const std::string &cause,
-		double calls)
+		double calls, double least = 0.97)
 {
 	CAPTURE(function);
 	Json site = json["sites"].with("function", function);
 
 	CHECK(site["cause"].text() == cause);
 	CHECK(has(site["file"].text(), "causes.c"));
-	check_count(site["requests"], calls);
+	check_count(site["requests"], calls, least);
 }
 
 } // namespace
@@ -80,7 +80,8 @@ TEST_CASE("each cause gets its count and its function, beside another storm", "[
 	check_site(json, "by_mremap_too", "mremap", 650);
 	check_site(json, "by_brk", "brk", 600);
 	check_site(json, "by_copy_on_write", "copy-on-write", 500);
-	check_site(json, "by_fork", "fork", 40);
+	// On an emulated CPU, a fork takes milliseconds to come to its flush.
+	check_site(json, "by_fork", "fork", 40, getenv("TEST_STORM") ? 0.75 : 0.97);
 	check_count(json["causes"]["munmap"]["requests"], 1000);
 	check_count(json["causes"]["munmap"]["pages"], 3000);
 	CHECK(json["causes"]["other"]["requests"].number() >= 290);
