@@ -95,6 +95,8 @@ static uint64_t sample(struct lazy *lazy, uint64_t change)
 	uint64_t now = os_now_ns(), before = ours(lazy), resident;
 	uint32_t transfers = budget->transfers;
 
+	if (!os_has_own_descriptors)
+		return change < SAMPLE_BYTES ? 0 : UINT64_MAX / 2;
 	if (change < SAMPLE_BYTES && now < budget->sampled_at + SAMPLE_NS)
 		return 0;
 	budget->sampled_at = now;

@@ -40,7 +40,7 @@ bool inherited_remove_written(struct lazy *lazy)
 	bool any = false;
 	long fd;
 
-	if (os_now_ns() < it->check_after || (fd = os_open_memory()) < 0)
+	if (!os_has_own_descriptors || os_now_ns() < it->check_after || (fd = os_open_memory()) < 0)
 		return false;
 	for (unsigned samples = 0, wraps = !at; samples < MAX_SAMPLES; samples++) {
 		struct radix_run run = radix_find(&it->pages, at, RADIX_END, KEPT | LAZY_FREE);
@@ -96,56 +96,23 @@ static bool is_cycling(struct lazy *lazy)
 	return it->cycling || !lazy->automatic;
 }
 
-static bool is_most(uint64_t part, uint64_t whole)
-{
-	return part >= whole - whole / 64;
-}
-
-/* Returns false if the pages could not be left resident. */
-static bool free_lazily(struct lazy *lazy, uintptr_t start, size_t length, bool full, bool zeroed)
-{
-	struct inherited *it = &lazy->inherited;
-
-	/* MADV_PAGEOUT would send to swap any page that the owner has had to fault in. */
-	if (!lazy->automatic || !(full || is_most(os_resident_bytes(start, length), length)))
-		return false;
-	if (!zeroed)
-		clear_samples(lazy, start, start + length);
-	if (os_optional(SYS_madvise, start, length, MADV_FREE))
-		return false;
-	it->lazy_free_tick = lazy->tick;
-	mark(lazy, start, length, LAZY_FREE, &it->lazy_free);
-	budget_saw_rise(lazy);
-	return true;
-}
-
 uint64_t inherited_add(struct lazy *lazy, uintptr_t start, size_t length, uint64_t resident,
 		       bool zeroed)
 {
 	struct inherited *it = &lazy->inherited;
-	uint64_t bytes = min_u64(length, round_up(resident, lazy->page_size)), kept = 0, end;
-	bool full = is_most(bytes, length);
+	uint64_t bytes = min_u64(length, round_up(resident, lazy->page_size)), kept = 0;
 
 	if (!bytes)
 		return 0;
-	if (is_cycling(lazy) || !full) {
-		if (bytes > room(lazy) && it->bytes)
-			inherited_remove_written(lazy);
-		kept = min_u64(bytes, room(lazy));
-	}
+	kept = min_u64(bytes, room(lazy));
 	if (!zeroed)
 		clear_samples(lazy, start, start + kept);
 	if (kept)
 		mark(lazy, start, kept, KEPT, &it->bytes);
 	if (kept == bytes)
 		return bytes;
-	/* What a range that is not full has resident is usually at its start. */
-	end = full ? length : bytes;
-	if (!free_lazily(lazy, start + kept, end - kept, full, zeroed))
-		end = kept;
-	if (end < length)
-		(void)os_optional(SYS_madvise, start + end, length - end, MADV_DONTNEED);
-	return min_u64(end, bytes);
+	(void)os_optional(SYS_madvise, start + kept, length - kept, MADV_DONTNEED);
+	return kept;
 }
 
 void inherited_remove(struct lazy *lazy, uintptr_t start, uintptr_t end)

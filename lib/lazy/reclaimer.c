@@ -8,6 +8,7 @@
 #include "lazy/readers.h"
 #include "lazy/release.h"
 #include "sys/log.h"
+#include "sys/proc.h"
 
 #include <sys/prctl.h>
 
@@ -49,7 +50,8 @@ static uint64_t find_excess(struct lazy *lazy)
 
 	/* Opening a file this often would take numbers that the program expects to get. */
 	if (lazy->own_descriptors && !unshared)
-		(void)os_optional(NR_CLOSE_RANGE, 0, UINT32_MAX, CLOSE_RANGE_UNSHARED);
+		os_has_own_descriptors =
+			!os_optional(NR_CLOSE_RANGE, 0, UINT32_MAX, CLOSE_RANGE_UNSHARED);
 	unshared = true;
 	return defer_excess(lazy, 0);
 }

@@ -18,6 +18,8 @@
 
 static const struct unit_rule any_number = { UNIT_COUNT, 0, UINT64_MAX };
 
+THREAD_LOCAL bool os_has_own_descriptors;
+
 static long open_at(long directory, const char *path)
 {
 	return os_optional(SYS_openat, directory, path, O_RDONLY | O_CLOEXEC);

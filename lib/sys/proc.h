@@ -5,6 +5,10 @@
 
 #include "util/base.h"
 
+/* Set on a thread with a descriptor table of its own, where an open() takes no number of the
+ * program's. */
+extern THREAD_LOCAL bool os_has_own_descriptors;
+
 /* vm.max_map_count, or 0 if it cannot be read. */
 uint64_t os_max_mappings(void);
 
