@@ -25,18 +25,20 @@ add_layer(sys
   sys/clock.c sys/features.c sys/lock.c sys/log.c sys/memory.c sys/output.c sys/per_process.c
   sys/proc.c sys/thread.c sys/uffd.c util/units.c
   LIBRARIES Threads::Threads)
-add_layer(vm vm/calls.c vm/radix.c vm/range_map.c vm/slab.c USES sys)
+add_layer(vm vm/calls.c USES sys)
+add_layer(heap
+  heap/allowance.c heap/cache.c heap/extents.c heap/heap.c heap/place.c heap/release.c heap/zero.c
+  USES sys)
 add_layer(lazy
-  lazy/anon.c lazy/blocks.c lazy/budget.c lazy/cache.c lazy/counters.c lazy/defer.c
-  lazy/discard.c lazy/file.c lazy/fit.c lazy/guarded.c lazy/inherited.c
-  lazy/limits.c lazy/mapping.c lazy/pool.c lazy/process.c lazy/ranges.c lazy/readers.c
-  lazy/reclaimer.c lazy/release.c lazy/state.c
-  USES vm)
+  lazy/blocks.c lazy/counters.c lazy/discard.c lazy/file.c lazy/heaps.c lazy/heat.c lazy/mapping.c
+  lazy/process.c lazy/ranges.c lazy/reclaimer.c lazy/reservation.c
+  USES heap)
 add_layer(far
   far/evict.c far/fetch.c far/kernel.c far/logger.c far/loop.c far/mailbox.c far/pager.c
-  far/pages.c far/pins.c far/requests.c far/slots.c far/spans.c far/streams.c
+  far/pages.c far/pins.c far/radix.c far/requests.c far/slab.c far/slots.c far/spans.c
+  far/streams.c
   far/store/file.c far/store/lease.c far/store/nbd.c far/store/store.c
-  USES vm LIBRARIES ${CMAKE_DL_LIBS} INCLUDES ${nbd_INCLUDE_DIRS} ${xxhash_INCLUDE_DIRS}
+  USES sys LIBRARIES ${CMAKE_DL_LIBS} INCLUDES ${nbd_INCLUDE_DIRS} ${xxhash_INCLUDE_DIRS}
   DEFINITIONS XXH_INLINE_ALL $<$<BOOL:${ECOTLB_NBD}>:HAVE_LIBNBD>)
 add_layer(advice advice/remedies.c)
 add_layer(settings intercept/settings.c intercept/tally.c USES lazy advice)
@@ -71,8 +73,8 @@ endfunction()
 
 # libecotlb
 
-add_library(ecotlb-api OBJECT emu/api.c far/api.c lazy/api.c sys/call.c)
-set(layers ecotlb-emu ecotlb-far ecotlb-lazy ecotlb-cpus ecotlb-ring ecotlb-vm ecotlb-sys)
+add_library(ecotlb-api OBJECT emu/api.c far/api.c lazy/api.c lazy/readers.c sys/call.c sys/task.c)
+set(layers ecotlb-emu ecotlb-far ecotlb-lazy ecotlb-heap ecotlb-cpus ecotlb-ring ecotlb-sys)
 
 add_shared(ecotlb libecotlb.map $<TARGET_OBJECTS:ecotlb-api>)
 target_link_libraries(ecotlb PRIVATE ${layers})
@@ -107,34 +109,37 @@ if(NOT ECOTLB_SANITIZE)
   check_ipo_supported(RESULT inline_layers)
 endif()
 add_library(ecotlb-hook-layers OBJECT EXCLUDE_FROM_ALL)
-foreach(layer sys vm lazy)
+foreach(layer sys vm heap lazy settings advice)
   get_target_property(sources ecotlb-${layer} SOURCES)
   target_sources(ecotlb-hook-layers PRIVATE ${sources})
 endforeach()
 make_bare(ecotlb-hook-layers)
+# The checked functions of _FORTIFY_SOURCE are glibc's alone, as are those in weak.h.
+target_compile_options(ecotlb-hook-layers PUBLIC
+  -U_FORTIFY_SOURCE "SHELL:-include ${CMAKE_CURRENT_SOURCE_DIR}/intercept/weak.h")
 set_target_properties(ecotlb-hook-layers PROPERTIES INTERPROCEDURAL_OPTIMIZATION ${inline_layers})
 
 function(add_preload name)
   add_shared(${name} intercept/preload.map
-    intercept/bypass.c intercept/config.c intercept/dispatch.c intercept/hooks.c
-    intercept/libraries.c intercept/next.c intercept/start.c intercept/symbols.c sys/call_direct.c
-    intercept/threads.c ${ARGN})
+    intercept/bypass.c intercept/chunk.c intercept/config.c intercept/dispatch.c intercept/forks.c
+    intercept/hooks.c intercept/inline/code.c intercept/inline/image.c intercept/inline/scan.c
+    intercept/libraries.c intercept/malloc.c intercept/next.c intercept/start.c intercept/symbols.c
+    intercept/threads.c intercept/untouched.c sys/call_direct.c sys/task_direct.c ${ARGN})
   make_bare(${name})
   set_target_properties(${name} PROPERTIES INTERPROCEDURAL_OPTIMIZATION ${inline_layers})
-  target_link_libraries(${name} PRIVATE ecotlb-hook-layers ecotlb-settings-bare ${CMAKE_DL_LIBS})
+  target_link_libraries(${name} PRIVATE ecotlb-hook-layers ${CMAKE_DL_LIBS})
   # With this set, libc's headers would rename the very functions that we define.
   target_compile_options(${name} PRIVATE -U_FILE_OFFSET_BITS -U_TIME_BITS)
 endfunction()
 
-add_preload(ecotlb-preload intercept/malloc.c intercept/no_far.c)
+add_preload(ecotlb-preload intercept/no_far.c intercept/users.c)
 target_compile_definitions(ecotlb-preload PRIVATE WITH_FAR=0)
 add_preload(ecotlb-preload-far
-  intercept/far/block_cache.c intercept/far/heap.c intercept/far/holders.c intercept/far/hooks.c
-  intercept/far/malloc.c intercept/far/mappings.c
-  intercept/far/process.c intercept/far/start.c intercept/far/threads.c)
+  intercept/far/blocks.c intercept/far/holders.c intercept/far/hooks.c intercept/far/mappings.c
+  intercept/far/private.c intercept/far/process.c intercept/far/start.c intercept/far/threads.c)
 target_compile_definitions(ecotlb-preload-far PRIVATE WITH_FAR=1)
 target_link_libraries(ecotlb-preload-far PRIVATE ecotlb-far-settings-bare)
-set_source_files_properties(intercept/malloc.c intercept/far/malloc.c PROPERTIES
+set_source_files_properties(intercept/malloc.c intercept/far/blocks.c PROPERTIES
   COMPILE_OPTIONS -fno-builtin)
 set_source_files_properties(intercept/libraries.c PROPERTIES
   COMPILE_OPTIONS "-O2;-foptimize-sibling-calls;-fno-sanitize=all")

@@ -91,7 +91,7 @@ check(example/rcu_index rcu_index)
 check(interrupts/cycle ${here}/interrupts.sh ${PROJECT_BINARY_DIR} 99)
 check(interrupts/no-reuse ${here}/interrupts.sh ${PROJECT_BINARY_DIR} 90 --no-reuse)
 
-foreach(folder confined differential emu far hazards profile)
+foreach(folder confined differential emu far hazards heap profile)
   add_subdirectory(${folder})
 endforeach()
 
@@ -121,28 +121,29 @@ function(add_torture name)
   target_link_libraries(${name} PRIVATE Threads::Threads)
 endfunction()
 
-get_target_property(lazy_sources ecotlb-lazy SOURCES)
-get_target_property(vm_sources ecotlb-vm SOURCES)
-list(APPEND vm_sources sys/lock.c sys/per_process.c)
-list(APPEND lazy_sources ${vm_sources} lazy/api.c sys/call.c)
-list(TRANSFORM vm_sources PREPEND ${PROJECT_SOURCE_DIR}/lib/)
+foreach(layer sys vm heap lazy)
+  get_target_property(${layer}_sources ecotlb-${layer} SOURCES)
+endforeach()
+list(APPEND lazy_sources ${heap_sources} ${sys_sources} sys/task.c)
+set(radix_sources far/radix.c far/slab.c sys/lock.c sys/per_process.c)
+list(TRANSFORM radix_sources PREPEND ${PROJECT_SOURCE_DIR}/lib/)
 list(TRANSFORM lazy_sources PREPEND ${PROJECT_SOURCE_DIR}/lib/)
+list(TRANSFORM vm_sources PREPEND ${PROJECT_SOURCE_DIR}/lib/)
+set(call_source ${PROJECT_SOURCE_DIR}/lib/sys/call.c)
 
 add_torture(ring-torture torture/ring.c ${ring_dir}/ring.c ${ring_dir}/layout.c)
 add_torture(ring-torture-no-wait torture/ring.c ${ring_no_wait} ${ring_dir}/layout.c)
-add_torture(lazy-torture torture/lazy.c ${lazy_sources})
-target_link_libraries(lazy-torture PRIVATE ecotlb-sys)
-add_torture(blocks-torture torture/blocks.c ${lazy_sources})
-target_link_libraries(blocks-torture PRIVATE ecotlb-sys)
-add_torture(radix-torture torture/radix.c ${vm_sources})
+add_torture(lazy-torture torture/lazy.c ${lazy_sources} ${call_source}
+  ${PROJECT_SOURCE_DIR}/lib/lazy/api.c ${PROJECT_SOURCE_DIR}/lib/lazy/readers.c)
+add_torture(blocks-torture torture/blocks.c ${lazy_sources} ${call_source})
+add_torture(radix-torture torture/radix.c ${radix_sources})
 target_link_libraries(radix-torture PRIVATE ecotlb-host)
 
 # The preload library itself. The sanitizer's hooks come after it, and must not count as a watcher.
 get_target_property(hook_sources ecotlb-preload SOURCES)
 list(TRANSFORM hook_sources PREPEND ${PROJECT_SOURCE_DIR}/lib/)
-set(torture_sources ${lazy_sources})
-list(FILTER torture_sources EXCLUDE REGEX "/(api|call).c$")
-add_library(torture-preload MODULE ${hook_sources} ${torture_sources})
+list(FILTER hook_sources EXCLUDE REGEX "/(scan|task_direct).c$")
+add_library(torture-preload MODULE ${hook_sources} ${lazy_sources} ${vm_sources} torture/no_scan.c)
 target_compile_options(torture-preload PRIVATE -fsanitize=thread)
 target_compile_definitions(torture-preload PRIVATE WITH_FAR=0 ECOTLB_DEBUG=1)
 target_link_libraries(torture-preload PRIVATE ecotlb-settings)
@@ -157,11 +158,17 @@ target_link_options(run-torture PRIVATE -fsanitize=thread)
 target_link_libraries(run-torture PRIVATE Threads::Threads)
 add_dependencies(run-torture torture-preload)
 # Its symbolizer would call our mmap(), so a report has offsets, for addr2line.
-check(run-torture ${here}/sanitized.sh env LD_PRELOAD=$<TARGET_FILE:torture-preload>
-  TSAN_OPTIONS=halt_on_error=1:symbolize=0:report_thread_leaks=0
-  ECOTLB_EPOCH=1ms ECOTLB_HOLD=256K ECOTLB_MADVISE=1 ECOTLB_JSON=- $<TARGET_FILE:run-torture>)
-set_tests_properties(run-torture PROPERTIES FAIL_REGULAR_EXPRESSION Sanitizer PASS_REGULAR_EXPRESSION
-  "done.*\"deferred\": [1-9].*\"reused\": [1-9].*\"batches\": [1-9].*\"madvise_in_place\": [1-9]")
+function(check_run_torture name counts)
+  check(${name} ${here}/sanitized.sh env LD_PRELOAD=$<TARGET_FILE:torture-preload>
+    TSAN_OPTIONS=halt_on_error=1:symbolize=0:report_thread_leaks=0
+    ECOTLB_JSON=- ${ARGN} $<TARGET_FILE:run-torture>)
+  set_tests_properties(${name} PROPERTIES FAIL_REGULAR_EXPRESSION Sanitizer PASS_REGULAR_EXPRESSION
+    "done.*\"deferred\": [1-9].*\"reused\": [1-9].*\"batches\": [1-9]${counts}")
+endfunction()
+check_run_torture(run-torture "")
+check_run_torture(run-torture-tight ".*\"madvise_in_place\": [1-9]"
+  ECOTLB_EPOCH=1ms ECOTLB_HOLD=256K ECOTLB_MADVISE=1 ECOTLB_FILES=1)
+check(lazy-torture-tight ${here}/sanitized.sh $<TARGET_FILE:lazy-torture> 40000 1 tight)
 
 foreach(name blocks-torture radix-torture ring-torture lazy-torture)
   check(${name} ${here}/sanitized.sh $<TARGET_FILE:${name}>)

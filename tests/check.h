@@ -8,6 +8,7 @@
 #include <ftw.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #define EXIT_SKIP 77
@@ -40,6 +41,15 @@ static inline int remove_entry(const char *path, const struct stat *file, int ty
 static inline int remove_folder(const char *path)
 {
 	return nftw(path, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+}
+
+/* Frees as much as makes `ecotlb run` defer the mappings that follow. */
+static inline void warm_up(void)
+{
+	void *memory =
+		mmap(NULL, 32 * MIB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	CHECK(memory != MAP_FAILED && !munmap(memory, 32 * MIB));
 }
 
 static inline uint32_t next_random(uint64_t *state)

@@ -140,7 +140,7 @@ static struct problem check_preload(void)
 
 static struct problem check_address_limit(void)
 {
-	return unless(os_address_space_limited() <= 0,
+	return unless(!os_address_space_limited(),
 		      "under RLIMIT_AS or RLIMIT_DATA nothing is deferred",
 		      "ulimit -v unlimited -d unlimited");
 }

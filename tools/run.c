@@ -9,12 +9,9 @@
 #include "replicas/replicas.h"
 #include "sys/features.h"
 #include "sys/output.h"
-#include "sys/proc.h"
 
 #include <limits.h>
 #include <unistd.h>
-
-#define STACK_CACHE "glibc.pthread.stack_cache_size"
 
 static const char usage[] =
 	"usage: ecotlb run [OPTION...] -- COMMAND [ARG...]\n"
@@ -24,8 +21,9 @@ static const char usage[] =
 	"\n"
 	"  --stats        print counts at the end, summed over child processes\n"
 	"  --json FILE    write them as JSON; - is standard output\n"
-	"  --hold SIZE    the most freed memory that a process may hold; by default, what keeps\n"
-	"                 its peak within 64M and 5% of its own\n"
+	"  --files        also defer read-only file mappings, whose files then stay open longer\n"
+	"  --hold SIZE    the most freed memory that a process may hold; by default 32M, plus\n"
+	"                 what it has lately freed and asked for again\n"
 	"  --epoch TIME   the longest that it may hold it (30ms; 1s for a block of malloc's)\n"
 	"  --no-reuse     only batch: hold no block, and never hand a freed range to an mmap\n"
 	"  --madvise      zero in place for MADV_DONTNEED and skip MADV_FREE, up to --hold (56M)\n"
@@ -45,7 +43,7 @@ static const char usage[] =
 	"\n"
 	"Each option is also a variable: ECOTLB_STATS=1, ECOTLB_HOLD=16M and so on.\n"
 	"\n"
-	"  ecotlb run --stats -- rg --mmap needle src/\n"
+	"  ecotlb run --stats --files -- rg --mmap needle src/\n"
 	"  ecotlb run --far nbd://memory-host --local 4G -- memcached -m 8192\n";
 
 struct report {
@@ -90,6 +88,8 @@ static void set_option(int option)
 		set_from_option(SETTING_EPOCH, "--epoch");
 	else if (option == 'n')
 		set_variable(settings[SETTING_NO_REUSE].variable, "1");
+	else if (option == 'F')
+		set_variable(settings[SETTING_FILES].variable, "1");
 	else if (option == 'a')
 		set_variable(settings[SETTING_MADVISE].variable, "1");
 	else if (option == 'm')
@@ -120,6 +120,7 @@ static bool read_options(int argc, char **argv, struct report *report)
 		{ "epoch", required_argument, NULL, 'e' },
 		{ "no-reuse", no_argument, NULL, 'n' },
 		{ "minimal-syscalls", no_argument, NULL, 'm' },
+		{ "files", no_argument, NULL, 'F' },
 		{ "madvise", no_argument, NULL, 'a' },
 		{ "far", required_argument, NULL, 'f' },
 		{ "local", required_argument, NULL, 'l' },
@@ -205,16 +206,6 @@ static void add_preload(const char *name)
 	prepend("LD_PRELOAD", name);
 }
 
-/*
- * glibc unmaps thread stacks by itself, once its cache of them has 40 MiB of addresses. That is
- * five stacks. It reads this setting before any library is loaded.
- */
-static void enlarge_stack_cache(void)
-{
-	if (!strstr(getenv("GLIBC_TUNABLES") ?: "", STACK_CACHE) && !os_address_space_limited())
-		prepend("GLIBC_TUNABLES", STACK_CACHE "=0x20000000");
-}
-
 /* Returns whether the store needs this process to stay. */
 static bool check_far(struct far_settings *far)
 {
@@ -270,7 +261,8 @@ int command_run(int argc, char **argv)
 	read_variables(&report);
 	has_own_store = far_store_name() && check_far(&far);
 	add_preload(far_store_name() ? FAR_PRELOAD_NAME : PRELOAD_NAME);
-	enlarge_stack_cache();
+	/* For a child that has options of its own, which hide the library's. */
+	prepend("ASAN_OPTIONS", ASAN_ANY_ORDER);
 	if (!report.stats && !report.json && !has_own_store) {
 		execvp(argv[optind], argv + optind);
 		exit_not_started(argv[optind], errno);

@@ -152,7 +152,7 @@ static void choose_sides(struct plan *plan, char **command)
 		load_succeeds_alone(contest->load, (uint64_t)first.figures[WALL_NS]);
 	if (contest->load_needs_no_server)
 		os_log(NO_SERVER_WARNING);
-	for (int id = REMEDY_RUN; id < REMEDY_HOLD; id++) {
+	for (int id = REMEDY_RUN; id < REMEDY_MADVISE_HOLD; id++) {
 		if (survey_allows(&first.survey, id))
 			side_init(&contest->sides[contest->count++], id, command, &plan->strings);
 	}

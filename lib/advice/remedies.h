@@ -6,8 +6,9 @@
 enum remedy_id {
 	REMEDY_NONE,
 
-	/* Put before the command. `try` times those from here to REMEDY_HOLD. */
+	/* Put before the command. `try` times those from here to REMEDY_MADVISE_HOLD. */
 	REMEDY_RUN,
+	REMEDY_FILES,
 	REMEDY_MADVISE,
 	REMEDY_GLIBC_MMAP,
 	REMEDY_GLIBC_TRIM,
@@ -19,7 +20,6 @@ enum remedy_id {
 	REMEDY_USE_JEMALLOC,
 	REMEDY_USE_MIMALLOC,
 	REMEDY_USE_TCMALLOC,
-	REMEDY_HOLD,
 	REMEDY_MADVISE_HOLD,
 	REMEDY_UNLIMIT,
 

@@ -95,7 +95,7 @@ static bool may_linger(const struct step *step)
 	int flags = (int)step->flags;
 
 	if (flags & MAP_ANONYMOUS)
-		return anon_may_linger(flags);
+		return anon_may_linger((int)step->prot, flags);
 	return file_may_linger((int)step->prot, flags) && !(step->traits & STEP_WRITABLE);
 }
 

@@ -5,7 +5,6 @@
 #include "sys/log.h"
 #include "sys/memory.h"
 #include "util/units.h"
-#include "vm/range_map.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -37,7 +36,6 @@ static void in_child(void)
 {
 	for (; regions; regions = regions->next)
 		pager_fence_off(regions->pager);
-	range_map_clear_in_child();
 	unlock_regions();
 }
 

@@ -88,6 +88,7 @@ static void pager_free(struct pager *pager)
 	if (!pager->staging_lost)
 		os_unmap(pager->staging_area, bytes_of(pager, STAGING_PAGES));
 	pins_close(pager);
+	radix_free(&pager->spans);
 	os_unmap(pager->pages, records_size(pager));
 	os_unmap(pager->buffer_area, buffer_area_size(pager));
 	os_unmap(pager->wakeup_page, bytes_of(pager, 1));
@@ -111,12 +112,11 @@ static struct pager *pager_new(const struct pager_config *config)
 	pager->shift = (unsigned)__builtin_ctzll(os_page_size());
 	budget_set(pager, config->budget >> pager->shift);
 
-	pager->map = range_map_get();
 	pager->buffer_area = os_map(buffer_area_size(pager));
 	wakeup_page = os_syscall(SYS_mmap, os_remote_address(1), bytes_of(pager, 1), PROT_NONE,
 				 MAP_PRIVATE | MAP_ANONYMOUS, -1);
 	pager->wakeup_page = os_failed(wakeup_page) ? NULL : (char *)wakeup_page;
-	if (!pager->map || !pager->buffer_area || !pager->wakeup_page) {
+	if (!pager->buffer_area || !pager->wakeup_page) {
 		pager_free(pager);
 		return NULL;
 	}
@@ -260,7 +260,6 @@ void pager_close(struct pager *pager)
 		return;
 	os_helper_join(&pager->thread);
 	logger_stop(pager);
-	each_span(piece, pager, 0, UINT64_MAX) spans_cut(pager, piece);
 	pager_free(pager);
 }
 

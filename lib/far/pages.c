@@ -107,10 +107,10 @@ uint32_t page_checksum(const struct pager *pager, const void *data)
 	return (uint32_t)XXH3_64bits(data, bytes_of(pager, 1));
 }
 
-bool pages_have_room(const struct pager *pager, uint64_t count)
+bool pages_have_room(struct pager *pager, uint64_t count)
 {
 	return count <= pager->unused.count &&
-	       range_map_reserve(pager->map, slots_runs_for(&pager->unused, count));
+	       spans_reserve(pager, slots_runs_for(&pager->unused, count));
 }
 
 void pages_adopt(struct pager *pager, uint64_t start, uint64_t end)

@@ -20,7 +20,7 @@ static inline uint64_t rest_of_group(uint64_t slot)
 	return GROUP_PAGES - slot % GROUP_PAGES;
 }
 
-bool pages_have_room(const struct pager *pager, uint64_t count);
+bool pages_have_room(struct pager *pager, uint64_t count);
 
 /* Its pages become remote again, and its data is ignored when it arrives. */
 void pages_cancel_read(struct pager *pager, struct request *read);

@@ -60,12 +60,12 @@ static long register_range(struct pager *pager, struct span range)
 }
 
 /* Cutting takes records and runs of slots. Moving takes a record for each piece. */
-static bool has_room(const struct pager *pager, struct span range, bool to_move)
+static bool has_room(struct pager *pager, struct span range, bool to_move)
 {
 	uint32_t pieces = 0;
 
 	each_span(piece, pager, range.start, range.end) pieces++;
-	return range_map_reserve(pager->map, 4 + (to_move ? pieces : 0)) &&
+	return spans_reserve(pager, 4 + (to_move ? pieces : 0)) &&
 	       pager->unused.run_count + pieces + 4 <= MAX_SLOT_RUNS;
 }
 

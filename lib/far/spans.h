@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The pager's ranges, which are records of the range map. Only its own thread changes them. */
+/* The pager's ranges. Only its own thread changes them, and any thread may read them. */
 #ifndef ECOTLB_FAR_SPANS_H
 #define ECOTLB_FAR_SPANS_H
 
@@ -16,7 +16,9 @@ bool spans_cover(const struct pager *pager, uint64_t start, uint64_t end);
 	for (struct span piece = spans_first(pager, from, to); span_pages(piece); \
 	     (piece) = spans_first(pager, (piece).end, to))
 
-/* Each needs range_map_reserve() first. A piece to cut is from spans_first(). */
+/* Whether that many additions and cuts will find the memory that they need. */
+bool spans_reserve(struct pager *pager, uint32_t changes);
+/* Each needs spans_reserve() first. A piece to cut is from spans_first(). */
 void spans_add(struct pager *pager, struct span span);
 void spans_cut(struct pager *pager, struct span piece);
 

@@ -20,13 +20,13 @@
 #ifndef ECOTLB_FAR_STATE_H
 #define ECOTLB_FAR_STATE_H
 
+#include "far/radix.h"
 #include "far/slots.h"
 #include "far/store/lease.h"
 #include "far/store/store.h"
 #include "far/streams.h"
 #include "sys/clock.h"
 #include "sys/thread.h"
-#include "vm/range_map.h"
 
 /* One page table's worth, since mremap() flushes once for each table that it touches. */
 #define WINDOW_PAGES 512
@@ -218,7 +218,8 @@ struct pager {
 	struct request read[MAX_READS];
 	struct fetch fetches[MAX_FAULTS + MAX_HINTS + 1];
 
-	struct range_map *map;
+	struct radix spans; /* see spans.c */
+	uint32_t span_serial;
 	struct free_slots unused;
 };
 

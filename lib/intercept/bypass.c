@@ -4,8 +4,8 @@
 #include "intercept/far/holders.h"
 #include "intercept/far/process.h"
 #include "intercept/symbols.h"
-#include "lazy/anon.h"
 #include "lazy/process.h"
+#include "lazy/ranges.h"
 #include "sys/log.h"
 
 static const char *const watched[] = { "munmap", "mmap", "mremap", "madvise" };
@@ -58,8 +58,15 @@ void bypass_check_patch(uintptr_t start, size_t length)
 
 void bypass_saw_page_pins(void)
 {
-	if (!anon_pages_are_pinned)
-		anon_pages_are_pinned = true;
 	if (WITH_FAR)
 		holders_saw_pins();
+	else
+		lazy_pass_everything(PASS_PINNED);
+}
+
+void bypass_saw_pinning_library(void)
+{
+	if (WITH_FAR)
+		holders_saw_pins();
+	lazy_turn_off(MAPPINGS, PASS_PINNED);
 }

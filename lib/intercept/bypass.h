@@ -19,5 +19,8 @@ void bypass_check_patch(uintptr_t start, size_t length);
 
 /* The kernel or a device may go on using pages, whatever becomes of their mapping. */
 void bypass_saw_page_pins(void);
+/* The same, of memory that it is given. Blocks are in use until such a library is done with them.
+ */
+void bypass_saw_pinning_library(void);
 
 #endif

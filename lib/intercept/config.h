@@ -4,16 +4,18 @@
 #define ECOTLB_INTERCEPT_CONFIG_H
 
 #include "intercept/settings.h"
-#include "lazy/process.h"
 
-extern _Atomic bool config_in_place; /* --madvise */
+#include <stdatomic.h>
+
 extern _Atomic bool config_saw_mapping;
 
-/* Sets the library up if need be. NULL while that is under way. Not for the memory hooks. */
-const struct lazy_config *config_get(void);
+/* Does so if need be. False while that is under way, and with any libc but glibc. */
+bool config_init(void);
 
-/* From the constructor, or from the mmap hook if that comes first. */
+/* From the mmap hook, which may come before any constructor. */
 void config_first_mapping(void);
+/* The program is about to install a seccomp filter. */
+void config_before_filter(void);
 
 /* After a bad value, the default; and child processes do not warn again. */
 uint64_t config_read(enum setting_id id);

@@ -5,15 +5,11 @@
 #include "intercept/config.h"
 #include "intercept/far/holders.h"
 #include "intercept/far/mappings.h"
-#include "intercept/far/process.h"
-#include "intercept/malloc.h"
+#include "intercept/forks.h"
 #include "intercept/threads.h"
-#include "lazy/anon.h"
-#include "lazy/defer.h"
-#include "lazy/guarded.h"
-#include "lazy/limits.h"
+#include "intercept/untouched.h"
 #include "lazy/mapping.h"
-#include "lazy/ranges.h"
+#include "lazy/process.h"
 #include "sys/memory.h"
 
 #include <linux/mempolicy.h>
@@ -40,57 +36,69 @@ static bool watches_missing_pages(const long args[6])
 	       request.mode & UFFDIO_REGISTER_MODE_MISSING;
 }
 
-static int before_change(struct vm_call call, const long args[6], uintptr_t start, size_t length,
+static int before_change(struct vm_call call, const long args[6], struct range range,
 			 enum free_policy policy)
 {
-	if (!WITH_FAR && call.effect == VM_PAGING_HINT && args[2] == MADV_HUGEPAGE)
-		malloc_saw_huge_pages(start, length);
-	else if (!WITH_FAR && call.effect >= VM_LABEL)
-		malloc_saw_change(start, length);
-	if (call.effect == VM_PROTECT) {
-		if (unlikely(!(~args[2] & (PROT_WRITE | PROT_EXEC))))
-			bypass_check_patch(start, length);
-		return lazy_before_mprotect(start, length, (int)args[2]);
-	}
 	if (call.effect == VM_WATCH_FAULTS && watches_missing_pages(args))
-		lazy_has_untouched(start, length, true);
-	/* Dropping the pages could lose another thread's write, so they are moved. */
-	if (call.effect == VM_BIND && lazy_has_untouched(start, length, false) &&
-	    !os_optional(SYS_mbind, start, length, args[2], args[3], args[4], MPOL_MF_MOVE))
-		anon_faults_are_watched = true;
-	return lazy_restrict(start, length, policy);
+		untouched_before_register(range);
+	if (call.effect == VM_BIND)
+		untouched_before_mbind(range, args);
+	return lazy_restrict(range, policy);
 }
 
-static NOINLINE int before_changes(struct dispatch *it)
+static NOINLINE int before_indirect_changes(struct vm_call call, const long args[6])
 {
-	enum free_policy policy = policy_after(it->call.effect);
-	uintptr_t start = it->args[it->call.first];
-	size_t length = it->args[it->call.first + 1];
+	enum free_policy policy =
+		call.effect == VM_DISCARD ? POLICY_LABELLED : policy_after(call.effect);
+	uintptr_t start;
+	size_t length;
 	int error = 0;
 
-	if (it->call.operand != VM_RANGE) {
-		for (size_t i = 0; !error && vm_call_range(it->call, it->args, i, &start, &length);
-		     i++)
-			error = before_change(it->call, it->args, start, length, policy);
-		return error;
-	}
-	if (it->number == SYS_madvise && it->args[2] == MADV_DONTFORK &&
-	    guarded_saw_dontfork(start, length))
+	if (!heaps_get(BLOCKS) && !heaps_get(MAPPINGS))
 		return 0;
+	for (size_t i = 0; !error && vm_call_range(call, args, i, &start, &length); i++)
+		error = before_change(call, args, lazy_pages(start, length), policy);
+	return error;
+}
+
+static NOINLINE int before_known_change(struct dispatch *it, struct range range)
+{
+	enum free_policy policy = policy_after(it->call.effect);
+
+	if (it->call.effect == VM_PROTECT)
+		return lazy_before_mprotect(it->args[0], it->args[1], (int)it->args[2]);
+	if (it->number == SYS_madvise && lazy_saw_advice(range, (int)it->args[2]))
+		return 0;
+	/* The kernel may drop such a page until it is written, and not every write counts. */
+	if (it->call.effect == VM_DISCARD && it->args[2] == MADV_FREE)
+		policy = POLICY_LABELLED;
 	/* A call that the kernel lacks or denies changes nothing, so wait and see. */
-	it->follow_up = it->call.effect > VM_PROTECT && lazy_is_plain(start, length);
-	return before_change(it->call, it->args, start, length,
-			     it->follow_up ? POLICY_LABELLED : policy);
+	it->follow_up = it->call.effect > VM_PROTECT && lazy_is_plain(range);
+	return before_change(it->call, it->args, range, it->follow_up ? POLICY_LABELLED : policy);
+}
+
+static ALWAYS_INLINE int before_changes(struct dispatch *it)
+{
+	const long *operand = &it->args[it->call.first];
+	struct range range;
+
+	if (it->call.operand != VM_RANGE)
+		return before_indirect_changes(it->call, it->args);
+	if (it->call.effect == VM_PROTECT && unlikely(!(~operand[2] & (PROT_WRITE | PROT_EXEC))))
+		bypass_check_patch(operand[0], operand[1]);
+	range = lazy_pages(operand[0], operand[1]);
+	if (likely(!lazy_concerns(BLOCKS, range) && !lazy_concerns(MAPPINGS, range)))
+		return 0;
+	return before_known_change(it, range);
 }
 
 /* Returns true if the madvise() is done. */
 static ALWAYS_INLINE bool advise_in_place(struct vm_call call, const long args[6])
 {
-	enum lazy_counter outcome = call.effect != VM_DISCARD ? ADVICE_OTHER
-				    : config_in_place
-					    ? lazy_advise_in_place(args[0], args[1], (int)args[2])
-					    : ADVICE_OFF;
+	enum lazy_counter outcome = call.effect == VM_DISCARD ? ADVICE_OFF : ADVICE_OTHER;
 
+	if (outcome == ADVICE_OFF && lazy_config.in_place)
+		outcome = lazy_advise_in_place(args[0], args[1], (int)args[2]);
 	lazy_count(outcome, 1);
 	return outcome == COUNT_IN_PLACE;
 }
@@ -98,42 +106,21 @@ static ALWAYS_INLINE bool advise_in_place(struct vm_call call, const long args[6
 /* A segment's size is not among the arguments, so make way for any. */
 static int before_attach(const long args[6])
 {
-	if (args[1])
-		lazy_flush();
-	limits_expect_mappings(1);
-	return args[2] & SHM_REMAP ? lazy_restrict(args[1], SIZE_MAX, POLICY_UNTRACKED) : 0;
+	if (!args[1])
+		return 0;
+	return lazy_restrict(lazy_pages(args[1], SIZE_MAX),
+			     args[2] & SHM_REMAP ? POLICY_UNTRACKED : POLICY_REUSE);
 }
 
 /* A program that goes round libc's wrappers wants the kernel, and gets it. */
 static NOINLINE long change_mapping(enum vm_effect effect, const long args[6])
 {
-	if (!WITH_FAR && (effect == VM_REMAP || (effect == VM_MAP && (args[3] & MAP_FIXED))))
-		malloc_saw_change(args[0], args[1]);
-	if (!WITH_FAR && effect == VM_REMAP && (args[3] & MREMAP_FIXED))
-		malloc_saw_change(args[4], args[2]);
 	if (effect == VM_MAP)
-		return lazy_mmap(args, POLICY_SYNC);
-	return effect == VM_UNMAP ? lazy_munmap(args[0], args[1], true) : lazy_mremap(args);
+		return WITH_FAR ? far_program_mmap(args, false) : lazy_mmap(args, true);
+	return effect == VM_UNMAP ? lazy_munmap(args[0], args[1], !WITH_FAR) : lazy_mremap(args);
 }
 
 /* Calls on the process */
-
-void dispatch_before_fork(void)
-{
-	if (WITH_FAR)
-		far_before_fork();
-	lazy_before_fork();
-}
-
-void dispatch_after_fork(bool child)
-{
-	int saved = errno;
-
-	lazy_after_fork(child);
-	if (WITH_FAR)
-		far_after_fork(child);
-	errno = saved;
-}
 
 static NOINLINE void before_call(struct vm_call call, const long args[6])
 {
@@ -143,20 +130,18 @@ static NOINLINE void before_call(struct vm_call call, const long args[6])
 		lazy_pass_everything(PASS_LOCKED);
 	else if (effect == VM_PIN_PAGES)
 		bypass_saw_page_pins();
-	else if (effect == VM_OPEN_USERFAULTFD)
-		anon_faults_are_watched = true;
+	/* New memory must then have no pages, so that they can be watched or placed. */
+	else if (effect == VM_OPEN_USERFAULTFD ||
+		 (effect == VM_SET_NUMA_POLICY && args[0] != MPOL_DEFAULT))
+		lazy_pass_everything(PASS_KIND);
 	else if (effect == VM_LOCK_FILE)
 		lazy_saw_file_lock((int)args[0]);
-	else if (effect == VM_CLOSE || effect == VM_CLOSE_RANGE)
-		lazy_saw_close(args[call.first], args[effect == VM_CLOSE ? call.first : 1]);
 	else if (effect == VM_FILTER_CALLS)
-		lazy_avoid_optional_calls();
+		config_before_filter();
 	else if (effect == VM_FORK)
-		dispatch_before_fork();
+		before_fork();
 	else if (effect == VM_END_THREAD)
 		threads_before_exit();
-	else if (effect == VM_ENTER_NAMESPACE)
-		threads_end_reclaimer();
 }
 
 static void saw_descriptor(int fd)
@@ -179,29 +164,17 @@ static void saw_message(struct msghdr *message)
 	}
 }
 
-static uint64_t hash_policy(int mode, const unsigned long *nodes, unsigned long max_node)
-{
-	uint64_t hash = (uint64_t)mode;
-
-	/* The kernel reads one bit fewer than it is told. */
-	for (unsigned long word = 0; mode && nodes && word * 64 + 1 < max_node; word++)
-		hash = hash_mix(hash, nodes[word]);
-	return hash;
-}
-
 /* Pointers are followed only here, once the kernel has found them good. */
 static void after_success(enum vm_effect effect, long number, const long args[6], long result)
 {
-	if (effect == VM_SET_NUMA_POLICY)
-		anon_numa_policy = hash_policy((int)args[0], (void *)args[1], args[2]);
-	else if (effect == VM_RECEIVE_MESSAGE)
+	if (effect == VM_RECEIVE_MESSAGE)
 		saw_message((struct msghdr *)args[1]);
 	else if (effect == VM_RECEIVE_DESCRIPTOR)
 		saw_descriptor((int)result);
 	else if (WITH_FAR && effect == VM_DIRECT_IO)
 		holders_saw_descriptor((int)(number == SYS_fcntl ? args[0] : result));
-	else if (effect == VM_LIMIT_ADDRESSES && (number != SYS_prlimit64 || args[2]))
-		lazy_saw_address_limit();
+	else if (effect == VM_LIMIT && (number != SYS_prlimit64 || args[2]))
+		lazy_saw_resource_limit();
 	for (long i = 0; effect == VM_RECEIVE_MESSAGES && i < result; i++)
 		saw_message(&((struct mmsghdr *)args[1])[i].msg_hdr);
 }
@@ -210,7 +183,7 @@ bool dispatch_before(struct dispatch *it)
 {
 	enum vm_effect effect = it->call.effect;
 
-	if (WITH_FAR && far_call(it->call, it->args, &it->result))
+	if (WITH_FAR && effect != VM_MAP && far_program_call(it->call, it->args, &it->result))
 		return true;
 	if (it->number == SYS_madvise && advise_in_place(it->call, it->args))
 		return true;
@@ -226,11 +199,7 @@ bool dispatch_before(struct dispatch *it)
 		it->result = change_mapping(effect, it->args);
 		return true;
 	}
-	if (effect < VM_LABEL && it->call.operand == VM_RANGE)
-		it->result = lazy_restrict(it->args[it->call.first], it->args[it->call.first + 1],
-					   POLICY_REUSE);
-	else
-		it->result = effect < VM_MAP ? before_changes(it) : before_attach(it->args);
+	it->result = effect < VM_MAP ? before_changes(it) : before_attach(it->args);
 	return it->result;
 }
 
@@ -240,7 +209,7 @@ long dispatch_after(struct dispatch *it, long result)
 	const long *range = &it->args[it->call.first];
 
 	if (effect == VM_FORK) {
-		dispatch_after_fork(!result);
+		after_fork(!result);
 	} else if (effect > VM_ATTACH) {
 		if (result != -1)
 			after_success(effect, it->number, it->args, result);
@@ -249,7 +218,7 @@ long dispatch_after(struct dispatch *it, long result)
 			result = os_to_libc(lazy_retry(it->number, it->args, -errno));
 		if (it->follow_up &&
 		    (result != -1 || (errno != EINVAL && errno != ENOSYS && errno != EPERM)))
-			lazy_restrict(range[0], range[1], policy_after(effect));
+			lazy_restrict(lazy_pages(range[0], range[1]), policy_after(effect));
 	}
 	return result;
 }

@@ -44,8 +44,4 @@ static ALWAYS_INLINE long dispatch(long number, const long args[6], struct next 
 	return unlikely(it.follow_up || result == -1) ? dispatch_after(&it, result) : result;
 }
 
-/* For a fork that runs no handlers, whose child would keep what is held for life. */
-void dispatch_before_fork(void);
-void dispatch_after_fork(bool child);
-
 #endif

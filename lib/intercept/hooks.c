@@ -4,11 +4,9 @@
 #include "intercept/config.h"
 #include "intercept/dispatch.h"
 #include "intercept/far/mappings.h"
-#include "intercept/malloc.h"
 #include "lazy/mapping.h"
 
 #include <stdarg.h>
-#include <stdio.h>
 #include <unistd.h>
 
 NEXT_CALL(mmap, SYS_mmap, long);
@@ -17,7 +15,6 @@ NEXT_CALL(mremap, SYS_mremap, long);
 NEXT_CALL(mprotect, SYS_mprotect, int);
 NEXT_CALL(madvise, SYS_madvise, int);
 NEXT(syscall);
-NEXT(_Fork);
 
 /* These go to the kernel, since an allocator calls them before anything can be looked up. */
 #define DIRECT(name, call, ...) \
@@ -27,7 +24,6 @@ NEXT(_Fork);
 HOOK void *mmap(void *address, size_t length, int prot, int flags, int fd, off_t offset)
 {
 	const long args[6] = { (long)address, (long)length, prot, flags, fd, offset };
-	long result = 0;
 
 	if (unlikely(bypassed)) {
 		lazy_count(COUNT_MAPPED, 1);
@@ -35,11 +31,9 @@ HOOK void *mmap(void *address, size_t length, int prot, int flags, int fd, off_t
 	}
 	if (unlikely(!config_saw_mapping))
 		config_first_mapping();
-	if (!WITH_FAR && unlikely(flags & MAP_FIXED))
-		malloc_saw_change((uintptr_t)address, length);
-	if (!(WITH_FAR && far_mmap(args, true, &result)))
-		result = lazy_mmap(args, POLICY_REUSE);
-	return (void *)os_to_libc(result);
+	if (WITH_FAR)
+		return (void *)os_to_libc(far_program_mmap(args, true));
+	return (void *)os_to_libc(lazy_mmap(args, false));
 }
 
 HOOK_ALIAS(mmap)
@@ -47,15 +41,14 @@ void *mmap64(void *address, size_t length, int prot, int flags, int fd, off64_t 
 
 HOOK int munmap(void *address, size_t length)
 {
-	long result = 0;
-
 	if (unlikely(bypassed)) {
 		lazy_count(PASS_BYPASS, 1);
 		return NEXT_FUNCTION(munmap)(address, length);
 	}
-	if (!(WITH_FAR && far_munmap((uintptr_t)address, length, &result)))
-		result = lazy_munmap((uintptr_t)address, length, false);
-	return (int)os_to_libc(result);
+	if (WITH_FAR)
+		return (int)dispatch(SYS_munmap, (const long[6]){ (long)address, (long)length },
+				     NULL);
+	return (int)os_to_libc(lazy_munmap((uintptr_t)address, length, false));
 }
 
 HOOK void *mremap(void *address, size_t old_length, size_t new_length, int flags, ...)
@@ -106,17 +99,6 @@ HOOK long syscall(long number, ...)
 	return dispatch(number, args, unlikely(bypassed) ? &next_syscall : NULL);
 }
 
-HOOK pid_t _Fork(void) /* NOLINT(bugprone-reserved-identifier) */
-{
-	pid_t (*next)(void) = next_function(&next__Fork);
-	pid_t child;
-
-	dispatch_before_fork();
-	child = next ? next() : (pid_t)os_to_libc(-ENOSYS);
-	dispatch_after_fork(!child);
-	return child;
-}
-
 static NOINLINE long dispatch_to_next(const long args[6], struct next *next)
 {
 	return dispatch(next->number, args, next);
@@ -134,17 +116,16 @@ static NOINLINE long dispatch_to_next(const long args[6], struct next *next)
 		return dispatch_to_next((const long[6]){ a, b, c, d, e, f }, &next_##name); \
 	}
 
-WRAP(close, SYS_close, int)
-WRAP(close_range, NR_CLOSE_RANGE, int)
-WRAP(dup3, SYS_dup3, int)
 WRAP(fcntl, SYS_fcntl, int)
 WRAP(fcntl64, SYS_fcntl, int)
 WRAP(flock, SYS_flock, int)
 WRAP(ioctl, SYS_ioctl, int)
+WRAP(mincore, SYS_mincore, int)
 WRAP(mlock, SYS_mlock, int)
 WRAP(mlock2, SYS_mlock2, int)
 WRAP(mlockall, SYS_mlockall, int)
 WRAP(mseal, NR_MSEAL, int)
+WRAP(msync, SYS_msync, int)
 WRAP(munlock, SYS_munlock, int)
 WRAP(pidfd_getfd, SYS_pidfd_getfd, int)
 WRAP(pkey_mprotect, SYS_pkey_mprotect, int)
@@ -152,18 +133,17 @@ WRAP(prctl, SYS_prctl, int)
 WRAP(prlimit, SYS_prlimit64, int)
 WRAP(prlimit64, SYS_prlimit64, int)
 WRAP(process_madvise, SYS_process_madvise, long)
+WRAP(process_vm_readv, SYS_process_vm_readv, long)
 WRAP(recvmmsg, SYS_recvmmsg, int)
 WRAP(recvmsg, SYS_recvmsg, long)
 WRAP(remap_file_pages, SYS_remap_file_pages, int)
 WRAP(sendmmsg, SYS_sendmmsg, int)
 WRAP(sendmsg, SYS_sendmsg, long)
 WRAP(sendto, SYS_sendto, long)
-WRAP(setns, SYS_setns, int)
 WRAP(setrlimit, SYS_setrlimit, int)
 WRAP(setrlimit64, SYS_setrlimit, int)
 WRAP(setsockopt, SYS_setsockopt, int)
 WRAP(shmat, SYS_shmat, long)
-WRAP(unshare, SYS_unshare, int)
 WRAP(vmsplice, SYS_vmsplice, long)
 
 NEXT_CALL(send, SYS_sendto, long);
@@ -171,35 +151,4 @@ NEXT_CALL(send, SYS_sendto, long);
 HOOK ssize_t send(int fd, const void *data, size_t length, int flags)
 {
 	return dispatch_to_next((const long[6]){ fd, (long)data, (long)length, flags }, &next_send);
-}
-
-/* These close descriptors too. */
-
-NEXT(dup2);
-NEXT(closefrom);
-NEXT(fclose);
-
-HOOK int dup2(int from, int to)
-{
-	lazy_saw_close((unsigned)to, (unsigned)to);
-	return NEXT_FUNCTION(dup2)(from, to);
-}
-
-HOOK void closefrom(int first)
-{
-	void (*next)(int) = next_function(&next_closefrom);
-
-	lazy_saw_close(first < 0 ? 0 : (unsigned)first, UINT32_MAX);
-	if (next)
-		next(first);
-}
-
-HOOK int fclose(FILE *stream)
-{
-	int saved = errno, fd = fileno_unlocked(stream);
-
-	if (fd >= 0)
-		lazy_saw_close((unsigned)fd, (unsigned)fd);
-	errno = saved;
-	return NEXT_FUNCTION(fclose)(stream);
 }

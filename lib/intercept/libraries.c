@@ -2,6 +2,7 @@
 #include "intercept/libraries.h"
 
 #include "intercept/bypass.h"
+#include "intercept/inline/scan.h"
 #include "intercept/next.h"
 #include "intercept/symbols.h"
 #include "vm/calls.h"
@@ -22,7 +23,7 @@ static void check_name(const char *path)
 
 	for (size_t i = 0; i < ARRAY_SIZE(pinning); i++) {
 		if (!strncmp(slash ? slash + 1 : path, pinning[i], strlen(pinning[i])))
-			bypass_saw_page_pins();
+			bypass_saw_pinning_library();
 	}
 }
 
@@ -45,6 +46,8 @@ void libraries_scan(void)
 	bool first = true;
 
 	dl_iterate_phdr(check_object, &first);
+	if (!first && !WITH_FAR)
+		scan_again();
 }
 
 /*
@@ -76,6 +79,11 @@ static NOINLINE void *hook_for(void *handle, const char *name, const void *calle
 	const struct next *next;
 	struct vm_call call;
 
+	if (!symbols_libc())
+		return NULL;
+	/* A library with no start-up code is first used through its handle. */
+	if (handle && handle != RTLD_NEXT)
+		libraries_scan();
 	if (handle != RTLD_NEXT)
 		return hook;
 	next = next_named(name);

@@ -3,7 +3,7 @@
 #ifndef ECOTLB_INTERCEPT_LIBRARIES_H
 #define ECOTLB_INTERCEPT_LIBRARIES_H
 
-/* Looks for libraries that pin pages. The memory hooks cannot, as that takes the linker's lock. */
+/* Checks what has been loaded since. The memory hooks cannot, as that takes the linker's lock. */
 void libraries_scan(void);
 
 #endif

@@ -22,6 +22,10 @@ void *next_lookup(const char *name)
 	/* Volatile, so that it is no tail call: the search starts from the return address. */
 	void *volatile function = next_dlsym()(RTLD_NEXT, name);
 
+	/* dlsym() passes over a name that has only old versions, as in libc_malloc_debug. */
+	if (function && function == symbols_find(symbols_libc(), name) &&
+	    symbols_next_object(name) != symbols_libc())
+		return symbols_next(name);
 	return function;
 }
 

@@ -4,6 +4,7 @@
  * a preload library of its own, and a program that asks this one for it is started again with that.
  */
 #include "intercept/settings.h"
+#include "intercept/symbols.h"
 #include "sys/log.h"
 
 #include <limits.h>
@@ -19,7 +20,7 @@ __attribute__((constructor(101))) static void change_library(int argc, char **ar
 	char program[PATH_MAX] = "", **entry = environ, *name;
 
 	(void)argc;
-	if (!far_store_name())
+	if (!symbols_libc() || !far_store_name())
 		return;
 	while (*entry && strncmp(*entry, LIST_PREFIX, strlen(LIST_PREFIX)) != 0)
 		entry++;

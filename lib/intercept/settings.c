@@ -2,7 +2,7 @@
 #include "intercept/settings.h"
 
 #include "far/pager.h"
-#include "lazy/process.h"
+#include "lazy/config.h"
 #include "sys/log.h"
 
 #include <stdlib.h>
@@ -11,6 +11,7 @@ const struct setting settings[SETTINGS] = {
 	[SETTING_HOLD] = { "ECOTLB_HOLD", { UNIT_SIZE, LAZY_MIN_HOLD, LAZY_MAX_HOLD }, 0 },
 	[SETTING_EPOCH] = { "ECOTLB_EPOCH", { UNIT_TIME, LAZY_MIN_EPOCH, LAZY_MAX_EPOCH }, 0 },
 	[SETTING_NO_REUSE] = { "ECOTLB_NO_REUSE", { UNIT_SWITCH, 0, 1 }, 0 },
+	[SETTING_FILES] = { "ECOTLB_FILES", { UNIT_SWITCH, 0, 1 }, 0 },
 	[SETTING_MADVISE] = { "ECOTLB_MADVISE", { UNIT_SWITCH, 0, 1 }, 0 },
 	[SETTING_MINIMAL_SYSCALLS] = { "ECOTLB_MINIMAL_SYSCALLS", { UNIT_SWITCH, 0, 1 }, 0 },
 	[SETTING_STATS] = { "ECOTLB_STATS", { UNIT_SWITCH, 0, 1 }, 0 },

@@ -8,6 +8,8 @@
 #define PRELOAD_NAME "libecotlb-preload.so"
 #define FAR_PRELOAD_NAME "libecotlb-preload-far.so"
 
+#define ASAN_ANY_ORDER "verify_asan_link_order=0"
+
 #define JSON_VARIABLE "ECOTLB_JSON"
 #define FAR_VARIABLE "ECOTLB_FAR"
 
@@ -15,6 +17,7 @@ enum setting_id {
 	SETTING_HOLD,
 	SETTING_EPOCH,
 	SETTING_NO_REUSE,
+	SETTING_FILES,
 	SETTING_MADVISE,
 	SETTING_MINIMAL_SYSCALLS,
 	SETTING_STATS,

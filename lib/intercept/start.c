@@ -5,7 +5,7 @@
 #include "intercept/next.h"
 #include "intercept/tally.h"
 #include "intercept/threads.h"
-#include "lazy/ranges.h"
+#include "sys/call.h"
 #include "sys/log.h"
 #include "sys/output.h"
 
@@ -58,13 +58,13 @@ __attribute__((constructor)) static void start(void)
 {
 	int saved = errno;
 
-	config_get();
-	config_first_mapping();
+	if (!config_init())
+		return;
+	config_saw_mapping = true;
 	threads_init();
 	print_stats = config_read(SETTING_STATS);
 	read_json_path();
 	open_tally();
-	ranges_track_all = tally;
 	if (tally)
 		lazy_share_counters(&tally->lazy);
 	if (WITH_FAR)
@@ -102,4 +102,13 @@ HOOK void _exit(int status)
 		finish();
 	for (;;)
 		os_syscall(SYS_exit_group, status);
+}
+
+/*
+ * AddressSanitizer refuses to start unless it is the first library, lest another malloc hide its
+ * own. Ours hands every call on.
+ */
+HOOK const char *__asan_default_options(void) /* NOLINT(bugprone-reserved-identifier) */
+{
+	return ASAN_ANY_ORDER;
 }

@@ -3,9 +3,37 @@
 
 #include "util/base.h"
 
+#include <sys/auxv.h>
+
+#pragma weak _r_debug
+
+/* Through the program's own headers, since musl has no _r_debug. */
+static const struct r_debug *linker_state(void)
+{
+	const ElfW(Phdr) *headers = (const void *)getauxval(AT_PHDR);
+	uintptr_t base = 0;
+
+	for (size_t i = 0; !&_r_debug && i < getauxval(AT_PHNUM); i++) {
+		if (headers[i].p_type == PT_PHDR)
+			base = (uintptr_t)headers - headers[i].p_vaddr;
+		for (const ElfW(Dyn) *entry = (const void *)(base + headers[i].p_vaddr);
+		     headers[i].p_type == PT_DYNAMIC && entry->d_tag != DT_NULL; entry++) {
+			if (entry->d_tag == DT_DEBUG)
+				return (const void *)entry->d_un.d_ptr;
+		}
+	}
+	return &_r_debug;
+}
+
+uintptr_t symbols_linker_code(void)
+{
+	return linker_state()->r_brk;
+}
+
 const struct link_map *symbols_self(void)
 {
-	const struct link_map *object = _r_debug.r_map;
+	const struct r_debug *linker = linker_state();
+	const struct link_map *object = linker ? linker->r_map : NULL;
 
 	while (object && object->l_ld != _DYNAMIC)
 		object = object->l_next;

@@ -8,6 +8,7 @@
 
 #include <link.h>
 #include <stdbool.h>
+#include <stdint.h>
 
 /* Not strcmp(): a sanitizer replaces that, and calls dlsym() before its replacement is ready. */
 static inline bool symbols_equal(const char *a, const char *b)
@@ -17,6 +18,8 @@ static inline bool symbols_equal(const char *a, const char *b)
 	return *a == *b;
 }
 
+/* An address in the dynamic linker's code. */
+uintptr_t symbols_linker_code(void);
 /* The preload library. */
 const struct link_map *symbols_self(void);
 /* The function, if that object defines it. */

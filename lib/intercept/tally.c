@@ -18,13 +18,19 @@ static const struct {
 	const char *key;
 	const char *meaning;
 } reasons[LAZY_COUNTERS] = {
-	[PASS_STOPPED] = { "one_thread", "the process had one thread" },
-	[PASS_UNKNOWN] = { "not_seen_mapped",
-			   "mapped before the first thread, or where we could not see" },
-	[PASS_KIND] = { "kind", "shared, writable file, device, locked or remapped memory" },
+	[PASS_STOPPED] = { "one_thread", "no thread of ours could have released it in time" },
+	[PASS_COLD] = { "cold", "the process had not yet freed enough for it to matter" },
+	[PASS_UNKNOWN] = { "not_seen_mapped", "a file, shared, executable, populated or placed "
+					      "mapping, or one made while cold" },
+	[PASS_KIND] = { "kind", "locked or replaced memory, or a process that watches or places "
+				"its pages" },
 	[PASS_LOCKED] = { "locked", "a locked file, or after mlockall" },
-	[PASS_LARGE] = { "large", "more resident than --hold, or than 1/64 of a cgroup's limit" },
-	[PASS_LIMIT] = { "limit", "under RLIMIT_AS or RLIMIT_DATA, or near vm.max_map_count" },
+	[PASS_LARGE] = { "large", "not reusable, and larger than all that may be held" },
+	[PASS_LIMIT] = { "limit", "under RLIMIT_AS, RLIMIT_DATA or a low RLIMIT_NPROC, or near "
+				  "vm.max_map_count" },
+	[PASS_INLINE] = { "inline",
+			  "code makes memory calls inline, or could not be checked for them" },
+	[PASS_PINNED] = { "pinned", "the kernel or a device may hold the process's pages" },
 	[PASS_BYPASS] = { "bypass",
 			  "a library watches or bypasses these calls, as MPI and UCX do" },
 	[PASS_BUSY] = { "busy", "during a fork, or while there was no room to hold it" },
@@ -32,8 +38,7 @@ static const struct {
 	[PASS_INVALID] = { "invalid", "bad arguments" },
 	[ADVICE_OFF] = { "off", "--madvise was not given" },
 	[ADVICE_OTHER] = { "other_advice", "advice other than MADV_DONTNEED or MADV_FREE" },
-	[ADVICE_STOPPED] = { "stopped",
-			     "the process had one thread, or every free passed through" },
+	[ADVICE_STOPPED] = { "stopped", "every free passed through" },
 	[ADVICE_PINNED] = { "pinned", "the kernel or a device may hold the process's pages" },
 	[ADVICE_KIND] = { "kind",
 			  "not private anonymous memory that we saw mapped and left writable" },
@@ -96,11 +101,6 @@ static const char not_loaded[] =
 #define FEW_FREES 100
 #define FEW_FAULTS 1000
 
-static uint64_t faults_saved(const struct lazy_totals *totals)
-{
-	return totals->count[COUNT_REUSED] + totals->count[COUNT_MORE_FAULTS];
-}
-
 static void suggest(const char *finding, enum remedy_id id)
 {
 	os_log("%s", finding);
@@ -123,20 +123,14 @@ static void advise(const struct lazy_totals *totals)
 			suggest("Most frees are madvise calls that met the limit on pages in "
 				"place.",
 				REMEDY_MADVISE_HOLD);
-	} else if (frees < FEW_FREES) {
-		if (faults_saved(totals) < FEW_FAULTS)
-			suggest("Little or nothing was intercepted. Blocks under 128 KiB, "
-				"processes "
-				"with one thread, Go, and static or setuid programs are left as "
-				"they "
-				"are.",
+	} else if (count[COUNT_FILES] >= max_u64(frees / 2, FEW_FREES)) {
+		suggest("Most frees are of read-only files, which went to the kernel.",
+			REMEDY_FILES);
+	} else if (frees < FEW_FREES || count[PASS_COLD] > frees / 2) {
+		if (count[COUNT_FAULTS_SAVED] < FEW_FAULTS)
+			suggest("Little or nothing was intercepted. Blocks under 128 KiB, rare "
+				"mappings, Go, and static or setuid programs are left as they are.",
 				REMEDY_NONE);
-	} else if (count[PASS_STOPPED] > frees / 2) {
-		suggest("Most frees came from a process with one thread, which causes no "
-			"shootdowns.",
-			REMEDY_NONE);
-	} else if (count[PASS_LARGE] > frees / 2) {
-		suggest("Most frees were too large to hold.", REMEDY_HOLD);
 	} else if (count[PASS_LIMIT] > frees / 2) {
 		suggest("Most frees met RLIMIT_AS, RLIMIT_DATA or vm.max_map_count.",
 			REMEDY_UNLIMIT);
@@ -188,25 +182,24 @@ void tally_print(const struct tally *tally)
 	       count[COUNT_PROCESSES]);
 	os_log("  mmap    %" PRIu64 " calls: %" PRIu64 " reused",
 	       count[COUNT_MAPPED] + count[COUNT_REUSED], count[COUNT_REUSED]);
-	print_detail(count[COUNT_RESIZED], "cut, joined or grown to fit");
 	print_detail(count[COUNT_RESERVED], "PROT_NONE reservations");
-	print_detail(count[COUNT_VIEWS], "views of shared memory");
 	os_log("  munmap  %" PRIu64 " calls: %" PRIu64 " deferred, %" PRIu64 " passed through",
 	       count[COUNT_DEFERRED] + totals.passed_through, count[COUNT_DEFERRED],
 	       totals.passed_through);
 	print_reasons(count, PASS_FIRST, ADVICE_FIRST);
+	if (tally->lazy.has_culprit)
+		os_log("            that code: %.255s", tally->lazy.culprit);
 	os_log("  madvise %" PRIu64 " calls: %" PRIu64 " done in place", totals.advised,
 	       count[COUNT_IN_PLACE]);
 	print_reasons(count, ADVICE_FIRST, LAZY_COUNTERS);
 	os_log("  free    %" PRIu64 " large blocks held: %" PRIu64 " reused",
 	       count[COUNT_MALLOC_HELD], count[COUNT_MALLOC_REUSED]);
 	os_log("  faults  at most %" PRIu64 " saved, counting one for each page that was reused",
-	       faults_saved(&totals));
+	       count[COUNT_FAULTS_SAVED]);
 	os_log("  batched %" PRIu64 " ranges in %" PRIu64 " releases", count[COUNT_BATCHED],
 	       count[COUNT_BATCHES]);
 	print_detail(count[COUNT_IN_PIECES], "huge ranges or blocks, released in pieces");
-	print_detail(count[COUNT_GUARDED], "ranges that had a guard");
-	os_log("  held    at most %s resident in one process",
+	os_log("  held    at most %s in one process",
 	       unit_format(UNIT_SIZE, count[COUNT_LARGEST_PEAK]).text);
 	if (count[COUNT_PEAK_KEPT])
 		os_log("  kept    at most %s in place, summed",
@@ -262,11 +255,8 @@ void tally_format_json(const struct tally *tally, char text[TALLY_JSON_SIZE])
 		{ "madvise_in_place", count[COUNT_IN_PLACE] },
 		{ "malloc_held", count[COUNT_MALLOC_HELD] },
 		{ "malloc_reused", count[COUNT_MALLOC_REUSED] },
-		{ "faults_saved", faults_saved(&totals) },
-		{ "reused_resized", count[COUNT_RESIZED] },
+		{ "faults_saved", count[COUNT_FAULTS_SAVED] },
 		{ "reused_reservations", count[COUNT_RESERVED] },
-		{ "reused_views", count[COUNT_VIEWS] },
-		{ "deferred_with_guard", count[COUNT_GUARDED] },
 		{ "released_in_pieces", count[COUNT_IN_PIECES] },
 		{ "peak_kept_bytes", count[COUNT_PEAK_KEPT] },
 		{ "peak_held_bytes", count[COUNT_PEAK_HELD] },

@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Runs the reclaimer only while the program has more than one thread. A process with one has no
- * shootdowns to save, may need to be alone (unshare, setns), and must end with its last thread.
+ * Counts the program's threads. A process with one has no shootdowns to save, and may need to be
+ * alone (unshare, setns), so the reclaimer ends before the last but one does.
  */
 #ifndef ECOTLB_INTERCEPT_THREADS_H
 #define ECOTLB_INTERCEPT_THREADS_H
@@ -9,7 +9,5 @@
 void threads_init(void);
 /* For a thread that ends by the system call, which runs no destructor. */
 void threads_before_exit(void);
-/* If the program has one thread, so has the process when this returns. */
-void threads_end_reclaimer(void);
 
 #endif

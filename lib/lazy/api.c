@@ -1,66 +1,85 @@
 /* SPDX-License-Identifier: MIT */
 /* The public calls of lazy.h: argument checks and the error convention. */
-#include "lazy/defer.h"
 #include "lazy/discard.h"
-#include "lazy/limits.h"
 #include "lazy/mapping.h"
 #include "lazy/process.h"
-#include "lazy/ranges.h"
 #include "lazy/readers.h"
+#include "lazy/reclaimer.h"
 #include "sys/memory.h"
+#include "sys/proc.h"
 
 #include <ecotlb/lazy.h>
+#include <unistd.h>
 
-/* A flush searches all that is known of pages, so it should find enough. */
-#define DISCARDS_DUE (4 * BATCH_RANGES)
+#define MAX_RECORDS 65536
+/* To the lazy layer, a program that has started the library has several threads. */
+#define THREADS 2
 
 static pthread_mutex_t lifecycle = PTHREAD_MUTEX_INITIALIZER;
 
-static void reset_in_child(void)
+static void in_parent(void)
+{
+	lazy_after_fork(false);
+}
+
+static void in_child(void)
 {
 	pthread_mutex_init(&lifecycle, NULL);
+	readers_in_child();
+	lazy_after_fork(true);
 }
 
 static void init(void)
 {
 	os_features_init();
-	lazy_init();
-	ranges_track_all = true;
-	pthread_atfork(NULL, NULL, reset_in_child);
+	pthread_atfork(lazy_before_fork, in_parent, in_child);
 }
 
-static int read_opts(const struct ecotlb_lazy_opts *user, struct lazy_config *config,
-		     void (**wait)(void))
+static bool is_valid(const struct ecotlb_lazy_opts *opts)
 {
-	struct ecotlb_lazy_opts opts;
-
-	if (api_copy_opts(&opts, sizeof(opts), user) || (opts.flags & ~ECOTLB_LAZY_NO_REUSE))
-		return -EINVAL;
-	config->hold = opts.hold_bytes;
-	config->epoch = opts.epoch_ns;
-	*wait = opts.wait_for_readers;
-	config->reuse = !(opts.flags & ECOTLB_LAZY_NO_REUSE);
-	if ((config->hold && config->hold < LAZY_MIN_HOLD) || config->hold > LAZY_MAX_HOLD ||
-	    (config->epoch && config->epoch < LAZY_MIN_EPOCH) || config->epoch > LAZY_MAX_EPOCH)
-		return -EINVAL;
-	return 0;
+	return !(opts->flags & ~ECOTLB_LAZY_NO_REUSE) && opts->hold_bytes <= LAZY_MAX_HOLD &&
+	       opts->epoch_ns <= LAZY_MAX_EPOCH &&
+	       (!opts->hold_bytes || opts->hold_bytes >= LAZY_MIN_HOLD) &&
+	       (!opts->epoch_ns || opts->epoch_ns >= LAZY_MIN_EPOCH);
 }
 
-int ecotlb_lazy_start(const struct ecotlb_lazy_opts *opts)
+static int start(const struct ecotlb_lazy_opts *opts)
+{
+	static pid_t starter;
+	int error = -EAGAIN;
+
+	/* A fork may have run no handlers. */
+	if (starter && starter != getpid())
+		lazy_after_fork(true);
+	starter = getpid();
+	if (!heaps_create(MAPPINGS))
+		return -ENOMEM;
+	lazy_configure(opts->hold_bytes, opts->epoch_ns, readers_tick);
+	lazy_config.alone_limit = 0;
+	lazy_config.limit = os_address_space_limited() ? 0 : lazy_config.limit;
+	lazy_config.max_records = MAX_RECORDS;
+	lazy_config.reuse = !(opts->flags & ECOTLB_LAZY_NO_REUSE);
+	lazy_config.files = lazy_config.track_all = true;
+	reclaimer_keep();
+	lazy_saw_threads(THREADS);
+	if (reclaimer_mode() == RECLAIMER_AGES)
+		error = readers_open(opts->wait_for_readers);
+	if (error)
+		lazy_saw_threads(-THREADS);
+	return error;
+}
+
+int ecotlb_lazy_start(const struct ecotlb_lazy_opts *user)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	struct lazy_config config = { 0 };
-	int saved = errno;
-	void (*wait)(void) = NULL;
-	int error = read_opts(opts, &config, &wait);
+	struct ecotlb_lazy_opts opts;
+	int saved = errno, error;
 
-	if (error)
-		return api_result(error);
+	if (api_copy_opts(&opts, sizeof(opts), user) || !is_valid(&opts))
+		return api_result(-EINVAL);
 	pthread_once(&once, init);
 	pthread_mutex_lock(&lifecycle);
-	error = lazy_start(&config);
-	if (!error && (error = readers_open(lazy_get(), wait)))
-		lazy_stop(0);
+	error = readers_are_open() ? -EALREADY : start(&opts);
 	pthread_mutex_unlock(&lifecycle);
 	errno = saved;
 	return api_result(error);
@@ -68,12 +87,13 @@ int ecotlb_lazy_start(const struct ecotlb_lazy_opts *opts)
 
 int ecotlb_lazy_stop(void)
 {
-	int error;
+	int error = 0;
 
 	pthread_mutex_lock(&lifecycle);
-	error = lazy_running() ? readers_close(lazy_get()) : 0;
-	if (!error)
-		lazy_stop(0);
+	if (readers_are_open() && !(error = readers_close())) {
+		lazy_saw_threads(-THREADS);
+		lazy_flush_all();
+	}
 	pthread_mutex_unlock(&lifecycle);
 	return api_result(error);
 }
@@ -81,23 +101,38 @@ int ecotlb_lazy_stop(void)
 void *ecotlb_mmap(void *address, size_t length, int prot, int flags, int fd, off_t offset)
 {
 	const long args[6] = { (long)address, (long)length, prot, flags, fd, offset };
+	long error = flags & (MAP_FIXED | MAP_FIXED_NOREPLACE)
+			     ? readers_check(lazy_pages((uintptr_t)address, length))
+			     : 0;
 
-	return (void *)os_to_libc(lazy_mmap(args, POLICY_REUSE));
+	return (void *)os_to_libc(error ?: lazy_mmap(args, false));
 }
 
 int ecotlb_munmap(void *address, size_t length, unsigned flags)
 {
+	struct range range = lazy_pages((uintptr_t)address, length);
+	long error = 0;
+
 	if (flags & ~ECOTLB_SYNC)
 		return (int)os_to_libc(-EINVAL);
 	/* Pairs with take_slot() in readers.c: we see a reader, or it sees the range unlinked. */
 	atomic_thread_fence(memory_order_seq_cst);
-	return (int)os_to_libc(lazy_munmap((uintptr_t)address, length, flags & ECOTLB_SYNC));
+	if (unlikely(readers_are_joined()) && length && range.start == (uintptr_t)address) {
+		discard_cancel(range);
+		if (!flags && readers_retire(range))
+			return 0;
+		do
+			error = readers_wait() ?: readers_check(range);
+		while (error == -EBUSY);
+	}
+	return (int)os_to_libc(error ?: lazy_munmap((uintptr_t)address, length, flags));
 }
 
 int ecotlb_mprotect(void *address, size_t length, int prot)
 {
 	const long args[6] = { (long)address, (long)length, prot };
-	long error = lazy_before_mprotect((uintptr_t)address, length, prot);
+	struct range range = lazy_pages((uintptr_t)address, length);
+	long error = readers_check(range) ?: lazy_before_mprotect((uintptr_t)address, length, prot);
 
 	return (int)os_to_libc(error ?: lazy_syscall(SYS_mprotect, args));
 }
@@ -107,8 +142,12 @@ void *ecotlb_mremap(void *address, size_t old_length, size_t new_length, int fla
 {
 	const long args[6] = { (long)address, (long)old_length, (long)new_length, flags,
 			       (long)new_address };
+	size_t needed = flags & MREMAP_MAYMOVE ? old_length : max_u64(old_length, new_length);
+	long error = readers_check(lazy_pages((uintptr_t)address, needed));
 
-	return (void *)os_to_libc(lazy_mremap(args));
+	if (!error && flags & MREMAP_FIXED)
+		error = readers_check(lazy_pages((uintptr_t)new_address, new_length));
+	return (void *)os_to_libc(error ?: lazy_mremap(args));
 }
 
 static bool is_whole_pages(const void *address, size_t length)
@@ -117,53 +156,37 @@ static bool is_whole_pages(const void *address, size_t length)
 	       (uintptr_t)address + length > length;
 }
 
-static bool discard_later(struct lazy *lazy, uintptr_t start, size_t length)
-{
-	if (limits_pass_reason(lazy) || length > lazy->hold / 4 ||
-	    !discard_give_up(lazy, start, start + length))
-		return false;
-	if (++lazy->discards.calls >= DISCARDS_DUE)
-		discard_flush(lazy, false);
-	defer_enforce_limits(lazy);
-	budget_saw_rise(lazy);
-	return true;
-}
-
 int ecotlb_discard(void *address, size_t length)
 {
-	struct lazy *lazy = lazy_get();
+	struct range range = { (uintptr_t)address, (uintptr_t)address + length };
 	int error;
 
 	if (!is_whole_pages(address, length))
 		return api_result(-EINVAL);
-	if (discard_later(lazy, (uintptr_t)address, length))
+	if (discard_give_up(range))
 		return 0;
 	error = (int)os_syscall(SYS_madvise, address, length, MADV_DONTNEED);
-	if (!error && lazy)
-		discard_saw_dropped(lazy, (uintptr_t)address, (uintptr_t)address + length);
+	if (!error && lazy_config.track_all)
+		discard_saw_dropped(range);
 	return api_result(error);
 }
 
 int ecotlb_take_back(void *address, size_t length)
 {
-	struct lazy *lazy = lazy_get();
-
 	if (!is_whole_pages(address, length))
 		return api_result(-EINVAL);
-	return lazy &&
-	       discard_cancel(lazy, (uintptr_t)address, (uintptr_t)address + length) == length;
+	return discard_cancel(lazy_pages((uintptr_t)address, length)) == length;
 }
 
 int ecotlb_flush(unsigned flags)
 {
-	struct lazy *lazy = lazy_get();
-	int error = 0;
+	int error = flags & ~ECOTLB_SYNC ? -EINVAL : 0;
 
-	if (flags & ~ECOTLB_SYNC)
-		return api_result(-EINVAL);
-	if (lazy && (flags & ECOTLB_SYNC))
-		error = readers_wait(lazy);
-	return api_result(error ?: lazy_flush());
+	if (flags == ECOTLB_SYNC)
+		error = readers_wait();
+	if (!error && !lazy_flush_all())
+		error = -EAGAIN;
+	return api_result(error);
 }
 
 int ecotlb_join(void)
@@ -190,20 +213,19 @@ int ecotlb_lazy_get_stats(struct ecotlb_lazy_stats *user)
 		.passed_through = totals.passed_through,
 		.batches = totals.count[COUNT_BATCHES],
 	};
-	struct lazy *lazy = lazy_get();
+	long stalled = readers_stalled(&stats.pending_bytes);
+	struct visit visit;
 
-	if (!api_is_sized(user))
-		return api_result(-EINVAL);
-	if (lazy) {
-		long stalled = readers_stalled(lazy);
-
-		if (stalled < 0)
-			return api_result((int)stalled);
-		stats.held_bytes = defer_held_bytes(lazy);
-		stats.peak_held_bytes = lazy->budget.peak_held;
-		stats.pending_bytes = lazy->readers.pending;
-		stats.stalled_readers = (uint64_t)stalled;
-	}
+	if (!api_is_sized(user) || stalled < 0)
+		return api_result(stalled < 0 ? (int)stalled : -EINVAL);
+	/* What the thread caches have been lent may be free or in use. */
+	visit = heaps_enter(MAPPINGS);
+	if (visit.heap)
+		heap_recall(visit.heap);
+	stats.held_bytes = heaps_held() + stats.pending_bytes;
+	heaps_leave(&visit);
+	stats.peak_held_bytes = heaps_note_peak(stats.pending_bytes);
+	stats.stalled_readers = (uint64_t)stalled;
 	api_copy_out(user, &stats, sizeof(stats));
 	return 0;
 }

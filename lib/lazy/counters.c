@@ -16,6 +16,15 @@ void lazy_count_peak(enum lazy_counter which, _Atomic uint64_t *peak, uint64_t n
 		atomic_raise(lazy_counter(COUNT_LARGEST_PEAK), now);
 }
 
+void lazy_name_culprit(const char *path)
+{
+	struct lazy_counters *counters = lazy_counters;
+
+	if (!atomic_exchange(&counters->has_culprit, true))
+		memcpy(counters->culprit, path,
+		       min_u64(strlen(path), sizeof(counters->culprit) - 1));
+}
+
 struct lazy_totals lazy_sum(const struct lazy_counters *counters)
 {
 	struct lazy_totals totals = { 0 };
@@ -41,6 +50,8 @@ void lazy_share_counters(struct lazy_counters *shared)
 	shared->threads += own.threads;
 	lazy_counters = shared;
 	lazy_stripe = 0;
+	if (own.has_culprit)
+		lazy_name_culprit(own.culprit);
 	for (int i = 0; i < LAZY_COUNTERS; i++)
 		lazy_count(i, early.count[i] + (i == COUNT_PROCESSES));
 }

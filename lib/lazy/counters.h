@@ -18,12 +18,10 @@ enum lazy_counter {
 	COUNT_IN_PLACE,
 	COUNT_MALLOC_HELD,
 	COUNT_MALLOC_REUSED,
-	COUNT_MORE_FAULTS, /* that were saved, beside one for each of COUNT_REUSED */
-	COUNT_RESIZED,
-	COUNT_GUARDED,
+	COUNT_FAULTS_SAVED,
 	COUNT_RESERVED,
-	COUNT_VIEWS,
 	COUNT_IN_PIECES,
+	COUNT_FILES,	 /* mappings that --files would have covered */
 	COUNT_PEAK_HELD, /* grows with the peak, so that processes can add theirs to one counter */
 	COUNT_LARGEST_PEAK, /* a maximum, not a sum */
 	COUNT_PEAK_KEPT,    /* as COUNT_PEAK_HELD */
@@ -31,12 +29,15 @@ enum lazy_counter {
 
 	/* munmap calls that went to the kernel at once, by reason. */
 	PASS_STOPPED,
+	PASS_COLD,
 	PASS_UNKNOWN,
 	PASS_KIND,
 	PASS_LOCKED,
 	PASS_LARGE,
 	PASS_LIMIT,
 	PASS_BYPASS,
+	PASS_INLINE,
+	PASS_PINNED,
 	PASS_BUSY,
 	PASS_SYNC,
 	PASS_INVALID,
@@ -57,6 +58,8 @@ enum lazy_counter {
 
 struct lazy_counters {
 	_Atomic uint32_t threads; /* past LAZY_STRIPES, they share */
+	_Atomic bool has_culprit;
+	char culprit[256]; /* the first file that was found to make inline system calls */
 	struct {
 		alignas(CACHE_LINE) _Atomic uint64_t count[LAZY_COUNTERS];
 	} stripes[LAZY_STRIPES];
@@ -89,6 +92,8 @@ static inline void lazy_count(enum lazy_counter which, uint64_t amount)
 
 /* Raises `peak`, and the counter by as much. */
 void lazy_count_peak(enum lazy_counter which, _Atomic uint64_t *peak, uint64_t now);
+
+void lazy_name_culprit(const char *path);
 
 struct lazy_totals lazy_sum(const struct lazy_counters *counters);
 

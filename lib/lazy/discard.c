@@ -1,157 +1,191 @@
 /* SPDX-License-Identifier: MIT */
 #include "lazy/discard.h"
 
-#include "lazy/budget.h"
-#include "lazy/counters.h"
-#include "lazy/release.h"
+#include "lazy/heaps.h"
+#include "lazy/reclaimer.h"
+#include "sys/lock.h"
 #include "sys/memory.h"
+#include "sys/thread.h"
 #include "vm/rules.h"
 
-/* A page's value in the tree. */
-enum {
-	GIVEN_UP = 2,
-	ZERO = 4,
-	KEPT = 8,      /* resident, though the program advised otherwise */
-	DROPPING = 16, /* plus the number of the batch, times BATCH_UNIT */
-	BATCH_UNIT = 32,
+#define BATCH 256
+/* Past this many runs, pages that are dropped are no longer remembered as zero. */
+#define MAX_ZERO_RUNS 16384
+
+struct discards {
+	struct lock lock; /* guards the rest. Its holder takes no other, and has signals blocked */
+	uint64_t signals;
+	struct extent_pool pool;
+	struct extents given_up, zero, kept;
+	uint64_t kept_bytes;
+	_Atomic uint64_t peak_kept;
+	struct iovec runs[BATCH];
 };
 
-/* A flush searches the whole tree, so that is kept small by forgetting what is zero. */
-#define MAX_NODES 8192
+static struct per_process process_discards;
+static const struct usage no_usage;
 
-static struct radix *use_tree(struct lazy *lazy)
+static void init(void *object)
 {
-	if (!lazy->discarding)
-		lazy->discarding = true;
-	return &lazy->discards.pages;
+	struct discards *it = object;
+
+	it->given_up.pool = it->zero.pool = it->kept.pool = &it->pool;
 }
 
-uint64_t discard_cancel(struct lazy *lazy, uintptr_t start, uintptr_t end)
+static struct discards *enter(bool create)
 {
-	struct discards *discards = &lazy->discards;
-	struct radix_run run;
+	uint64_t signals = os_block_signals();
+	struct discards *it = create ? per_process_create(&process_discards, sizeof(*it), init)
+				     : per_process_get(&process_discards);
+
+	if (!it) {
+		os_restore_signals(signals);
+		return NULL;
+	}
+	lock_acquire(&it->lock);
+	it->signals = signals;
+	return it;
+}
+
+static void leave(struct discards *it)
+{
+	uint64_t signals = it->signals;
+
+	lock_release(&it->lock);
+	os_restore_signals(signals);
+}
+
+static uint64_t cancel(struct discards *it, struct range range)
+{
+	heaps_held_elsewhere -= extents_remove(&it->given_up, range);
+	it->kept_bytes -= extents_remove(&it->kept, range);
+	return min_u64(extents_remove(&it->zero, range), range_length(range));
+}
+
+static NOINLINE uint64_t cancel_locked(struct range range)
+{
+	struct discards *it = enter(false);
 	uint64_t zero = 0;
 
-	while (lazy->discarding && (run = radix_find(&discards->pages, start, end, ~0ULL)).value) {
-		uint64_t bytes;
+	if (it) {
+		/* With no memory for a split, more than the range would count. */
+		bool is_exact = extents_reserve(&it->pool);
 
-		start = run.start;
-		if (run.value & DROPPING) {
-			if (!release_wait(lazy, 1U << run.value / BATCH_UNIT))
-				break;
-			continue;
-		}
-		bytes = radix_replace(&discards->pages, run.start, run.end, run.value, 0);
-		if (run.value == GIVEN_UP)
-			discards->given_up -= bytes;
-		else if (run.value == KEPT)
-			discards->kept -= bytes;
-		else
-			zero += min_u64(bytes, run.end - run.start);
-		/* Otherwise a flush has claimed some. */
-		if (bytes >= run.end - run.start)
-			start = run.end;
+		zero = cancel(it, range);
+		zero = is_exact ? zero : 0;
+		leave(it);
 	}
 	return zero;
 }
 
-bool discard_give_up(struct lazy *lazy, uintptr_t start, uintptr_t end)
+uint64_t discard_cancel(struct range range)
 {
-	uint64_t missing;
-
-	discard_cancel(lazy, start, end);
-	/* Counted first, since a flush may subtract it as soon as it is in the tree. */
-	lazy->discards.given_up += end - start;
-	missing = end - start - radix_replace(use_tree(lazy), start, end, 0, GIVEN_UP);
-	if (missing)
-		lazy->discards.given_up -= missing;
-	return !missing;
+	return unlikely(per_process_get(&process_discards)) ? cancel_locked(range) : 0;
 }
 
-static uint64_t value_once_dropped(struct lazy *lazy)
+static void note_zero(struct discards *it, struct range range)
 {
-	return lazy->discards.pages.nodes.count < MAX_NODES ? ZERO : 0;
+	if (it->zero.count < MAX_ZERO_RUNS)
+		extents_merge(&it->zero, range, &no_usage);
 }
 
-void discard_saw_dropped(struct lazy *lazy, uintptr_t start, uintptr_t end)
+void discard_saw_dropped(struct range range)
 {
-	discard_cancel(lazy, start, end);
-	radix_replace(use_tree(lazy), start, end, 0, value_once_dropped(lazy));
+	struct discards *it = enter(true);
+
+	if (it) {
+		cancel(it, range);
+		note_zero(it, range);
+		leave(it);
+	}
 }
 
 /* A page that the kernel will not drop is not known to be zero. */
-static void drop_runs(struct lazy *lazy, struct batch *batch, uint64_t dropping)
+static void drop_batch(struct discards *it)
 {
-	size_t done = batch->count > 1 ? os_discard_ranges(batch->runs, batch->count) : 0;
-	uint64_t bytes = 0;
+	size_t count = 0, done;
 
-	for (const struct iovec *run = batch->runs; run < batch->runs + batch->count; run++) {
-		uintptr_t start = (uintptr_t)run->iov_base;
-		bool zero = done >= run->iov_len ||
-			    !os_syscall(SYS_madvise, start, run->iov_len, MADV_DONTNEED);
+	for (struct extent *run = it->given_up.first; run && count < BATCH; run = run->next)
+		it->runs[count++] =
+			(struct iovec){ (void *)run->range.start, range_length(run->range) };
+	done = count > 1 ? os_discard_ranges(it->runs, count) : 0;
+	for (size_t i = 0; i < count; i++) {
+		struct range run = it->given_up.first->range;
 
-		bytes += radix_replace(&lazy->discards.pages, start, start + run->iov_len, dropping,
-				       zero ? value_once_dropped(lazy) : 0);
-		done -= min_u64(done, run->iov_len);
+		extents_delete(&it->given_up, it->given_up.first);
+		heaps_held_elsewhere -= range_length(run);
+		if (done >= range_length(run) ||
+		    !os_syscall(SYS_madvise, run.start, range_length(run), MADV_DONTNEED))
+			note_zero(it, run);
+		done -= min_u64(done, range_length(run));
 	}
-	lazy->discards.given_up -= bytes;
-	lazy_count(COUNT_BATCHES, batch->count > 0);
-	lazy_count(COUNT_BATCHED, batch->count);
-	batch->count = 0;
+	lazy_count(COUNT_BATCHES, count > 0);
+	lazy_count(COUNT_BATCHED, count);
 }
 
-bool discard_flush(struct lazy *lazy, bool wait)
+void discard_flush(void)
 {
-	struct radix *tree = &lazy->discards.pages;
-	struct batch *batch = lazy->discards.given_up ? release_begin(lazy, wait) : NULL;
-	struct radix_run run = { 0 };
-	uint64_t dropping;
-	bool any = false;
+	struct discards *it = heaps_held_elsewhere ? enter(false) : NULL;
 
-	if (!batch)
-		return false;
-	lazy->discards.calls = 0;
-	dropping = DROPPING + (uint64_t)(batch - lazy->batches) * BATCH_UNIT;
-	while ((run = radix_find(tree, run.end, RADIX_END, GIVEN_UP)).value) {
-		size_t length = run.end - run.start;
-
-		/* A part has just been taken back. */
-		if (radix_replace(tree, run.start, run.end, GIVEN_UP, dropping) < length) {
-			radix_replace(tree, run.start, run.end, dropping, GIVEN_UP);
-			run.end = run.start;
-			continue;
-		}
-		any = true;
-		batch->runs[batch->count++] = (struct iovec){ (void *)run.start, length };
-		if (batch->count == BATCH_RANGES)
-			drop_runs(lazy, batch, dropping);
-	}
-	drop_runs(lazy, batch, dropping);
-	release_end(lazy, batch);
-	return any;
+	while (it && it->given_up.count)
+		drop_batch(it);
+	if (it)
+		leave(it);
 }
 
-struct radix_run discard_find_kept(struct lazy *lazy, uintptr_t start, uintptr_t end)
+bool discard_give_up(struct range range)
 {
-	return radix_find(&lazy->discards.pages, start, end, KEPT);
+	bool fits = heaps_get(MAPPINGS) && range_length(range) <= heaps_allowance() / 4;
+	struct discards *it = fits ? enter(true) : NULL;
+	uint64_t signals;
+	bool added;
+
+	if (!it)
+		return false;
+	cancel(it, range);
+	/* Counted before the reason is read. Whoever sets a reason then flushes. */
+	added = extents_merge(&it->given_up, range, &no_usage);
+	heaps_held_elsewhere += added ? range_length(range) : 0;
+	while (it->given_up.count && (it->given_up.count >= BATCH || heaps_pass_reason(MAPPINGS) ||
+				      heaps_held() > heaps_allowance()))
+		drop_batch(it);
+	signals = it->signals;
+	lock_release(&it->lock);
+	heaps_note_peak(0);
+	reclaimer_wake();
+	os_restore_signals(signals);
+	return added;
 }
 
-bool discard_keep(struct lazy *lazy, uintptr_t start, uintptr_t end)
+struct range discard_find_kept(struct range range)
 {
-	struct discards *discards = &lazy->discards;
-	struct radix_run run = discard_find_kept(lazy, start, end);
-	uint64_t kept, limit = budget_limit(lazy, lazy->hold, DEFAULT_MAX_KEPT);
+	struct discards *it = enter(false);
+	const struct extent *kept = it ? extents_find(&it->kept, range) : NULL;
 
-	/* An allocator frees the same pages again and again. */
-	if (run.value && run.start == start && run.end == end)
-		return true;
-	if (end - start > limit)
+	range = kept ? range_overlap(kept->range, range) : (struct range){ 0 };
+	if (it)
+		leave(it);
+	return range;
+}
+
+bool discard_keep(struct range range)
+{
+	uint64_t limit = min_u64(lazy_config.limit, lazy_config.hold ?: DEFAULT_MAX_KEPT);
+	struct discards *it = enter(true);
+	bool fits;
+
+	if (!it)
 		return false;
-	kept = radix_replace(use_tree(lazy), start, end, 0, KEPT);
-	kept += atomic_fetch_add(&discards->kept, kept);
-	run = discard_find_kept(lazy, start, end);
-	if (kept > limit || run.start != start || run.end != end)
-		return false;
-	lazy_count_peak(COUNT_PEAK_KEPT, &discards->peak_kept, kept);
-	return true;
+	cancel(it, range);
+	fits = it->kept_bytes + range_length(range) <= limit &&
+	       extents_merge(&it->kept, range, &no_usage);
+	it->kept_bytes += fits ? range_length(range) : 0;
+	lazy_count_peak(COUNT_PEAK_KEPT, &it->peak_kept, it->kept_bytes);
+	leave(it);
+	return fits;
+}
+
+void discard_in_child(void)
+{
+	per_process_clear(&process_discards);
 }

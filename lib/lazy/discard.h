@@ -7,19 +7,20 @@
 #ifndef ECOTLB_LAZY_DISCARD_H
 #define ECOTLB_LAZY_DISCARD_H
 
-#include "lazy/state.h"
+#include "util/range.h"
 
 /* Each is of whole pages. The first is false if they must be dropped at once. */
-bool discard_give_up(struct lazy *lazy, uintptr_t start, uintptr_t end);
-void discard_saw_dropped(struct lazy *lazy, uintptr_t start, uintptr_t end);
-/* Counts them as kept in place. False if that passes the limit: then cancel them. */
-bool discard_keep(struct lazy *lazy, uintptr_t start, uintptr_t end);
-struct radix_run discard_find_kept(struct lazy *lazy, uintptr_t start, uintptr_t end);
+bool discard_give_up(struct range range);
+void discard_saw_dropped(struct range range);
+/* Counts them as kept in place. False if that passes the limit. */
+bool discard_keep(struct range range);
+struct range discard_find_kept(struct range range);
 
 /* The pages are in use again, or gone. Returns how many bytes of them were known to be zero. */
-uint64_t discard_cancel(struct lazy *lazy, uintptr_t start, uintptr_t end);
+uint64_t discard_cancel(struct range range);
 
-/* Drops what has been given up. Returns whether there was any. */
-bool discard_flush(struct lazy *lazy, bool wait);
+/* Drops what has been given up. */
+void discard_flush(void);
+void discard_in_child(void);
 
 #endif

@@ -1,319 +1,426 @@
 /* SPDX-License-Identifier: MIT */
 #include "lazy/mapping.h"
 
-#include "lazy/anon.h"
-#include "lazy/cache.h"
-#include "lazy/defer.h"
+#include "heap/zero.h"
 #include "lazy/discard.h"
 #include "lazy/file.h"
-#include "lazy/fit.h"
-#include "lazy/guarded.h"
-#include "lazy/inherited.h"
-#include "lazy/limits.h"
-#include "lazy/ranges.h"
-#include "lazy/readers.h"
+#include "lazy/heat.h"
+#include "lazy/reclaimer.h"
+#include "lazy/reservation.h"
 #include "sys/memory.h"
+#include "vm/rules.h"
 
+#define READ_WRITE (PROT_READ | PROT_WRITE)
+#define HUGE_PAGE (2 * MIB)
 #define LARGEST_HUGE_PAGE (16 * GIB)
-#ifdef __x86_64__
-#define SMALLEST_HUGE_PAGE (2 * MIB)
-#else
-#define SMALLEST_HUGE_PAGE (64 * KIB)
-#endif
 
-static const union reuse_key no_key;
+/* libc's own mappings cannot release and retry, so we stay this far from vm.max_map_count. */
+#define SPARE_MAPPINGS 4096
 
-/* The program takes this address whatever is there. */
+/* About as many as the kernel has made for the program. */
+static _Atomic int64_t foreign_mappings;
+static _Atomic bool hot;
+
+void lazy_expect_mappings(int more)
+{
+	atomic_fetch_add_explicit(&foreign_mappings, more, memory_order_relaxed);
+}
+
+void lazy_mappings_restart(void)
+{
+	hot = false;
+	heat_clear();
+	if (lazy_config.in_place && !reclaimer_is_kept())
+		heaps_create(MAPPINGS);
+}
+
+/* To the kernel, an open reservation is up to three mappings. */
+static bool is_near_limit(struct heap *heap)
+{
+	return foreign_mappings + 3 * (int64_t)heap_totals(heap).live_count + SPARE_MAPPINGS >
+	       (int64_t)lazy_config.max_mappings;
+}
+
+static bool is_in_zone(const struct heap *heap, struct range range)
+{
+	return heap && unlikely(range_length(range_overlap(range, heap_zone(heap))));
+}
+
+/* mmap */
+
+/* What the heap could hand out for those arguments. A chosen address means something to its owner.
+ */
+static ALWAYS_INLINE enum kind classify(const long args[6])
+{
+	int prot = (int)args[2], flags = (int)args[3];
+
+	if (args[0] || (size_t)args[1] - 1 >= HEAP_MAX_ZONE ||
+	    (args[5] & (long)(os_page_size() - 1)))
+		return KIND_OTHER;
+	if (!(flags & MAP_ANONYMOUS))
+		return file_may_linger(prot, flags) ? KIND_FILE : KIND_OTHER;
+	if (!anon_may_linger(prot, flags))
+		return KIND_OTHER;
+	return prot ? KIND_WRITABLE : KIND_RESERVATION;
+}
+
+static unsigned tag_of(int flags)
+{
+	return !!(flags & MAP_NORESERVE) + 2 * !!(flags & MAP_STACK);
+}
+
+static NOINLINE bool turn_hot(void)
+{
+	/* A linked program has made its heap, and tells us of its own calls. */
+	if (!lazy_config.check_code)
+		return true;
+	if (!heaps_create(MAPPINGS) || !range_length(heap_zone(heaps_get(MAPPINGS))))
+		heaps_set_reason(MAPPINGS, PASS_LIMIT);
+	else
+		lazy_config.check_code();
+	hot = true;
+	return !heaps_pass_reason(MAPPINGS);
+}
+
+static bool may_hold_files(void)
+{
+	return lazy_config.files && reclaimer_mode() == RECLAIMER_AGES;
+}
+
+static struct extent *take(struct visit *visit, enum kind kind, struct heap_request *request,
+			   enum free_policy policy, struct place *place)
+{
+	bool may_lend = kind == KIND_WRITABLE && policy == POLICY_REUSE;
+	struct extent *extent;
+	struct usage usage;
+
+	if (heaps_pass_reason(MAPPINGS) || is_near_limit(visit->heap) ||
+	    heap_totals(visit->heap).live_count >= lazy_config.max_records)
+		return NULL;
+	if (kind == KIND_RESERVATION && policy == POLICY_REUSE)
+		return reservation_take(visit, request, place);
+	extent = heaps_take(visit, request, may_lend ? (int)tag_of(request->flags) : -1, place);
+	if (!extent || may_lend)
+		return extent;
+	usage = extent->usage;
+	usage.policy = policy;
+	if (kind == KIND_FILE && !policy && !place->reused && !file_is_unchanged(request))
+		usage.policy = POLICY_SYNC;
+	/* A file mapping keeps the open file of its first life. */
+	usage.keeps_age = place->reused;
+	heap_set_usage(visit->heap, extent, &usage);
+	return extent;
+}
+
+static NOINLINE long hand_out(enum kind kind, const long args[6])
+{
+	struct heap_request request = { round_up(args[1], os_page_size()),
+					os_page_size(),
+					.prot = (int)args[2],
+					(int)args[3],
+					(int)args[4],
+					args[5] };
+	enum free_policy policy = kind == KIND_FILE ? file_classify(&request) : POLICY_REUSE;
+	struct extent *extent;
+	struct place place;
+	struct visit visit;
+	uint64_t pages;
+
+	if (policy == POLICY_SYNC)
+		return 0;
+	policy = lazy_config.reuse ? policy : max_u64(policy, POLICY_LABELLED);
+	if (kind != KIND_FILE)
+		request.key = heaps_key(kind, request.flags);
+	request.fit = policy ? FIT_NEW : kind == KIND_WRITABLE ? FIT_ONE_MAPPING : FIT_EXACT;
+	/* As the kernel does, for transparent huge pages. */
+	if (kind == KIND_WRITABLE && request.length % HUGE_PAGE == 0)
+		request.alignment = HUGE_PAGE;
+	visit = heaps_enter(MAPPINGS);
+	extent = visit.heap ? take(&visit, kind, &request, policy, &place) : NULL;
+	pages = extent && kind == KIND_RESERVATION ? extent->usage.zeroed_pages : 1;
+	heaps_leave(&visit);
+	if (!extent)
+		return 0;
+	lazy_count(place.reused ? COUNT_REUSED : COUNT_MAPPED, 1);
+	if (place.reused && kind == KIND_RESERVATION)
+		lazy_count(COUNT_RESERVED, 1);
+	if (place.reused && kind == KIND_WRITABLE)
+		pages = zero_range(place.dirty, request.flags);
+	if (place.reused)
+		lazy_count(COUNT_FAULTS_SAVED, pages);
+	return (long)place.range.start;
+}
+
+/* The program takes these addresses whatever is there. */
 static int overwrite(uintptr_t address, size_t length, bool maybe_huge)
 {
+	uintptr_t huge_page = min_u64(address & -address, LARGEST_HUGE_PAGE);
 	int error = 0;
 
 	if (address % os_page_size())
 		return 0;
 	/* The kernel rounds the length up to a huge page, which the address is aligned to. */
-	if (maybe_huge) {
-		uintptr_t size =
-			min_u64(address & -address, LARGEST_HUGE_PAGE) ?: LARGEST_HUGE_PAGE;
-
-		error = lazy_restrict(address, max_u64(length, round_up(length, size)),
-				      POLICY_SYNC);
-	}
-	return error ?: lazy_restrict(address, length, POLICY_UNTRACKED);
+	if (maybe_huge && huge_page >= HUGE_PAGE)
+		error = lazy_restrict(range_of_pages(address, length, huge_page), POLICY_SYNC);
+	return error ?: lazy_restrict(lazy_pages(address, length), POLICY_UNTRACKED);
 }
 
-static int make_way(uintptr_t address, size_t length, int flags, bool maybe_huge)
+static NOINLINE int make_way(const long args[6])
 {
-	int error;
+	struct range range = lazy_pages(args[0], args[1]);
+	int flags = (int)args[3], error;
 
-	if ((flags & MAP_FIXED) && !(flags & MAP_FIXED_NOREPLACE))
-		return overwrite(address, length, maybe_huge);
-	error = lazy_restrict(address, length, POLICY_REUSE);
+	/* It must find free addresses below it. */
+	if (flags & MAP_GROWSDOWN && lazy_concerns(MAPPINGS, range))
+		lazy_turn_off(MAPPINGS, PASS_KIND);
+	if ((flags & (MAP_FIXED | MAP_FIXED_NOREPLACE)) == MAP_FIXED)
+		return overwrite(args[0], args[1], flags & MAP_HUGETLB || !(flags & MAP_ANONYMOUS));
+	error = lazy_restrict(range, POLICY_REUSE);
 	/* A mere hint is not a need: the kernel will pick another place. */
 	return flags & MAP_FIXED_NOREPLACE ? error : 0;
 }
 
-/* For all that the fast path does not serve. */
-static NOINLINE long reuse_or_make_way(const long args[6], struct mmap_plan *plan, size_t length,
-				       bool placed, bool maybe_huge)
+long lazy_before_mmap(const long args[6], bool direct)
 {
-	struct lazy *lazy = plan->lazy;
-	uintptr_t address = 0;
+	enum kind kind = direct ? KIND_OTHER : classify(args);
+	struct heap *heap = kind == KIND_WRITABLE ? heaps_get(MAPPINGS) : NULL;
+	size_t length = round_up(args[1], os_page_size());
+	uintptr_t start = heap ? cache_take(heap_cache(heap), length, tag_of((int)args[3])) : 0;
 
-	if (plan->policy == POLICY_REUSE && !plan->key.inode && plan->key.pages)
-		address = (plan->key.prot ? fit_reuse : guarded_reuse)(lazy, length, &plan->key);
-	if (address) {
+	if (start) {
 		lazy_count(COUNT_REUSED, 1);
-		return (long)address;
+		lazy_count(COUNT_FAULTS_SAVED,
+			   zero_range((struct range){ start, start + length }, (int)args[3]));
+		return (long)start;
 	}
-	if (args[2] != PROT_NONE)
-		defer_before_growth(lazy, length, CALLER_IN_HOOK);
-	if (placed)
-		return make_way(args[0], length, (int)args[3], maybe_huge);
-	if (!lazy->reuse && plan->policy == POLICY_LABELLED &&
-	    (address = fit_unused(lazy, length, &plan->key)))
-		lazy_after_mmap(args, plan, (long)address);
-	return (long)address;
-}
-
-long lazy_before_mmap(const long args[6], struct mmap_plan *plan)
-{
-	struct lazy *lazy = plan->lazy = lazy_get();
-	int prot = (int)args[2], flags = (int)args[3], fd = (int)args[4];
-	bool placed = args[0] || (flags & (MAP_FIXED | MAP_FIXED_NOREPLACE));
-	enum free_policy policy = plan->policy, kind;
-	struct range *range;
-	size_t length;
-
-	if (!lazy || !args[1] || (args[5] & (long)(lazy->page_size - 1))) {
-		plan->lazy = NULL;
+	if (kind == KIND_OTHER)
+		return args[0] ? make_way(args) : 0;
+	if ((kind == KIND_FILE && !may_hold_files()) || !heat_is_hot() ||
+	    heaps_pass_reason(MAPPINGS))
 		return 0;
-	}
-	length = lazy_end_of(lazy, 0, (size_t)args[1]);
-	if (flags & MAP_ANONYMOUS) {
-		kind = anon_classify(lazy, length, prot, flags, &plan->key);
-	} else {
-		if (policy < POLICY_SYNC && !file_is_plain(prot, flags, fd, &plan->key))
-			policy = POLICY_SYNC;
-		/* Then all that matters of the file is its page size, and its address may tell. */
-		plan->ask_later = policy >= POLICY_SYNC && !placed;
-		kind = plan->ask_later ? policy : file_classify(flags, fd, args[5], &plan->key);
-	}
-	/* The place may mean something to the program, so nobody else gets it from us. */
-	plan->policy =
-		stricter(stricter(policy, kind), placed || !lazy->reuse ? POLICY_LABELLED : 0);
-	if (unlikely(plan->policy != POLICY_REUSE || (!plan->key.inode && plan->key.pages)) ||
-	    !(range = cache_reuse(lazy, length, &plan->key)))
-		return reuse_or_make_way(args, plan, length, placed, kind == POLICY_UNTRACKED);
-	lazy_count(COUNT_REUSED, 1);
-	if (flags & MAP_ANONYMOUS)
-		anon_renew(range->start, length, flags, lazy->page_size);
-	else
-		file_saw_reuse(&plan->key);
-	return (long)range->start;
+	return hot || turn_hot() ? hand_out(kind, args) : 0;
 }
 
-void lazy_after_mmap(const long args[6], struct mmap_plan *plan, long result)
+/* For a mapping that the kernel has placed. It is never held, whatever its policy. */
+static NOINLINE void record(struct range range, const struct usage *usage)
 {
-	int flags = (int)args[3], fd = (int)args[4];
-	enum free_policy policy = plan->policy;
+	struct visit visit = heaps_enter(MAPPINGS);
+
+	if (visit.heap) {
+		bool has_room = heap_totals(visit.heap).live_count < lazy_config.max_records;
+
+		heap_saw_mapped(visit.heap, range, has_room ? usage : NULL);
+	}
+	heaps_leave(&visit);
+}
+
+void lazy_after_mmap(const long args[6], bool direct, long result)
+{
+	enum kind kind = direct ? KIND_OTHER : classify(args);
+	int prot = (int)args[2], flags = (int)args[3];
+	bool is_plain =
+		prot == READ_WRITE && flags & MAP_ANONYMOUS &&
+		anon_may_linger(prot, flags & ~(MAP_FIXED | MAP_FIXED_NOREPLACE | MAP_POPULATE));
+	struct range range = lazy_pages(result, args[1]);
+	struct heap *heap = heaps_get(MAPPINGS);
 
 	lazy_count(COUNT_MAPPED, 1);
 	if (os_failed(result))
 		return;
-	if (unlikely(flags & MAP_GROWSDOWN)) {
-		limits_saw_stack((uintptr_t)result, (uintptr_t)(result + args[1]));
-		lazy_flush();
-	}
-	if (!plan->lazy)
+	lazy_expect_mappings(!(flags & MAP_FIXED) && !is_in_zone(heap, range));
+	if (kind == KIND_FILE && !lazy_config.files)
+		lazy_count(COUNT_FILES, 1);
+	else if (kind != KIND_OTHER)
+		heat_saw_map(result, kind == KIND_WRITABLE);
+	if (flags & MAP_ANONYMOUS && prot & PROT_WRITE)
+		heaps_saw_growth(range_length(range));
+	if (!heap)
 		return;
-	if (plan->ask_later && !(result % SMALLEST_HUGE_PAGE))
-		policy = stricter(policy, file_classify(flags, fd, args[5], &plan->key));
-	if (plan->key.inode && (policy == POLICY_REUSE || (plan->key.view && policy < POLICY_SYNC)))
-		policy = stricter(policy, file_confirm(fd, &plan->key));
-	if (!plan->key.inode && plan->key.pages) {
-		plan->key.origin = (uintptr_t)result;
-		plan->key.serial = ++plan->lazy->pool.serial;
-	}
-	ranges_track(plan->lazy, (uintptr_t)result, lazy_end_of(plan->lazy, result, args[1]),
-		     (union range_status){ .policy = policy }, &plan->key);
+	if (is_plain && lazy_config.in_place)
+		record(range,
+		       &(struct usage){ .key = { { KIND_WRITABLE } }, .policy = POLICY_LABELLED });
+	else if (lazy_config.track_all && !(flags & MAP_HUGETLB))
+		record(range, &(struct usage){ .policy = POLICY_SYNC });
+	else if (unlikely(heap_may_know(heap, range)))
+		record(range, NULL);
+	if (unlikely(is_near_limit(heap)) && heap_totals(heap).held_count)
+		heaps_flush(MAPPINGS);
 }
 
-/* Returns 0 if all of the range is live and may linger, or the reason why not. */
-static enum lazy_counter pass_reason(struct lazy *lazy, uintptr_t start, uintptr_t end,
-				     bool *tracked)
-{
-	enum lazy_counter reason = limits_pass_reason(lazy);
-	struct piece piece;
+/* munmap */
 
-	for (uintptr_t at = start; at < end; at = piece.end) {
-		piece = cache_find(lazy, at, end);
-		*tracked = piece.start == at && piece.status.state == RANGE_LIVE;
-		if (!*tracked)
-			return reason ?: PASS_UNKNOWN;
-		reason = reason ?: defer_pass_reason(&piece);
+static enum lazy_counter pass_reason(struct heap *heap, struct range range)
+{
+	struct extent *extent;
+
+	for (; (extent = heap_find(heap, range)); range.start = extent->range.end) {
+		const struct usage *usage = &extent->usage;
+
+		if (extent->range.start > range.start || !usage->serial)
+			return PASS_UNKNOWN;
+		if (usage->policy == POLICY_SYNC)
+			return PASS_KIND;
+		if (kind_of(usage) == KIND_FILE && !may_hold_files())
+			return PASS_STOPPED;
+		if (kind_of(usage) == KIND_FILE && file_may_be_locked(&usage->key))
+			return PASS_LOCKED;
+		/* Nothing would be saved by holding it. */
+		if (usage->policy &&
+		    range_length(range_overlap(extent->range, range)) > heaps_allowance())
+			return PASS_LARGE;
 	}
+	return range.start < range.end ? PASS_UNKNOWN : 0;
+}
+
+static enum lazy_counter defer(struct visit *visit, struct range range)
+{
+	struct heap *heap = visit->heap;
+	enum lazy_counter reason = heaps_pass_reason(MAPPINGS);
+	struct extent *extent;
+
+	if (reason || is_near_limit(heap))
+		return reason ?: PASS_LIMIT;
+	if (reservation_unmap(visit, range))
+		return 0;
+	reservations_settle(heap, range, false);
+	reason = pass_reason(heap, range);
+	/* Only the two ends can need memory, and it must not run out between them. */
+	if (reason || !heap_reserve(heap))
+		return reason ?: PASS_BUSY;
+	while ((extent = heap_find(heap, range)) && heap_isolate(heap, extent, range)) {
+		struct usage usage = extent->usage;
+
+		usage.policy = usage.keeps_age && heap_age_of(heap, extent) >= RELEASE_AGE
+				       ? POLICY_BATCH
+				       : usage.policy;
+		heap_set_usage(heap, extent, &usage);
+		heap_free(heap, extent);
+	}
+	return 0;
+}
+
+static NOINLINE enum lazy_counter try_to_defer(struct range range)
+{
+	struct visit visit = heaps_enter(MAPPINGS);
+	enum lazy_counter reason = visit.heap ? defer(&visit, range) : PASS_UNKNOWN;
+
+	visit.changed = !reason;
+	heaps_leave(&visit);
 	return reason;
 }
 
-/* Moves `start` past what it has deferred, which may have a new owner by then. */
-static enum lazy_counter defer(struct lazy *lazy, uintptr_t *start, uintptr_t end)
+long lazy_before_munmap(uintptr_t address, size_t length, bool direct)
 {
-	bool readers = lazy->joined, tracked = false;
-	enum lazy_counter reason = pass_reason(lazy, *start, end, &tracked);
+	struct range range = lazy_pages(address, length);
+	struct heap *heap = heaps_get(MAPPINGS);
+	enum lazy_counter reason = direct ? PASS_SYNC : PASS_UNKNOWN;
 
-	/* Readers are waited for regardless. The reason only forbids any wait beyond. */
-	if (reason && !(readers && tracked))
-		return reason;
-	while (*start < end) {
-		struct piece piece = cache_find(lazy, *start, end);
-
-		if (piece.start != *start || piece.status.state != RANGE_LIVE)
-			return PASS_UNKNOWN;
-		if (!ranges_isolate(lazy, &piece, reason ? POLICY_SYNC : POLICY_REUSE) ||
-		    !guarded_remove_guards(&piece))
-			continue;
-		if (piece.status.reused)
-			inherited_remove(lazy, piece.start, piece.end);
-		if (readers && !readers_retire(lazy, &piece))
-			return PASS_BUSY;
-		if (!readers && (reason = defer_range(lazy, &piece)))
-			return reason;
-		*start = piece.end;
+	if (range.start != address || !length || length > INTPTR_MAX / 2) {
+		lazy_count(PASS_INVALID, 1);
+		return 1;
 	}
-	return 0;
-}
-
-static NOINLINE long defer_or_pass(struct lazy *lazy, long args[2], bool sync)
-{
-	uintptr_t start = (uintptr_t)args[0], end = lazy_end_of(lazy, start, (size_t)args[1]);
-	enum lazy_counter reason = sync ? PASS_SYNC : defer(lazy, &start, end);
-	int error;
-
-	if (!reason) {
-		lazy_count(COUNT_DEFERRED, 1);
+	discard_cancel(range);
+	if (!direct && heap && heap_may_know(heap, range))
+		reason = cache_put(heap_cache(heap), range) ? 0 : try_to_defer(range);
+	if (reason && !direct && heat_saw_unmap(address, length) && reason == PASS_UNKNOWN)
+		reason = heaps_pass_reason(MAPPINGS)
+				 ?: heat_is_hot() && hot ? PASS_UNKNOWN
+							 : PASS_COLD;
+	lazy_count(reason ?: COUNT_DEFERRED, 1);
+	if (!reason)
 		return 0;
-	}
-	if (reason == PASS_UNKNOWN)
-		limits_saw_split(lazy, start, end);
-	error = lazy->joined ? -EBUSY : lazy_restrict(start, end - start, POLICY_UNTRACKED);
-	while (error == -EBUSY)
-		error = readers_wait(lazy) ?: lazy_restrict(start, end - start, POLICY_UNTRACKED);
-	args[1] -= (long)start - args[0];
-	args[0] = (long)start;
-	return error ?: (int)reason;
+	return lazy_restrict(range, POLICY_UNTRACKED) ?: 1;
 }
 
-long lazy_before_munmap(long args[2], bool sync)
+static NOINLINE void saw_unmapped(struct range range)
 {
-	struct lazy *lazy = lazy_get();
-	uintptr_t start = (uintptr_t)args[0], end;
-	struct piece piece;
+	struct visit visit = heaps_enter(MAPPINGS);
 
-	if (!lazy)
-		return limits_pass_reason(NULL);
-	end = lazy_end_of(lazy, start, (size_t)args[1]);
-	if ((start & (lazy->page_size - 1)) || !args[1] || end > RADIX_END)
-		return PASS_INVALID;
-	if (unlikely(lazy->discarding))
-		discard_cancel(lazy, start, end);
-	if (unlikely(sync || lazy->joined))
-		return defer_or_pass(lazy, args, sync);
-	piece = cache_find(lazy, start, end);
-	if (cache_hold_again(lazy, piece.range, start, end)) {
-		lazy_count(COUNT_DEFERRED, 1);
-		return 0;
-	}
-	if (piece.range)
-		return defer_or_pass(lazy, args, false);
-	limits_saw_split(lazy, start, end);
-	return limits_pass_reason(lazy) ?: PASS_UNKNOWN;
+	if (visit.heap)
+		heap_saw_unmapped(visit.heap, range);
+	heaps_leave(&visit);
 }
+
+void lazy_after_munmap(uintptr_t address, size_t length)
+{
+	struct heap *heap = heaps_get(MAPPINGS);
+	struct range range = lazy_pages(address, length);
+
+	if (is_in_zone(heap, range))
+		saw_unmapped(range_overlap(range, heap_zone(heap)));
+	else
+		lazy_expect_mappings(-1);
+}
+
+/* mremap */
 
 long lazy_mremap(const long args[6])
 {
-	uintptr_t address = (uintptr_t)args[0], target = (uintptr_t)args[4], end;
-	size_t length = (size_t)args[1], new_length = (size_t)args[2];
-	struct lazy *lazy = lazy_get();
+	uintptr_t address = (uintptr_t)args[0], target = (uintptr_t)args[4];
+	struct range old = lazy_pages(address, args[1]), new;
+	struct usage usage = { .policy = POLICY_SYNC };
 	int flags = (int)args[3];
-	union range_status status = { 0 };
-	bool tracked; /* and so of ordinary pages */
+	bool is_known;
 	long result;
 
-	if (!lazy || address % lazy->page_size)
+	if (old.start != address)
 		return lazy_syscall(SYS_mremap, args);
-	end = lazy_end_of(lazy, address, length);
-	guarded_before_remap(lazy, address, end);
-	tracked = ranges_are_live(lazy, address, end, POLICY_SYNC);
+	is_known = lazy_is_known(old);
+	usage.reused = is_known && range_length(lazy_find_reused(old));
 	if (flags & MREMAP_FIXED) {
-		result = overwrite(target, new_length, !tracked);
+		result = overwrite(target, args[2], !is_known);
 	} else {
 		/* Only MREMAP_DONTUNMAP takes a hint. Otherwise it grows in place if it can. */
-		result = lazy_restrict(flags & MREMAP_DONTUNMAP ? target : address, new_length,
-				       POLICY_REUSE);
-		if (flags & MREMAP_MAYMOVE)
-			result = 0;
+		result = lazy_restrict(
+			lazy_pages(flags & MREMAP_DONTUNMAP ? target : address, args[2]),
+			POLICY_REUSE);
+		result = flags & MREMAP_MAYMOVE ? 0 : result;
 	}
-	defer_before_growth(lazy, new_length - min_u64(length, new_length), CALLER_IN_HOOK);
-	status.policy = tracked ? POLICY_SYNC : POLICY_UNTRACKED;
-	status.reused = lazy_has_untouched(address, length, false);
-	result = result ?: lazy_restrict(address, length, POLICY_UNTRACKED);
-	if (result)
-		return result;
-	result = lazy_syscall(SYS_mremap, args);
-	if (!os_failed(result))
-		ranges_track(lazy, result, lazy_end_of(lazy, result, new_length), status, &no_key);
-	else if (tracked && !(flags & MREMAP_FIXED)) /* readers may need to know it still */
-		ranges_track(lazy, address, end, status, &no_key);
+	result = result ?: lazy_restrict(old, POLICY_UNTRACKED);
+	result = result ?: lazy_syscall(SYS_mremap, args);
+	new = os_failed(result) ? old : lazy_pages(result, args[2]);
+	if (!os_failed(result) && !(flags & MREMAP_DONTUNMAP) &&
+	    is_in_zone(heaps_get(MAPPINGS), old))
+		saw_unmapped(old);
+	if (range_length(new) > range_length(old))
+		heaps_saw_growth(range_length(new) - range_length(old));
+	/* A failed call with a target may have unmapped a part. */
+	if (is_known && (usage.reused || lazy_config.track_all) &&
+	    !(os_failed(result) && flags & MREMAP_FIXED))
+		record(new, &usage);
+	else if (lazy_concerns(MAPPINGS, new))
+		record(new, NULL);
 	return result;
 }
 
-int lazy_before_mprotect(uintptr_t address, size_t length, int prot)
-{
-	struct lazy *lazy = lazy_get();
-	uintptr_t end;
+/* madvise */
 
-	if (!lazy || (address & (lazy->page_size - 1)))
-		return 0;
-	end = lazy_end_of(lazy, address, length);
-	if (prot != PROT_NONE)
-		defer_before_growth(lazy, end - address, CALLER_IN_HOOK);
-	/* As a compiler does, which switches the same pages back and forth. */
-	if (ranges_need_no_change(lazy, address, end, POLICY_BATCH))
-		return 0;
-	if (prot == (PROT_READ | PROT_WRITE) && lazy_is_plain(address, length))
-		return 0;
-	if (!guarded_saw_protect(lazy, address, end, prot))
-		return lazy_restrict(address, length, POLICY_BATCH);
-	if (limits_saw_split(lazy, address, end))
-		defer_enforce_limits(lazy);
-	return 0;
-}
-
-static enum lazy_counter try_in_place(struct lazy *lazy, uintptr_t start, uintptr_t end, int advice)
+static enum lazy_counter try_in_place(struct range range, int advice)
 {
-	if (limits_pass_reason(lazy))
-		return ADVICE_STOPPED;
-	if (anon_pages_are_pinned)
-		return ADVICE_PINNED;
-	if (start % lazy->page_size || end <= start || !lazy_is_plain(start, end - start))
+	uint64_t pages = 0;
+
+	if (heaps_pass_reason(MAPPINGS))
+		return heaps_pass_reason(MAPPINGS) == PASS_PINNED ? ADVICE_PINNED : ADVICE_STOPPED;
+	if (!lazy_is_plain(range))
 		return ADVICE_KIND;
-	if (!discard_keep(lazy, start, end))
+	if (!discard_keep(range))
 		return ADVICE_FULL;
-	if (advice == MADV_FREE || anon_zero_in_place(start, end - start, lazy->page_size))
-		return COUNT_IN_PLACE;
-	return ADVICE_SPARSE;
+	if (advice != MADV_FREE && zero_while_dense(range, &pages) != range.end)
+		return ADVICE_SPARSE;
+	lazy_count(COUNT_FAULTS_SAVED, pages);
+	return COUNT_IN_PLACE;
 }
 
-enum lazy_counter lazy_advise_in_place(uintptr_t start, size_t length, int advice)
+enum lazy_counter lazy_advise_in_place(uintptr_t address, size_t length, int advice)
 {
-	struct lazy *lazy = lazy_get();
-	enum lazy_counter result;
+	struct range range = lazy_pages(address, length);
+	enum lazy_counter outcome;
 
-	if (!lazy)
-		return ADVICE_STOPPED;
-	result = try_in_place(lazy, start, lazy_end_of(lazy, start, length), advice);
+	if (range.start != address || !length)
+		return ADVICE_KIND;
+	outcome = try_in_place(range, advice);
 	/* The kernel is about to have the pages. */
-	if (result != COUNT_IN_PLACE && !(start % lazy->page_size))
-		discard_cancel(lazy, start, lazy_end_of(lazy, start, length));
-	return result;
+	if (outcome != COUNT_IN_PLACE)
+		discard_cancel(range);
+	return outcome;
 }

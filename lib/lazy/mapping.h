@@ -1,51 +1,52 @@
 /* SPDX-License-Identifier: MIT */
-/* The mapping calls. Whatever is in doubt goes to the kernel with its arguments unchanged. */
+/*
+ * The mapping calls. Only what the heap has handed out is ever deferred. Whatever is in doubt goes
+ * to the kernel with its arguments unchanged. A `direct` call goes there in any case.
+ */
 #ifndef ECOTLB_LAZY_MAPPING_H
 #define ECOTLB_LAZY_MAPPING_H
 
-#include "lazy/defer.h"
-
-struct mmap_plan {
-	union reuse_key key;
-	struct lazy *lazy;
-	enum free_policy policy;
-	bool ask_later;
-};
+#include "lazy/ranges.h"
 
 /* Returns the result, or 0 if the kernel is to make the mapping. */
-long lazy_before_mmap(const long args[6], struct mmap_plan *plan);
-void lazy_after_mmap(const long args[6], struct mmap_plan *plan, long result);
+long lazy_before_mmap(const long args[6], bool direct);
+void lazy_after_mmap(const long args[6], bool direct, long result);
 
-/* Returns the result, or the reason why the kernel is to unmap what `args` then names. */
-long lazy_before_munmap(long args[2], bool sync);
-
-/* The mapping gets `policy`, or a stricter one. */
-static ALWAYS_INLINE long lazy_mmap(const long args[6], enum free_policy policy)
+static ALWAYS_INLINE long lazy_mmap(const long args[6], bool direct)
 {
-	struct mmap_plan plan = { .policy = policy };
-	long result = lazy_before_mmap(args, &plan);
+	long result = lazy_before_mmap(args, direct);
 
 	if (!result) {
 		result = lazy_syscall(SYS_mmap, args);
-		lazy_after_mmap(args, &plan, result);
+		lazy_after_mmap(args, direct, result);
 	}
 	return result;
 }
 
-static ALWAYS_INLINE long lazy_munmap(uintptr_t address, size_t length, bool sync)
-{
-	long args[2] = { (long)address, (long)length }, result = lazy_before_munmap(args, sync);
+/* Returns the result, or 1 if the kernel is to unmap the range. */
+long lazy_before_munmap(uintptr_t address, size_t length, bool direct);
+void lazy_after_munmap(uintptr_t address, size_t length);
 
-	if (result <= 0)
-		return result;
-	lazy_count((enum lazy_counter)result, 1);
-	return lazy_syscall(SYS_munmap, (const long[6]){ args[0], args[1] });
+static ALWAYS_INLINE long lazy_munmap(uintptr_t address, size_t length, bool direct)
+{
+	long result = lazy_before_munmap(address, length, direct);
+
+	if (result > 0) {
+		result = lazy_syscall(SYS_munmap, (const long[6]){ (long)address, (long)length });
+		if (!result)
+			lazy_after_munmap(address, length);
+	}
+	return result;
 }
 
 long lazy_mremap(const long args[6]);
-int lazy_before_mprotect(uintptr_t address, size_t length, int prot);
 
 /* Does the work of a discarding madvise() with no flush: COUNT_IN_PLACE, or the reason why not. */
-enum lazy_counter lazy_advise_in_place(uintptr_t start, size_t length, int advice);
+enum lazy_counter lazy_advise_in_place(uintptr_t address, size_t length, int advice);
+
+/* libc is about to make that many mappings of its own, or to remove them. */
+void lazy_expect_mappings(int more);
+/* The heap has been left behind, so mappings are cold again. */
+void lazy_mappings_restart(void);
 
 #endif

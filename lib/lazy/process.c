@@ -1,131 +1,147 @@
 /* SPDX-License-Identifier: MIT */
 #include "lazy/process.h"
 
-#include "lazy/defer.h"
+#include "lazy/blocks.h"
+#include "lazy/discard.h"
 #include "lazy/file.h"
-#include "lazy/limits.h"
+#include "lazy/mapping.h"
 #include "lazy/reclaimer.h"
+#include "sys/proc.h"
+#include "sys/thread.h"
 #include "vm/rules.h"
 
-/* Without an epoch of the user's, a block stays 0.7 s, and is gone within a second. */
-#define DEFAULT_BLOCK_AGE 70
+/* Without an epoch of the user's, a block stays about 0.9 s. */
+#define DEFAULT_BLOCK_AGE 90
+/* glibc itself keeps up to this much at the top of a heap. */
+#define ALONE_LIMIT (64 * MIB)
+/* Other processes of a cgroup may need the rest of its limit at any moment. */
+#define CGROUP_SHARE 64
+#define DEFAULT_MAX_MAPPINGS 65530
+/* A limit on threads that is this low was chosen to fit the program's own. */
+#define FEW_TASKS 256
 
-static THREAD_LOCAL struct lazy *forking;
+static bool (*_Atomic extra_tick)(void);
 
-/* The pool is emptied and kept empty, and the child starts from nothing. */
+static bool tick(void)
+{
+	bool more = extra_tick && extra_tick();
+
+	discard_flush();
+	return heaps_tick() || more;
+}
+
+void lazy_configure(uint64_t hold, uint64_t epoch, bool (*its_tick)(void))
+{
+	extra_tick = its_tick;
+	reclaimer_init(tick);
+	lazy_config.hold = hold;
+	lazy_config.tick_ns = (epoch ?: DEFAULT_EPOCH) / TICKS_PER_EPOCH;
+	lazy_config.block_age = epoch ? RELEASE_AGE : DEFAULT_BLOCK_AGE;
+	lazy_config.max_mappings = os_max_mappings() ?: DEFAULT_MAX_MAPPINGS;
+	lazy_config.limit = (os_cgroup_memory_limit() ?: UINT64_MAX) / CGROUP_SHARE;
+	/* A limit on age cannot be kept without a thread. */
+	lazy_config.alone_limit = epoch ? 0 : hold ?: ALONE_LIMIT;
+}
+
+static THREAD_LOCAL struct heap_totals at_fork;
+
+static void leave_heaps_behind(struct heap_totals blocks)
+{
+	blocks_left_behind = blocks;
+	heaps_clear();
+	lazy_mappings_restart();
+}
+
 void lazy_before_fork(void)
 {
-	forking = lazy_get();
-	if (forking) {
-		forking->forks++;
-		lazy_flush();
-	}
-}
-
-/* A fork that runs handlers takes malloc's locks too. */
-static void prepare(void)
-{
-	lazy_before_fork();
-	if (forking)
-		blocks_release_all(forking, CALLER_MAY_FREE);
-}
-
-static void in_parent(void)
-{
-	if (forking)
-		forking->forks--;
-}
-
-static void in_child(void)
-{
-	per_process_clear_in_child(&lazy_state);
-	range_map_clear_in_child();
-	lazy_counters_in_child();
-	file_in_child();
+	heaps_forks++;
+	lazy_flush_all();
+	at_fork = blocks_in_use();
 }
 
 void lazy_after_fork(bool child)
 {
-	(child ? in_child : in_parent)();
+	if (!child) {
+		heaps_forks--;
+		return;
+	}
+	heaps_forks = 0;
+	leave_heaps_behind(at_fork);
+	discard_in_child();
+	lazy_counters_in_child();
+	reclaimer_in_child();
 }
 
-void lazy_init(void)
+void lazy_saw_threads(int more)
 {
-	pthread_atfork(prepare, in_parent, in_child);
+	uint64_t signals = os_block_signals();
+	bool is_alone = reclaimer_saw_threads(more);
+
+	lazy_expect_mappings(2 * more); /* a stack and its guard */
+	/* Others can tell that a file stays open, so only ageing may end that. */
+	if (is_alone && lazy_config.files)
+		heaps_flush(MAPPINGS);
+	if (heaps_held()) {
+		heaps_trim(MAPPINGS);
+		heaps_trim(BLOCKS);
+	}
+	os_restore_signals(signals);
 }
 
-int lazy_start(const struct lazy_config *config)
+void lazy_give_up_reclaimer(void)
 {
-	struct lazy *lazy = lazy_create();
-	int error;
+	uint64_t signals = os_block_signals();
 
-	if (!lazy)
-		return -ENOMEM;
-	if (lazy->running)
-		return -EALREADY;
-	/* As late as can be: a program sets its limits and opens its files before its threads. */
-	limits_init(lazy, config->hold ?: LAZY_MAX_HOLD);
-	file_scan_locks();
-	lazy->automatic = !config->hold;
-	lazy->tick_ns = (config->epoch ?: DEFAULT_EPOCH) / TICKS_PER_EPOCH;
-	lazy->block_age = config->epoch ? RELEASE_AGE : DEFAULT_BLOCK_AGE;
-	lazy->own_descriptors = config->own_descriptors;
-	lazy->reuse = config->reuse;
-	error = reclaimer_start(lazy);
-	lazy->running = !error;
-	return error;
+	reclaimer_refuse();
+	lazy_flush_all();
+	os_restore_signals(signals);
 }
 
-bool lazy_stop(uint64_t delay)
+void lazy_pause_reclaimer(bool pause)
 {
-	struct lazy *lazy = lazy_get();
+	uint64_t signals;
 
-	if (!lazy)
-		return false;
-	if (atomic_exchange(&lazy->running, false))
-		lazy_flush_all(CALLER_MAY_FREE);
-	return reclaimer_stop(lazy, delay);
-}
-
-bool lazy_running(void)
-{
-	struct lazy *lazy = lazy_get();
-
-	return lazy && lazy->running;
+	/* With one thread there is none, and a filter may allow no call. */
+	if (reclaimer_mode() == RECLAIMER_ALONE)
+		return;
+	signals = os_block_signals();
+	(pause ? reclaimer_pause : reclaimer_resume)();
+	if (reclaimer_mode() == RECLAIMER_REFUSED)
+		lazy_flush_all();
+	os_restore_signals(signals);
 }
 
 void lazy_pass_everything(enum lazy_counter reason)
 {
-	limits_pass_everything(reason);
-	lazy_flush_all(CALLER_IN_HOOK);
+	lazy_turn_off(BLOCKS, reason);
+	lazy_turn_off(MAPPINGS, reason);
+	reclaimer_end();
 }
 
 void lazy_saw_file_lock(int fd)
 {
-	if (file_saw_lock(fd))
-		lazy_flush();
+	if (lazy_config.files && file_saw_lock(fd))
+		heaps_flush(MAPPINGS);
 }
 
-void lazy_saw_close(unsigned first, unsigned last)
+void lazy_saw_resource_limit(void)
 {
-	if (file_saw_close(first, last))
-		lazy_flush();
+	/* Any allocation of libc's might need the very addresses that we hold. */
+	if (os_address_space_limited() || os_task_limit() <= FEW_TASKS)
+		lazy_pass_everything(PASS_LIMIT);
 }
 
-void lazy_saw_address_limit(void)
+void lazy_before_filter(void)
 {
-	if (limits_saw_address_limit())
-		lazy_flush_all(CALLER_MAY_FREE);
-}
+	uint64_t signals = os_block_signals();
 
-void lazy_avoid_optional_calls(void)
-{
-	if (!os_feature_allowed(OS_OPTIONAL_CALLS))
-		return;
-	lazy_flush_all(CALLER_MAY_FREE);
-	limits_read();
-	limits_read_address_limit();
+	lazy_config.files = false;
+	lazy_config.alone_limit = 0;
+	reclaimer_keep();
 	os_feature_missing(OS_OPTIONAL_CALLS);
-	/* Sees out any that the reclaimer has begun. */
-	lazy_flush();
+	/* This also sees out any optional call that a release has begun. */
+	lazy_flush_all();
+	if (reclaimer_mode() == RECLAIMER_ALONE)
+		leave_heaps_behind(blocks_in_use());
+	os_restore_signals(signals);
 }

@@ -1,42 +1,33 @@
 /* SPDX-License-Identifier: MIT */
-/* Starting, stopping and forking, and what the program does that holds for its whole process. */
+/* Starting and forking, and what the program does that holds for its whole process. */
 #ifndef ECOTLB_LAZY_PROCESS_H
 #define ECOTLB_LAZY_PROCESS_H
 
 #include "lazy/counters.h"
 
-#define LAZY_MIN_HOLD (64 * KIB)
-#define LAZY_MAX_HOLD (1024 * GIB)
-#define LAZY_MIN_EPOCH NS_PER_MS
-#define LAZY_MAX_EPOCH (60 * NS_PER_S)
+/*
+ * Reads the process's limits, which opens files, and sets what follows from them in lazy_config. A
+ * `hold` or an `epoch` of 0 is the default. `tick`, if any, returns whether it needs another.
+ */
+void lazy_configure(uint64_t hold, uint64_t epoch, bool (*tick)(void));
 
-struct lazy_config {
-	uint64_t hold; /* 0 for the default, as is the next */
-	uint64_t epoch;
-	bool reuse;
-	bool own_descriptors; /* the reclaimer needs none of the program's */
-};
-
-/* Call once, before the first start. */
-void lazy_init(void);
-
-/* Round a fork that runs no handlers. */
+/* The first empties the heaps, and they stay empty until the second. No lock is held meanwhile. */
 void lazy_before_fork(void);
 void lazy_after_fork(bool child);
 
-/* The caller keeps these two from overlapping. */
-int lazy_start(const struct lazy_config *config);
-/* Releases everything. `delay` and the result are as for reclaimer_stop(). */
-bool lazy_stop(uint64_t delay);
-bool lazy_running(void);
+/* The program has that many more threads. It starts with none counted. */
+void lazy_saw_threads(int more);
+/* It needs the reclaimer's place under a limit on threads. */
+void lazy_give_up_reclaimer(void);
+/* Round a call that changes the user of every thread that libc knows of. */
+void lazy_pause_reclaimer(bool pause);
 
 /* From now on, every free goes to the kernel, for that reason. */
 void lazy_pass_everything(enum lazy_counter reason);
 void lazy_saw_file_lock(int fd);
-void lazy_saw_close(unsigned first, unsigned last);
-void lazy_saw_address_limit(void);
+void lazy_saw_resource_limit(void);
 
-/* Reads what it will need to know, and then makes only calls that any threaded program does. */
-void lazy_avoid_optional_calls(void);
+/* From now on it makes only the calls that any threaded program does, or with one thread none. */
+void lazy_before_filter(void);
 
 #endif

@@ -1,204 +1,203 @@
 /* SPDX-License-Identifier: MIT */
 #include "lazy/ranges.h"
 
-#include "lazy/anon.h"
-#include "lazy/cache.h"
-#include "lazy/defer.h"
 #include "lazy/discard.h"
-#include "lazy/inherited.h"
-#include "lazy/limits.h"
-#include "lazy/release.h"
+#include "lazy/reservation.h"
+#include "sys/memory.h"
 
-/* A mapping past this many is not tracked, and passes through. */
-#define MAX_RECORDS 65536
-
-_Atomic bool ranges_track_all;
-
-static bool has_room(struct lazy *lazy)
+struct range lazy_pages(uintptr_t address, size_t length)
 {
-	return lazy->map->records.count < MAX_RECORDS && range_map_reserve(lazy->map, 1);
+	return range_of_pages(address, length, os_page_size());
 }
 
-/* A record that is not live is left in its slot, for the thread that releases it. */
-static bool forget(struct lazy *lazy, struct piece *piece)
+bool lazy_concerns(enum heap_id id, struct range range)
 {
-	inherited_remove(lazy, piece->start, piece->end);
-	return (piece->status.state != RANGE_LIVE || pool_remove(lazy, piece)) &&
-	       pool_forget(lazy, piece) >= piece->end - piece->start;
+	struct heap *heap = heaps_get(id);
+
+	return heap && heap_may_know(heap, range);
 }
 
-bool ranges_isolate(struct lazy *lazy, struct piece *piece, enum free_policy policy)
+/* Returns whether live extents cover the range. A block is never split. */
+static bool demote(const struct visit *visit, struct range range, enum free_policy policy)
 {
-	bool whole = piece_is_whole(piece);
-	union range_status status;
+	struct extent *extent;
+	bool covered = true;
 
-	if (!whole && !has_room(lazy)) {
-		forget(lazy, piece);
-		return false;
+	while ((extent = heap_find(visit->heap, range))) {
+		struct range whole = extent->range;
+		struct usage usage = extent->usage;
+		/* Further changes could make it any number of the kernel's mappings. */
+		bool again = policy == POLICY_BATCH && usage.policy == policy;
+
+		usage.policy = again ? POLICY_SYNC : min_u64(policy, POLICY_SYNC);
+		if (extent->usage.policy < usage.policy &&
+		    (again || visit->id == BLOCKS || heap_isolate(visit->heap, extent, range)))
+			heap_set_usage(visit->heap, extent, &usage);
+		covered &= whole.start <= range.start;
+		range.start = whole.end;
 	}
-	if (!pool_remove(lazy, piece))
-		return false;
-	/* A part of a file mapping has another offset than its key says. */
-	if (!whole && range_is_file(piece->range))
-		policy = stricter(policy, POLICY_BATCH);
-	status = piece->status;
-	status.policy = stricter(status.policy, policy);
-	return (whole && status.word == piece->status.word) ||
-	       range_map_split(lazy->map, piece, status);
+	return covered && range.start >= range.end;
 }
 
-/* Leaves far memory as it is. A change that meets another thread's is made again. */
-static void demote(struct lazy *lazy, uintptr_t start, uintptr_t end, enum free_policy policy)
+static NOINLINE int restrict_in(enum heap_id id, struct range range, enum free_policy policy)
 {
-	for (struct piece piece; start < end && (piece = cache_find(lazy, start, end)).range;) {
-		bool done = true;
+	struct visit visit = heaps_enter(id);
+	bool covered = true;
 
-		if (policy == POLICY_UNTRACKED)
-			done = piece.status.state == RANGE_FAR || forget(lazy, &piece);
-		else if (piece.status.state == RANGE_LIVE && piece.status.policy < policy)
-			done = ranges_isolate(lazy, &piece, policy);
-		if (done)
-			start = piece.end;
+	if (visit.heap && id == MAPPINGS) {
+		reservations_settle(visit.heap, range, policy == POLICY_REUSE);
+		covered = demote(&visit, range, policy);
+		/* A record that has been cut too often is not worth its memory. */
+		if (policy == POLICY_UNTRACKED ||
+		    (policy && heap_totals(visit.heap).live_count > lazy_config.max_records))
+			heap_forget(visit.heap, range);
+	} else if (visit.heap) {
+		demote(&visit, range, policy);
 	}
+	heaps_leave(&visit);
+	return covered || heaps_release_within(id, range) ? 0 : -ENOMEM;
 }
 
-static bool insert(struct lazy *lazy, uintptr_t start, uintptr_t end, union range_status status,
-		   const union reuse_key *key)
+int lazy_restrict(struct range range, enum free_policy policy)
 {
-	struct piece piece = { start, end, NULL, status };
-	bool whole = status.policy != POLICY_UNTRACKED && has_room(lazy) &&
-		     range_map_insert(lazy->map, &piece, key->words);
-
-	if (whole)
-		cache_of(lazy)->last = piece.range;
-	else
-		demote(lazy, start, end, POLICY_UNTRACKED);
-	return whole;
+	if (policy != POLICY_REUSE && unlikely(lazy_concerns(BLOCKS, range)))
+		restrict_in(BLOCKS, range, policy);
+	if (policy == POLICY_UNTRACKED)
+		discard_cancel(range);
+	return unlikely(lazy_concerns(MAPPINGS, range)) ? restrict_in(MAPPINGS, range, policy) : 0;
 }
 
-void ranges_track(struct lazy *lazy, uintptr_t start, uintptr_t end, union range_status status,
-		  const union reuse_key *key)
+static bool all_are_live(struct heap *heap, struct range range, bool plain)
 {
-	if (unlikely(lazy->discarding))
-		discard_cancel(lazy, start, end);
-	status.state = RANGE_LIVE;
-	if (status.policy == POLICY_SYNC && !ranges_track_all && !status.reused)
-		status.policy = POLICY_UNTRACKED;
-	/* The first try removes the record of a release that is ending, or of an unseen unmap. */
-	if (insert(lazy, start, end, status, key) ||
-	    (status.policy != POLICY_UNTRACKED && insert(lazy, start, end, status, key)) ||
-	    limits_saw_split(lazy, start, end))
-		defer_enforce_limits(lazy);
-}
+	struct extent *extent;
 
-static int vacate(struct lazy *lazy, uintptr_t start, uintptr_t end)
-{
-	for (struct piece piece; start < end && (piece = cache_find(lazy, start, end)).range;) {
-		if (piece.status.state == RANGE_PENDING)
-			return -EBUSY;
-		if (piece.status.state == RANGE_HELD) {
-			if (!release_within(lazy, piece.start, end) &&
-			    !(lazy_flush(), release_within(lazy, piece.start, end)))
-				return lazy == lazy_get() ? -ENOMEM : 0;
-		} else if (piece.status.state == RANGE_RELEASING) {
-			if (!release_wait(lazy, 1U << piece.status.batch))
-				return 0;
-		} else {
-			start = piece.end;
-		}
-	}
-	return 0;
-}
+	for (; heap && (extent = heap_find(heap, range)); range.start = extent->range.end) {
+		const struct usage *usage = &extent->usage;
+		struct range owned = usage->is_reservation ? usage->owned : extent->range;
 
-/* A free that has returned is in one count, and joins the second before it leaves the first. */
-static bool holds_any(struct lazy *lazy)
-{
-	return lazy->readers.pending || lazy->pool.count;
-}
-
-static NOINLINE int change(struct lazy *lazy, uintptr_t start, uintptr_t end,
-			   enum free_policy policy)
-{
-	int error = holds_any(lazy) ? vacate(lazy, start, end) : 0;
-
-	if (error || policy == POLICY_REUSE)
-		return error;
-	if (policy == POLICY_UNTRACKED && unlikely(lazy->discarding))
-		discard_cancel(lazy, start, end);
-	demote(lazy, start, end, policy);
-	if (policy != POLICY_UNTRACKED && limits_saw_split(lazy, start, end))
-		defer_enforce_limits(lazy);
-	return 0;
-}
-
-int lazy_restrict(uintptr_t address, size_t length, enum free_policy policy)
-{
-	struct lazy *lazy = lazy_get();
-	uintptr_t start, end;
-
-	if (!lazy || (policy == POLICY_REUSE && !holds_any(lazy)))
-		return 0;
-	start = address & -lazy->page_size;
-	end = lazy_end_of(lazy, address, length);
-	if (policy == POLICY_REUSE && ranges_need_no_change(lazy, start, end, policy))
-		return 0;
-	return change(lazy, start, end, policy);
-}
-
-static bool is_writable(const struct piece *piece)
-{
-	union reuse_key key = reuse_key_of(piece->range);
-	struct extent open = range_open_part(piece->range);
-
-	return !key.inode && key.prot && open.start <= piece->start && piece->end <= open.end;
-}
-
-static bool all_are_live(struct lazy *lazy, uintptr_t start, uintptr_t end, enum free_policy policy,
-			 bool writable)
-{
-	for (struct piece piece; start < end; start = piece.end) {
-		piece = cache_find(lazy, start, end);
-		if (!piece.range || piece.start != start || piece.status.state != RANGE_LIVE ||
-		    piece.status.policy > policy || (writable && !is_writable(&piece)))
+		if (!range_contains(
+			    owned,
+			    (struct range){ range.start, min_u64(range.end, extent->range.end) }) ||
+		    (plain && (kind_of(usage) != KIND_WRITABLE || usage->policy > POLICY_LABELLED)))
 			return false;
 	}
-	return true;
+	return range.start >= range.end;
 }
 
-bool ranges_are_live(struct lazy *lazy, uintptr_t start, uintptr_t end, enum free_policy policy)
+static NOINLINE bool is_live(struct range range, bool plain)
 {
-	return start < end && all_are_live(lazy, start, end, policy, false);
+	struct visit visit = heaps_enter(MAPPINGS);
+	bool live = all_are_live(visit.heap, range, plain);
+
+	heaps_leave(&visit);
+	return live;
 }
 
-bool lazy_is_plain(uintptr_t address, size_t length)
+bool lazy_is_known(struct range range)
 {
-	struct lazy *lazy = lazy_get();
-
-	return lazy && all_are_live(lazy, address & -lazy->page_size,
-				    lazy_end_of(lazy, address, length), POLICY_LABELLED, true);
+	return lazy_concerns(MAPPINGS, range) && is_live(range, false);
 }
 
-bool lazy_has_untouched(uintptr_t address, size_t length, bool drop)
+bool lazy_is_plain(struct range range)
 {
-	struct lazy *lazy = lazy_get();
-	uintptr_t end =
-		lazy && !(address % lazy->page_size) ? lazy_end_of(lazy, address, length) : 0;
-	struct radix_run run = { address, address, 0 };
-	bool any = false;
+	return lazy_concerns(MAPPINGS, range) && is_live(range, true);
+}
 
-	for (struct piece piece; address < end && (piece = cache_find(lazy, address, end)).range;
-	     address = piece.end) {
-		if (piece.status.state != RANGE_LIVE || !piece.status.reused ||
-		    range_is_file(piece.range) || (reuse_key_of(piece.range).flags & MAP_POPULATE))
-			continue;
-		any = true;
-		if (drop)
-			anon_drop_zero_pages(piece.start, piece.end, lazy->page_size);
+static NOINLINE bool opens_harmlessly(struct range range)
+{
+	struct visit visit = heaps_enter(MAPPINGS);
+	bool harmless = reservation_open(&visit, range) || all_are_live(visit.heap, range, true);
+
+	heaps_leave(&visit);
+	return harmless;
+}
+
+int lazy_before_mprotect(uintptr_t address, size_t length, int prot)
+{
+	struct range range = lazy_pages(address, length);
+
+	if (range.start != address || !length)
+		return 0;
+	if (prot == (PROT_READ | PROT_WRITE) && unlikely(lazy_concerns(MAPPINGS, range)) &&
+	    opens_harmlessly(range))
+		return 0;
+	return lazy_restrict(range, POLICY_BATCH);
+}
+
+/* NumPy asks for huge pages in each large array, and V8 keeps each reservation from children. */
+bool lazy_saw_advice(struct range range, int advice)
+{
+	enum heap_id id = advice == MADV_HUGEPAGE ? BLOCKS : MAPPINGS;
+	struct extent *block;
+	struct visit visit;
+	bool noted;
+
+	if ((advice != MADV_HUGEPAGE && advice != MADV_DONTFORK) || !lazy_concerns(id, range))
+		return false;
+	visit = heaps_enter(id);
+	block = visit.heap && id == BLOCKS ? heap_find(visit.heap, range) : NULL;
+	noted = block ? range_contains(block->range, range)
+		      : id == MAPPINGS && reservation_saw_dontfork(&visit, range);
+	if (block)
+		block->usage.has_advice = true;
+	heaps_leave(&visit);
+	return noted;
+}
+
+struct range lazy_find_reused(struct range range)
+{
+	struct range found = { 0 };
+	struct extent *extent;
+	struct visit visit;
+
+	if (!lazy_concerns(MAPPINGS, range))
+		return found;
+	visit = heaps_enter(MAPPINGS);
+	while (visit.heap && !found.end && (extent = heap_find(visit.heap, range))) {
+		if (extent->usage.reused && kind_of(&extent->usage) != KIND_FILE)
+			found = range_overlap(extent->range, range);
+		range.start = extent->range.end;
 	}
-	while (end && (run = discard_find_kept(lazy, run.end, end)).value) {
-		any = true;
-		if (drop)
-			anon_drop_zero_pages(run.start, run.end, lazy->page_size);
+	heaps_leave(&visit);
+	return found;
+}
+
+bool lazy_flush(enum heap_id id)
+{
+	if (id == MAPPINGS && heaps_get(id)) {
+		struct visit visit = heaps_enter(id);
+
+		if (visit.heap)
+			reservations_settle(visit.heap, ALL_ADDRESSES, false);
+		heaps_leave(&visit);
 	}
-	return any;
+	return heaps_flush(id);
+}
+
+bool lazy_flush_all(void)
+{
+	bool blocks = lazy_flush(BLOCKS);
+
+	discard_flush();
+	return lazy_flush(MAPPINGS) && blocks;
+}
+
+void lazy_turn_off(enum heap_id id, enum lazy_counter reason)
+{
+	static _Atomic bool flushed[HEAPS];
+
+	heaps_set_reason(id, reason);
+	if (!flushed[id])
+		flushed[id] = lazy_flush(id);
+}
+
+long lazy_retry(long number, const long args[6], long result)
+{
+	/* madvise says EAGAIN when it is out of mappings. */
+	if ((result != -ENOMEM && result != -EAGAIN) ||
+	    (!heaps_get(BLOCKS) && !heaps_get(MAPPINGS)))
+		return result;
+	/* Even if this finds nothing: another thread may have released it since the failure. */
+	lazy_flush_all();
+	return os_syscall6(number, args[0], args[1], args[2], args[3], args[4], args[5]);
 }

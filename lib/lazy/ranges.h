@@ -1,47 +1,50 @@
 /* SPDX-License-Identifier: MIT */
-/* Keeps the range map true as the program maps memory and changes it. */
+/* Keeps the heaps true as the program changes its memory. Results follow sys/call.h. */
 #ifndef ECOTLB_LAZY_RANGES_H
 #define ECOTLB_LAZY_RANGES_H
 
-#include "lazy/cache.h"
+#include "lazy/heaps.h"
 
-/* Whether one live record has the range, and that policy or a stricter one, and will not be cut. */
-static ALWAYS_INLINE bool ranges_need_no_change(struct lazy *lazy, uintptr_t start, uintptr_t end,
-						enum free_policy policy)
-{
-	struct piece piece = cache_find(lazy, start, end);
-
-	return piece.status.state == RANGE_LIVE && piece.start == start && piece.end == end &&
-	       (policy == POLICY_REUSE ||
-		(piece.status.policy >= policy && piece_is_whole(&piece)));
-}
-
-/*
- * A mapping that cannot linger needs a record only if its free may have to wait for readers, or be
- * counted under the right reason. Whoever needs that sets this.
- */
-extern _Atomic bool ranges_track_all;
-
-/* Records a mapping that the kernel has just made. */
-void ranges_track(struct lazy *lazy, uintptr_t start, uintptr_t end, union range_status status,
-		  const union reuse_key *key);
-
-/* Gives a live piece a whole record, outside the pool. False if it must be found again. */
-bool ranges_isolate(struct lazy *lazy, struct piece *piece, enum free_policy policy);
+/* The whole pages that a call's arguments touch. */
+struct range lazy_pages(uintptr_t address, size_t length);
+/* Whether that heap has to hear of a call on the range. It takes no lock. */
+bool lazy_concerns(enum heap_id id, struct range range);
 
 /*
  * Call before a system call that acts on a range. Releases what is held there, so that the kernel
- * answers as it would have, and gives what is live that policy or a stricter one.
- * -EBUSY if a part waits for readers, and -ENOMEM if the kernel would not release it.
+ * answers as it would have, and gives what is live that policy or a stricter one. -ENOMEM if the
+ * kernel would not release it.
  */
-int lazy_restrict(uintptr_t address, size_t length, enum free_policy policy);
+int lazy_restrict(struct range range, enum free_policy policy);
+/* The same, for two calls that need not end a range's reuse. */
+int lazy_before_mprotect(uintptr_t address, size_t length, int prot);
+bool lazy_saw_advice(struct range range, int advice);
 
-/* Whether every page is live, with that policy or a laxer one. */
-bool ranges_are_live(struct lazy *lazy, uintptr_t start, uintptr_t end, enum free_policy policy);
-/* Whether every page is private, anonymous and writable, and at most labelled. */
-bool lazy_is_plain(uintptr_t address, size_t length);
+/* Whether every page is live, and is a part of a mapping that has a record. */
+bool lazy_is_known(struct range range);
+/* Whether every page is also private, anonymous and writable, and at most labelled. */
+bool lazy_is_plain(struct range range);
+/* The first part that may have pages only because of us. */
+struct range lazy_find_reused(struct range range);
 
-/* Whether some of its pages may be there only because of us. `drop` gives those back. */
-bool lazy_has_untouched(uintptr_t address, size_t length, bool drop);
+/* Releases all that is held. False if the kernel refused a range. */
+bool lazy_flush(enum heap_id id);
+bool lazy_flush_all(void);
+/* From now on, that heap's frees go to the kernel. */
+void lazy_turn_off(enum heap_id id, enum lazy_counter reason);
+
+/* For a system call that what we hold could have made fail: releases all, and tries again. */
+long lazy_retry(long number, const long args[6], long result);
+
+/*
+ * Inline, as its callers are: a kernel's mitigations empty the return predictor, so each frame that
+ * is open across a system call adds 2% to the cheapest ones.
+ */
+static ALWAYS_INLINE long lazy_syscall(long number, const long args[6])
+{
+	long result = os_syscall6(number, args[0], args[1], args[2], args[3], args[4], args[5]);
+
+	return unlikely(result < 0) ? lazy_retry(number, args, result) : result;
+}
 
 #endif

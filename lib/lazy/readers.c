@@ -6,10 +6,14 @@
  */
 #include "lazy/readers.h"
 
-#include "lazy/defer.h"
-#include "lazy/limits.h"
-#include "lazy/pool.h"
-#include "lazy/release.h"
+#include "lazy/mapping.h"
+#include "lazy/reclaimer.h"
+#include "sys/clock.h"
+#include "sys/lock.h"
+#include "sys/log.h"
+#include "sys/thread.h"
+
+#define MAX_READERS 1022 /* the first stands for the readers of RCU */
 
 /* A reader that was merely descheduled is counted as stalled, but not worth a warning. */
 #define WARN_AFTER_NS NS_PER_S
@@ -21,18 +25,55 @@
 #define WAIT_SPINS 1000
 #define MAX_WAIT_NS NS_PER_MS
 
-/* Where `lazy` is not the process's, it is what a forked child inherited. */
+struct readers {
+	_Atomic uint32_t joined;
+	alignas(CACHE_LINE) _Atomic uint64_t issued; /* the newest ticket */
+	_Atomic uint32_t slots_used;
+	alignas(CACHE_LINE) _Atomic uint64_t swept; /* by every reader */
+	_Atomic uint64_t pending_bytes;
+
+	struct lock lock; /* guards the rest, and the taking of slots and tickets. It comes first */
+	struct extent_pool pool;
+	struct extents pending; /* the first word of a key is the ticket */
+	uint64_t ended;		/* no ticket up to this one is pending */
+	bool open;		/* to threads, so that a stop does not fail halfway */
+	bool warned;
+	uint64_t watched; /* the ticket that readers_tick() is timing */
+	uint64_t watched_since;
+
+	struct os_helper rcu_thread;
+	void (*rcu_wait)(void);
+	_Atomic uint32_t rcu_wakeups;
+	uint32_t rcu_wakes_at; /* pending ranges, plus one; or 0 if it is awake */
+
+	struct reader {
+		/* The first ticket that it has yet to sweep, or 0 if the slot is free. */
+		alignas(CACHE_LINE) _Atomic uint64_t next;
+		int tid;
+	} slots[MAX_READERS];
+};
+
+static struct per_process process_readers;
+
+/* Where `readers` is not the process's, it is what a forked child inherited. */
 static THREAD_LOCAL struct {
-	struct lazy *lazy;
+	struct readers *readers;
 	struct reader *slot;
+	volatile bool has_lock; /* this thread's signal handlers read it */
 } self;
 
-/* Fails in a signal handler that has interrupted a locked section. */
-static bool lock(struct lazy *lazy)
+static struct readers *get(void)
 {
-	if (lock_is_held(RANK_READERS))
+	return per_process_get(&process_readers);
+}
+
+/* Fails in a signal handler that has interrupted a locked section. */
+static bool lock(struct readers *readers)
+{
+	if (self.has_lock)
 		return false;
-	lock_acquire(&lazy->readers.lock, RANK_READERS);
+	self.has_lock = true;
+	lock_acquire(&readers->lock);
 	return true;
 }
 
@@ -48,96 +89,125 @@ static bool update_swept(struct readers *readers)
 	return atomic_raise(&readers->swept, ticket);
 }
 
-/* False if it has to stay pending, because the pool is full of ranges that the kernel refuses. */
-static bool end_pending(struct lazy *lazy, struct range *range)
+/* Frees what every reader has swept. A range that the kernel refuses is tried again later. */
+static void end_pending(struct readers *readers)
 {
-	struct piece piece = range_read(range);
+	uint64_t swept = readers->swept;
+	bool all = true;
 
-	if (!limits_pass_reason(lazy) && !defer_pass_reason(&piece) && !defer_range(lazy, &piece))
-		return true;
-	if (lazy->pool.count == POOL_SLOTS)
-		lazy_flush();
-	if (pool_add(lazy, &piece, 0, lazy->tick, true))
-		return false;
-	release_within(lazy, piece.start, piece.end);
-	return true;
+	for (struct extent *it = readers->pending.first, *next; it; it = next) {
+		size_t length = range_length(it->range);
+
+		next = it->next;
+		if (it->usage.key.words[0] > swept)
+			continue;
+		if (lazy_munmap(it->range.start, length, false) == -ENOMEM) {
+			all = false;
+			continue;
+		}
+		readers->pending_bytes -= length;
+		extents_delete(&readers->pending, it);
+	}
+	readers->ended = all ? swept : readers->ended;
 }
 
-/* First holds what every reader has swept. */
-static void unlock(struct lazy *lazy)
+static void unlock(struct readers *readers)
 {
-	struct readers *readers = &lazy->readers;
-	struct range *range;
-
 	update_swept(readers);
-	while ((range = readers->first) && range->ticket <= readers->swept &&
-	       end_pending(lazy, range)) {
-		readers->pending -= range->end - range->start;
-		readers->count--;
-		readers->first = range->next;
-		range_put(lazy->map, range);
-	}
+	if (readers->ended < readers->swept)
+		end_pending(readers);
 	if (readers->rcu_wakes_at &&
-	    (readers->closed || (readers->slots[0].next <= readers->issued &&
-				 readers->count + 1 >= readers->rcu_wakes_at))) {
+	    (!readers->open || (readers->slots[0].next <= readers->issued &&
+				readers->pending.count + 1 >= readers->rcu_wakes_at))) {
 		readers->rcu_wakes_at = 0;
 		readers->rcu_wakeups++;
 		os_futex_wake(&readers->rcu_wakeups);
 	}
-	lock_release(&readers->lock, RANK_READERS);
+	lock_release(&readers->lock);
+	self.has_lock = false;
 }
 
-static int advance(struct lazy *lazy)
+static int advance(struct readers *readers)
 {
-	if (!lock(lazy))
+	if (!lock(readers))
 		return -EDEADLK;
-	unlock(lazy);
+	unlock(readers);
 	return 0;
 }
 
-static int sweep(struct lazy *lazy, struct reader *slot, uint64_t ticket)
+static int sweep(struct readers *readers, struct reader *slot, uint64_t ticket)
 {
 	if (slot->next > ticket)
 		return 0;
 	slot->next = ticket + 1; /* pairs with update_swept(): of two last readers, one sees both */
-	return update_swept(&lazy->readers) ? advance(lazy) : 0;
+	return update_swept(readers) ? advance(readers) : 0;
 }
 
-bool readers_retire(struct lazy *lazy, struct piece *piece)
+/* The reclaimer watches for readers that stall. */
+static void wake_reclaimer(void)
 {
-	struct readers *readers = &lazy->readers;
-	union range_status pending = piece->status;
+	uint64_t signals = os_block_signals();
+
+	reclaimer_wake();
+	os_restore_signals(signals);
+}
+
+bool readers_are_joined(void)
+{
+	struct readers *readers = get();
+
+	return readers && (readers->joined || readers->pending_bytes);
+}
+
+int readers_check(struct range range)
+{
+	struct readers *readers = get();
+	bool is_pending;
+
+	if (!readers || !readers->pending_bytes)
+		return 0;
+	if (!lock(readers))
+		return -EDEADLK;
+	is_pending = extents_find(&readers->pending, range);
+	unlock(readers);
+	return is_pending ? -EBUSY : 0;
+}
+
+bool readers_retire(struct range range)
+{
+	struct readers *readers = get();
 	bool retired;
 
-	if (!lock(lazy))
+	if (!readers || !lazy_is_known(range) || !lock(readers))
 		return false;
-	pending.state = RANGE_PENDING;
-	retired = range_update(piece, pending);
+	retired = !extents_find(&readers->pending, range) &&
+		  extents_add(&readers->pending, range,
+			      &(struct usage){ .key = { { readers->issued + 1 } } });
 	if (retired) {
-		range_get(piece->range);
-		piece->range->ticket = ++readers->issued;
-		piece->range->next = NULL;
-		*(readers->count++ ? readers->last_link : &readers->first) = piece->range;
-		readers->last_link = &piece->range->next;
-		readers->pending += piece->end - piece->start;
-		budget_saw_rise(lazy);
+		readers->issued++;
+		readers->pending_bytes += range_length(range);
+		heaps_note_peak(readers->pending_bytes);
 	}
-	unlock(lazy);
+	unlock(readers);
+	wake_reclaimer();
 	return retired;
 }
 
-int readers_wait(struct lazy *lazy)
+int readers_wait(void)
 {
+	struct readers *readers = get();
 	uint64_t ticket, pause = 16 * NS_PER_US;
 
-	if (!lock(lazy))
+	if (!readers)
+		return 0;
+	if (!lock(readers))
 		return -EDEADLK;
-	ticket = ++lazy->readers.issued;
-	lazy_keep_ticking(lazy);
-	unlock(lazy);
+	ticket = ++readers->issued;
+	unlock(readers);
+	wake_reclaimer();
 	/* Polls, since another thread that waits here may be waiting for this one to sweep. */
-	for (unsigned round = 0; lazy->readers.swept < ticket; round++) { /* see update_swept() */
-		if (lazy != lazy_get()) /* a signal handler has forked */
+	for (unsigned round = 0; readers->swept < ticket; round++) { /* see update_swept() */
+		if (readers != get()) /* a signal handler has forked */
 			return 0;
 		readers_sweep();
 		if (round < WAIT_SPINS) {
@@ -147,7 +217,7 @@ int readers_wait(struct lazy *lazy)
 			pause = min_u64(2 * pause, MAX_WAIT_NS);
 		}
 	}
-	return advance(lazy);
+	return advance(readers);
 }
 
 /* Counts the readers that have kept the watched ticket waiting for `ns`, and names one. */
@@ -166,50 +236,59 @@ static long count_behind(struct readers *readers, uint64_t ns, int *tid)
 	return count;
 }
 
-bool readers_watch(struct lazy *lazy, int *stalled)
+bool readers_tick(void)
 {
-	struct readers *readers = &lazy->readers;
+	struct readers *readers = get();
+	int stalled = 0;
 
 	/* The lock's holder may be stopped, and what is held must age even so. */
-	if (readers->slots_used && lock_try(&readers->lock, RANK_READERS)) {
+	if (readers && readers->slots_used && lock_try(&readers->lock)) {
+		self.has_lock = true;
 		if (readers->swept >= readers->watched) {
 			readers->watched = readers->issued;
 			readers->watched_since = os_now_ns();
 			readers->warned = false;
 		} else if (!readers->warned) {
-			readers->warned = count_behind(readers, WARN_AFTER_NS, stalled);
+			readers->warned = count_behind(readers, WARN_AFTER_NS, &stalled);
 		}
-		unlock(lazy);
+		unlock(readers);
 	}
-	return readers->swept < readers->issued;
+	if (stalled)
+		os_log("thread %d has joined but does not sweep; freed memory waits for it",
+		       stalled);
+	return readers && (readers->swept < readers->issued || readers->pending_bytes);
 }
 
-long readers_stalled(struct lazy *lazy)
+long readers_stalled(uint64_t *pending_bytes)
 {
+	struct readers *readers = get();
 	long count;
 	int tid;
 
-	if (!lock(lazy))
+	if (!readers)
+		return 0;
+	if (!lock(readers))
 		return -EDEADLK;
-	count = count_behind(&lazy->readers, lazy->tick_ns * RELEASE_AGE, &tid);
-	unlock(lazy);
+	count = count_behind(readers, lazy_config.tick_ns * RELEASE_AGE, &tid);
+	*pending_bytes = readers->pending_bytes;
+	unlock(readers);
 	return count;
 }
 
 /* These two need the lock. */
 
-static void take_slot(struct lazy *lazy, uint32_t index)
+static void take_slot(struct readers *readers, uint32_t index)
 {
-	lazy->readers.slots[index].tid = (int)os_syscall(SYS_gettid);
-	lazy->readers.slots[index].next = lazy->readers.issued + 1;
-	lazy->readers.slots_used = (uint32_t)max_u64(lazy->readers.slots_used, index + 1);
-	lazy->joined++;
+	readers->slots[index].tid = (int)os_syscall(SYS_gettid);
+	readers->slots[index].next = readers->issued + 1;
+	readers->slots_used = (uint32_t)max_u64(readers->slots_used, index + 1);
+	readers->joined++;
 }
 
-static void free_slot(struct lazy *lazy, struct reader *slot)
+static void free_slot(struct readers *readers, struct reader *slot)
 {
 	slot->next = 0; /* as in sweep() */
-	lazy->joined--;
+	readers->joined--;
 }
 
 static pthread_key_t exit_key;
@@ -229,111 +308,122 @@ static void create_key(void)
 int readers_join(void)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	struct lazy *lazy = lazy_get();
+	struct readers *readers = get();
 	uint32_t index = 1;
 	int error;
 
-	if (!lazy || self.lazy == lazy)
-		return lazy ? -EALREADY : -ESRCH;
+	if (!readers || self.readers == readers)
+		return readers ? -EALREADY : -ESRCH;
 	pthread_once(&once, create_key);
 	error = key_error ?: -pthread_setspecific(exit_key, &self);
-	if (error || !lock(lazy))
+	if (error || !lock(readers))
 		return error ?: -EDEADLK;
-	while (index < MAX_READERS && lazy->readers.slots[index].next)
+	while (index < MAX_READERS && readers->slots[index].next)
 		index++;
-	error = !lazy->running || lazy->readers.closed ? -ESRCH
-		: index == MAX_READERS		       ? -EUSERS
-						       : 0;
+	error = !readers->open ? -ESRCH : index == MAX_READERS ? -EUSERS : 0;
 	if (!error) {
-		take_slot(lazy, index);
-		self.slot = &lazy->readers.slots[index];
-		self.lazy = lazy;
+		take_slot(readers, index);
+		self.slot = &readers->slots[index];
+		self.readers = readers;
 	}
-	unlock(lazy);
+	unlock(readers);
 	return error;
 }
 
 int readers_sweep(void)
 {
-	struct lazy *lazy = lazy_get();
+	struct readers *readers = get();
 
-	return lazy && self.lazy == lazy ? sweep(lazy, self.slot, lazy->readers.issued) : -ENOENT;
+	return readers && self.readers == readers ? sweep(readers, self.slot, readers->issued)
+						  : -ENOENT;
 }
 
 int readers_leave(void)
 {
-	struct lazy *lazy = lazy_get();
+	struct readers *readers = get();
 
-	if (!lazy || self.lazy != lazy)
+	if (!readers || self.readers != readers)
 		return -ENOENT;
-	if (!lock(lazy))
+	if (!lock(readers))
 		return -EDEADLK;
-	self.lazy = NULL;
-	free_slot(lazy, self.slot);
-	unlock(lazy);
+	self.readers = NULL;
+	free_slot(readers, self.slot);
+	unlock(readers);
 	return 0;
 }
 
 /* Until that many ranges are pending and a ticket waits for RCU. False once it is closed. */
-static bool await_frees(struct lazy *lazy, uint32_t count, uint64_t deadline)
+static bool await_frees(struct readers *readers, uint32_t count, uint64_t deadline)
 {
-	struct readers *readers = &lazy->readers;
 	uint32_t wakeups = readers->rcu_wakeups;
-	bool closed;
+	bool open;
 
-	lock(lazy);
+	lock(readers);
 	readers->slots[0].tid = (int)os_syscall(SYS_gettid);
 	readers->rcu_wakes_at = count + 1;
-	closed = readers->closed;
-	unlock(lazy);
+	open = readers->open;
+	unlock(readers);
 	os_futex_wait(&readers->rcu_wakeups, wakeups, deadline);
-	return !closed;
+	return open;
 }
 
 static void *follow_rcu(void *argument)
 {
-	struct lazy *lazy = argument;
+	struct readers *readers = argument;
 
 	for (bool open = true; open;) {
 		uint64_t ticket;
 
-		await_frees(lazy, 0, OS_NO_DEADLINE);
-		open = await_frees(lazy, GATHER_RANGES, os_now_ns() + GATHER_NS);
-		ticket = lazy->readers.issued;
-		lazy->readers.rcu_wait();
-		sweep(lazy, &lazy->readers.slots[0], ticket);
+		await_frees(readers, 0, OS_NO_DEADLINE);
+		open = await_frees(readers, GATHER_RANGES, os_now_ns() + GATHER_NS);
+		ticket = readers->issued;
+		readers->rcu_wait();
+		sweep(readers, &readers->slots[0], ticket);
 	}
 	return NULL;
 }
 
-int readers_open(struct lazy *lazy, void (*rcu_wait)(void))
+int readers_open(void (*rcu_wait)(void))
 {
-	struct readers *readers = &lazy->readers;
+	struct readers *readers = per_process_create(&process_readers, sizeof(*readers), NULL);
 	int error = 0;
 
-	if (!lock(lazy))
+	if (!readers)
+		return -ENOMEM;
+	if (!lock(readers))
 		return -EDEADLK;
-	readers->closed = false;
+	readers->pending.pool = &readers->pool;
 	readers->rcu_wait = rcu_wait;
-	if (rcu_wait && !(error = os_helper_start(&readers->rcu_thread, follow_rcu, lazy)))
-		take_slot(lazy, 0);
-	unlock(lazy);
+	if (rcu_wait && !(error = os_helper_start(&readers->rcu_thread, follow_rcu, readers)))
+		take_slot(readers, 0);
+	readers->open = !error;
+	unlock(readers);
 	return error;
 }
 
-int readers_close(struct lazy *lazy)
+int readers_close(void)
 {
-	struct readers *readers = &lazy->readers;
+	struct readers *readers = get();
 	bool busy;
 
-	if (!lock(lazy))
+	if (!lock(readers))
 		return -EDEADLK;
-	busy = lazy->joined > !!readers->slots[0].next;
-	readers->closed = !busy;
-	unlock(lazy);
-	if (!busy && os_helper_join(&readers->rcu_thread) && lock(lazy)) {
-		free_slot(lazy, &readers->slots[0]);
-		unlock(lazy);
+	busy = readers->joined > !!readers->slots[0].next;
+	readers->open = busy;
+	unlock(readers);
+	if (!busy && os_helper_join(&readers->rcu_thread) && lock(readers)) {
+		free_slot(readers, &readers->slots[0]);
+		unlock(readers);
 	}
 	return busy ? -EBUSY : 0;
+}
+
+bool readers_are_open(void)
+{
+	return get() && get()->open;
+}
+
+void readers_in_child(void)
+{
+	per_process_clear(&process_readers);
 }

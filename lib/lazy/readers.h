@@ -6,24 +6,31 @@
 #ifndef ECOTLB_LAZY_READERS_H
 #define ECOTLB_LAZY_READERS_H
 
-#include "lazy/state.h"
+#include "util/range.h"
 
-/* Takes a whole live record, until every joined thread has swept. */
-bool readers_retire(struct lazy *lazy, struct piece *piece);
+/* Whether a free has to ask readers_retire(). */
+bool readers_are_joined(void);
+/* Frees the range once every joined thread has swept. False if the caller has to wait for that. */
+bool readers_retire(struct range range);
 /* Returns once every joined thread has swept. */
-int readers_wait(struct lazy *lazy);
+int readers_wait(void);
+/* -EBUSY if a part of the range waits for readers. */
+int readers_check(struct range range);
 
-/* Once a tick. Returns whether a free is waiting, and sets `stalled` to a thread to warn of. */
-bool readers_watch(struct lazy *lazy, int *stalled);
-long readers_stalled(struct lazy *lazy);
+/* For the reclaimer. Returns whether a free is waiting. */
+bool readers_tick(void);
+long readers_stalled(uint64_t *pending_bytes);
 
 int readers_join(void);
 int readers_sweep(void);
 int readers_leave(void);
 
-/* The caller keeps these two from overlapping. `rcu_wait` may be NULL. */
-int readers_open(struct lazy *lazy, void (*rcu_wait)(void));
+/* The caller keeps these three from overlapping. `rcu_wait` may be NULL. */
+int readers_open(void (*rcu_wait)(void));
 /* -EBUSY if a thread is joined. */
-int readers_close(struct lazy *lazy);
+int readers_close(void);
+bool readers_are_open(void);
+
+void readers_in_child(void);
 
 #endif

@@ -1,173 +1,190 @@
 /* SPDX-License-Identifier: MIT */
 #include "lazy/reclaimer.h"
 
-#include "lazy/defer.h"
-#include "lazy/discard.h"
-#include "lazy/inherited.h"
-#include "lazy/limits.h"
-#include "lazy/readers.h"
-#include "lazy/release.h"
-#include "sys/log.h"
-#include "sys/proc.h"
+#include "lazy/config.h"
+#include "sys/clock.h"
+#include "sys/features.h"
+#include "sys/lock.h"
+#include "sys/task.h"
 
 #include <sys/prctl.h>
 
-/* How often the resident set is read, while enough is held to matter. */
-#define WATCH_NS (3 * NS_PER_MS)
+/* With nothing to age for this long, the allowance is back at its base, and the thread may end. */
+#define QUIET_NS (2 * NS_PER_S)
 
-#define CLOSE_RANGE_UNSHARED 2
+/* Waking and going idle both change this, so one of them sees the other. */
+enum {
+	IDLE,
+	QUIET, /* nothing has been held since the last tick began */
+	BUSY
+};
 
-/* Optional calls are made with a batch, so that lazy_avoid_optional_calls() can wait for them. */
-static uint64_t with_batch(struct lazy *lazy, uint64_t (*fn)(struct lazy *lazy))
+static struct reclaimer {
+	bool (*tick)(void);
+	_Atomic uint32_t state;
+	_Atomic uint32_t wakeups;
+	_Atomic bool stopping;
+	_Atomic bool kept;
+	_Atomic bool refused;
+	_Atomic bool ended;
+	_Atomic int threads;
+
+	struct lock lock; /* guards the rest, and changes to the five above */
+	unsigned pauses;
+	bool started;
+	long pid;
+	struct os_task task;
+} it;
+
+static void *reclaim(void *unused)
 {
-	struct batch *batch = release_begin(lazy, true);
-	uint64_t result = fn(lazy);
+	uint64_t quiet_ns = 0;
 
-	release_end(lazy, batch);
-	return result;
-}
+	(void)os_optional(SYS_prctl, PR_SET_NAME, "ecotlb-reclaim");
+	/* The count is read before the reasons to wait, so that no wake-up is lost. */
+	for (uint32_t wakeups = it.wakeups; !it.stopping; wakeups = it.wakeups) {
+		uint32_t state = QUIET;
 
-static uint64_t set_name(struct lazy *lazy)
-{
-	(void)lazy;
-	return os_optional(SYS_prctl, PR_SET_NAME, "ecotlb-reclaim");
-}
-
-static uint64_t check_limits(struct lazy *lazy)
-{
-	if (!lazy->pool.count) {
-		range_map_trim(lazy->map);
-		radix_trim(&lazy->discards.pages);
-		radix_trim(&lazy->inherited.pages);
-	}
-	/* Another process may have set one with prlimit(). */
-	return limits_read_address_limit();
-}
-
-static uint64_t find_excess(struct lazy *lazy)
-{
-	static THREAD_LOCAL bool unshared;
-
-	/* Opening a file this often would take numbers that the program expects to get. */
-	if (lazy->own_descriptors && !unshared)
-		os_has_own_descriptors =
-			!os_optional(NR_CLOSE_RANGE, 0, UINT32_MAX, CLOSE_RANGE_UNSHARED);
-	unshared = true;
-	return defer_excess(lazy, 0);
-}
-
-static bool holds_nothing(struct lazy *lazy)
-{
-	return !lazy->pool.count && !lazy->blocks.count && !lazy->discards.given_up &&
-	       !lazy->readers.pending && !lazy->inherited.lazy_free;
-}
-
-static void go_idle(struct lazy *lazy)
-{
-	int stalled = 0;
-
-	blocks_trim_heaps(lazy);
-	lazy->inherited.cycling = false;
-	lazy->idle = true; /* pairs with lazy_keep_ticking() */
-	if (!holds_nothing(lazy) || readers_watch(lazy, &stalled))
-		lazy->idle = false;
-}
-
-/* Returns whether there is more to release now. */
-static bool release_some(struct lazy *lazy)
-{
-	bool more = release_aged(lazy);
-
-	more |= blocks_release_aged(lazy);
-	return inherited_reclaim_aged(lazy) || more;
-}
-
-static bool tick(struct lazy *lazy, uint32_t ticks)
-{
-	int stalled = 0;
-	bool waiting, more;
-
-	lazy->tick += ticks;
-	waiting = readers_watch(lazy, &stalled);
-	discard_flush(lazy, true);
-	blocks_release_pinning(lazy);
-	more = release_some(lazy);
-	if (with_batch(lazy, check_limits))
-		lazy_flush_all(CALLER_MAY_FREE);
-	budget_update_watching(lazy);
-	if (!waiting && holds_nothing(lazy))
-		go_idle(lazy);
-	if (stalled)
-		os_log("thread %d has joined but does not sweep; freed memory waits for it",
-		       stalled);
-	return more;
-}
-
-static void *reclaim(void *argument)
-{
-	struct lazy *lazy = argument;
-	uint64_t next_tick = OS_NO_DEADLINE;
-	bool more = false;
-
-	with_batch(lazy, set_name);
-	for (;;) {
-		/* Both come before the reasons to wait, so that no wake-up is lost. */
-		uint32_t wakeups = lazy->wakeups;
-		uint64_t now = os_now_ns(), end;
-
-		lazy->sleeps_until = OS_NO_DEADLINE; /* pairs with reclaimer_stop() */
-		end = lazy->reclaimer_ends;
-		if (now >= end && atomic_compare_exchange_strong(&lazy->reclaimer_ends, &end, 0))
-			break;
-		if (now >= next_tick) {
-			uint64_t ticks = (now - next_tick) / lazy->tick_ns + 1;
-
-			next_tick += ticks * lazy->tick_ns;
-			more = tick(lazy, (uint32_t)min_u64(ticks, TICKS_PER_EPOCH));
-		} else if (more) {
-			more = release_some(lazy);
+		if (it.state == IDLE) {
+			os_futex_wait(&it.wakeups, wakeups, OS_NO_DEADLINE);
+			continue;
 		}
-		if (lazy->watching)
-			defer_release(lazy, with_batch(lazy, find_excess), CALLER_MAY_FREE);
-		if (lazy->idle)
-			next_tick = OS_NO_DEADLINE;
-		else if (next_tick == OS_NO_DEADLINE)
-			next_tick = now + lazy->tick_ns;
-		end = min_u64(end, lazy->watching && !lazy->idle ? now + WATCH_NS : OS_NO_DEADLINE);
-		lazy->sleeps_until = min_u64(next_tick, end);
-		if (!more)
-			os_futex_wait(&lazy->wakeups, wakeups, lazy->sleeps_until);
+		if (os_futex_wait_for(&it.wakeups, wakeups, lazy_config.tick_ns) != -ETIMEDOUT)
+			continue;
+		quiet_ns = atomic_exchange(&it.state, QUIET) == BUSY ? 0 : quiet_ns;
+		quiet_ns = it.tick() ? 0 : quiet_ns + lazy_config.tick_ns;
+		if (quiet_ns >= QUIET_NS &&
+		    atomic_compare_exchange_strong(&it.state, &state, IDLE) && !it.kept)
+			break;
 	}
-	/* The flush that came with the stop has passed over any block that we had claimed. */
-	blocks_release_all(lazy, CALLER_MAY_FREE);
-	blocks_trim_heaps(lazy);
-	while (inherited_reclaim(lazy))
-		;
-	return NULL;
+	return unused;
 }
 
-int reclaimer_start(struct lazy *lazy)
+static void interrupt(void)
 {
-	int error;
-
-	/* Pairs with reclaim(): the thread has ended, or it sees this. */
-	if (atomic_exchange(&lazy->reclaimer_ends, OS_NO_DEADLINE))
-		return 0;
-	os_helper_join(&lazy->reclaimer);
-	lazy->idle = holds_nothing(lazy);
-	error = os_helper_start(&lazy->reclaimer, reclaim, lazy);
-	if (error)
-		lazy->reclaimer_ends = 0;
-	return error;
+	it.wakeups++; /* pairs with reclaim() */
+	os_futex_wake(&it.wakeups);
 }
 
-bool reclaimer_stop(struct lazy *lazy, uint64_t delay)
+static void stop(void)
 {
-	uint64_t end = os_now_ns() + delay, seen = lazy->reclaimer_ends;
+	if (!it.started)
+		return;
+	it.stopping = true;
+	interrupt();
+	os_task_join(&it.task);
+	it.started = it.stopping = false;
+}
 
-	/* Only the thread itself changes it meanwhile, as it ends. */
-	if (seen && atomic_compare_exchange_strong(&lazy->reclaimer_ends, &seen, end) &&
-	    lazy->sleeps_until > end)
-		lazy_wake_reclaimer(lazy);
-	return !delay && os_helper_join(&lazy->reclaimer);
+/* Starts or stops the thread, as all that is known calls for, and drops the lock. */
+static void update_and_unlock(void)
+{
+	if (reclaimer_mode() != RECLAIMER_AGES || it.pauses) {
+		stop();
+	} else if (!it.started && (it.state != IDLE || it.kept)) {
+		/* The thread of a vfork() child would end with its exec. */
+		if (it.pid > 0 && os_optional(SYS_getpid) > 0 && os_optional(SYS_getpid) != it.pid)
+			it.state = IDLE;
+		else if (os_task_start(&it.task, reclaim, NULL))
+			it.refused = true;
+		else
+			it.started = true;
+	}
+	lock_release(&it.lock);
+}
+
+enum reclaimer_mode reclaimer_mode(void)
+{
+	if (it.threads <= 1)
+		return RECLAIMER_ALONE;
+	return it.refused || it.ended ? RECLAIMER_REFUSED : RECLAIMER_AGES;
+}
+
+bool reclaimer_is_kept(void)
+{
+	return it.kept;
+}
+
+void reclaimer_init(bool (*tick)(void))
+{
+	lock_acquire(&it.lock);
+	it.tick = tick;
+	it.pid = os_optional(SYS_getpid);
+	lock_release(&it.lock);
+}
+
+void reclaimer_in_child(void)
+{
+	it = (struct reclaimer){ it.tick, .kept = it.kept, .ended = it.ended,
+				 .pid = os_optional(SYS_getpid), .task.memory = it.task.memory };
+}
+
+void reclaimer_wake(void)
+{
+	if (it.state == BUSY || atomic_exchange(&it.state, BUSY) != IDLE)
+		return;
+	lock_acquire(&it.lock);
+	if (it.kept)
+		interrupt();
+	else
+		stop(); /* it is on its way out */
+	update_and_unlock();
+}
+
+bool reclaimer_saw_threads(int more)
+{
+	bool is_alone;
+
+	lock_acquire(&it.lock);
+	is_alone = it.threads > 1 && it.threads + more <= 1;
+	it.threads += more;
+	it.refused = it.refused && !is_alone;
+	it.pauses = is_alone ? 0 : it.pauses;
+	update_and_unlock();
+	return is_alone;
+}
+
+void reclaimer_pause(void)
+{
+	lock_acquire(&it.lock);
+	it.pauses++;
+	/* One that is kept may be under a filter that forbids a new thread. */
+	it.refused = it.refused || (it.kept && it.started);
+	update_and_unlock();
+}
+
+void reclaimer_resume(void)
+{
+	lock_acquire(&it.lock);
+	it.pauses -= it.pauses > 0;
+	update_and_unlock();
+}
+
+void reclaimer_refuse(void)
+{
+	lock_acquire(&it.lock);
+	it.refused = true;
+	update_and_unlock();
+}
+
+void reclaimer_end(void)
+{
+	uint64_t signals;
+
+	if (it.ended || it.kept)
+		return;
+	signals = os_block_signals();
+	lock_acquire(&it.lock);
+	it.ended = true;
+	update_and_unlock();
+	os_restore_signals(signals);
+}
+
+void reclaimer_keep(void)
+{
+	lock_acquire(&it.lock);
+	if (!it.kept)
+		stop();
+	it.kept = true;
+	update_and_unlock();
 }

@@ -15,6 +15,7 @@
 #include <sys/uio.h>
 
 /* Newer than some headers, and the same on every architecture. */
+#define NR_CLONE3 435
 #define NR_CLOSE_RANGE 436
 #define NR_SET_MEMPOLICY_HOME_NODE 450
 #define NR_MSEAL 462

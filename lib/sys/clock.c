@@ -31,6 +31,13 @@ int os_futex_wait(_Atomic uint32_t *word, uint32_t expected, uint64_t deadline)
 			       FUTEX_BITSET_MATCH_ANY);
 }
 
+int os_futex_wait_for(_Atomic uint32_t *word, uint32_t expected, uint64_t ns)
+{
+	struct timespec time = os_timespec(ns);
+
+	return (int)os_syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, expected, &time);
+}
+
 void os_futex_wake(_Atomic uint32_t *word)
 {
 	os_syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, 1);

@@ -20,6 +20,8 @@ void os_sleep_ns(uint64_t ns);
 
 /* Returns -ETIMEDOUT at the deadline, which is on the clock of os_now_ns(). */
 int os_futex_wait(_Atomic uint32_t *word, uint32_t expected, uint64_t deadline);
+/* The same for a time, which it measures with no call to libc. */
+int os_futex_wait_for(_Atomic uint32_t *word, uint32_t expected, uint64_t ns);
 void os_futex_wake(_Atomic uint32_t *word);
 
 #endif

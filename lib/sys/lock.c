@@ -2,56 +2,37 @@
 #include "sys/lock.h"
 
 #include "sys/clock.h"
-#include "sys/debug.h"
-#include "sys/features.h"
 
-#include <linux/futex.h>
+/* A holder is usually done after one quick system call, which is sooner than a sleeper wakes. */
+#define SPINS 200
 
-#define RETRY_NS (50 * NS_PER_US)
+enum {
+	UNLOCKED,
+	LOCKED,
+	CONTENDED
+};
 
-/* A bit for each rank. Volatile, since this thread's signal handlers read it. */
-static THREAD_LOCAL volatile unsigned held;
-
-bool lock_try(struct lock *lock, enum lock_rank rank)
+bool lock_try(struct lock *lock)
 {
-	/* Not libc's copy, which is the parent's after vfork() or a raw fork. */
-	long tid = os_optional(SYS_gettid);
-	uint32_t none = 0;
+	uint32_t state = UNLOCKED;
 
-	debug_assert(held >> rank == 0);
-	held |= 1U << rank;
-	/* Pairs with lock_release(). */
-	if (atomic_compare_exchange_strong(&lock->owner, &none, tid > 0 ? tid : FUTEX_TID_MASK))
-		return true;
-	held &= ~(1U << rank);
-	return false;
+	return atomic_compare_exchange_strong(&lock->state, &state,
+					      LOCKED); /* see lock_release() */
 }
 
-void lock_acquire(struct lock *lock, enum lock_rank rank)
+void lock_acquire(struct lock *lock)
 {
-	while (!lock_try(lock, rank)) {
-		held |= 1U << rank;
-		if (!os_optional(SYS_futex, &lock->owner, FUTEX_LOCK_PI_PRIVATE) && lock->owner)
+	for (int spin = 0; spin < SPINS; spin++, cpu_relax()) {
+		if (lock->state == UNLOCKED && lock_try(lock))
 			return;
-		held &= ~(1U << rank);
-		os_sleep_ns(RETRY_NS);
 	}
+	while (atomic_exchange(&lock->state, CONTENDED) != UNLOCKED)
+		os_futex_wait(&lock->state, CONTENDED, OS_NO_DEADLINE);
 }
 
-void lock_release(struct lock *lock, enum lock_rank rank)
+void lock_release(struct lock *lock)
 {
-	uint32_t owner = lock->owner & FUTEX_TID_MASK;
-
-	debug_assert(lock_is_held(rank));
-	if (!atomic_compare_exchange_strong(&lock->owner, &owner, 0)) {
-		lock->owner |= 0; /* pairs with the load in lock_acquire() */
-		if (os_syscall(SYS_futex, &lock->owner, FUTEX_UNLOCK_PI_PRIVATE))
-			lock->owner = 0;
-	}
-	held &= ~(1U << rank);
-}
-
-bool lock_is_held(enum lock_rank rank)
-{
-	return held >> rank & 1;
+	/* Pairs with the two above: the next holder sees all that this one wrote. */
+	if (atomic_exchange(&lock->state, UNLOCKED) == CONTENDED)
+		os_futex_wake(&lock->state);
 }

@@ -2,21 +2,15 @@
 #include "sys/memory.h"
 
 #include "sys/call.h"
-#include "sys/clock.h"
 #include "sys/features.h"
 
 #include <sys/auxv.h>
-#include <sys/sysinfo.h>
 #include <unistd.h>
 
 /* Names the caller without a descriptor, which a program could close or a child inherit. */
 #ifndef PIDFD_SELF_THREAD
 #define PIDFD_SELF_THREAD (-10000)
 #endif
-
-#define DISCARD_PIECE (4 * MIB)
-/* A call that is quicker than this found next to nothing. */
-#define EMPTY_DISCARD_NS (30 * NS_PER_US)
 
 size_t os_page_size(void)
 {
@@ -27,7 +21,7 @@ size_t os_page_size(void)
 void *os_remote_address(size_t size)
 {
 	static _Atomic uintptr_t used;
-	uintptr_t base = getauxval(AT_RANDOM) / 8 * 7 & -(16 * MIB);
+	uintptr_t base = getauxval(AT_RANDOM) / 16 * 13 & -(16 * MIB);
 
 	return (char *)base +
 	       atomic_fetch_add(&used, round_up(size, os_page_size())) % (base / 128);
@@ -79,41 +73,6 @@ size_t os_discard_ranges(const struct iovec *ranges, size_t count)
 	return result < 0 ? 0 : (size_t)result;
 }
 
-size_t os_discard_some(uintptr_t start, size_t length)
-{
-	uint64_t began = os_now_ns(), ended;
-	size_t done = 0;
-
-	for (size_t piece = DISCARD_PIECE; done < length; piece *= 2, began = ended) {
-		piece = min_u64(piece, length - done);
-		if (os_optional(SYS_madvise, start + done, piece, MADV_DONTNEED))
-			return length;
-		done += piece;
-		ended = os_now_ns();
-		if (ended - began > EMPTY_DISCARD_NS)
-			break;
-	}
-	return done;
-}
-
-uint64_t os_resident_bytes(uintptr_t start, size_t length)
-{
-	size_t page_size = os_page_size(), pages = 0;
-
-	for (size_t done = 0, part; done < length; done += part) {
-		uint64_t resident[128] = { 0 };
-
-		part = min_u64(length - done, sizeof(resident) * page_size);
-		if (!os_feature_allowed(OS_MINCORE) ||
-		    os_syscall(SYS_mincore, start + done, part, resident))
-			return length;
-		/* The product's top byte is the sum of the word's bytes. */
-		for (size_t i = 0; i < ARRAY_SIZE(resident); i++)
-			pages += (resident[i] & 0x0101010101010101) * 0x0101010101010101 >> 56;
-	}
-	return pages * page_size;
-}
-
 bool os_read_memory(void *to, uintptr_t from, size_t size)
 {
 	const struct iovec local = { to, size }, remote = { (void *)from, size };
@@ -124,14 +83,4 @@ bool os_read_memory(void *to, uintptr_t from, size_t size)
 		return result == (long)size;
 	memcpy(to, (void *)from, size);
 	return true;
-}
-
-bool os_has_swapped(void)
-{
-	static _Atomic bool seen;
-	struct sysinfo info = { 0 };
-
-	if (!seen && (os_optional(SYS_sysinfo, &info) || info.freeswap != info.totalswap))
-		seen = true;
-	return seen;
 }

@@ -26,16 +26,7 @@ void os_wipe_in_child(void *memory, size_t size);
 /* Empties many ranges, with one flush on kernels that batch. Returns the bytes done, maybe 0. */
 size_t os_discard_ranges(const struct iovec *ranges, size_t count);
 
-/* Empties a range from its start, for about a quarter of a millisecond. Returns the bytes done. */
-size_t os_discard_some(uintptr_t start, size_t length);
-
-/* By mincore(), in time that grows with the length. All of it, if that cannot be asked. */
-uint64_t os_resident_bytes(uintptr_t start, size_t length);
-
 /* Copies through a pointer that may be bad. Where the kernel will not check it, we trust it. */
 bool os_read_memory(void *to, uintptr_t from, size_t size);
-
-/* False if the machine has had nothing in swap at each call so far, this one included. */
-bool os_has_swapped(void);
 
 #endif

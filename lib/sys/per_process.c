@@ -26,7 +26,7 @@ void *per_process_create(struct per_process *pointer, size_t size, void (*init)(
 	return per_process_get(pointer);
 }
 
-void per_process_clear_in_child(struct per_process *pointer)
+void per_process_clear(struct per_process *pointer)
 {
-	os_wipe_in_child(pointer->page, sizeof(*pointer->page));
+	pointer->page = NULL;
 }

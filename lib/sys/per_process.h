@@ -31,7 +31,7 @@ static ALWAYS_INLINE void *per_process_get(struct per_process *pointer)
 /* The object, which is made zeroed and given to `init`, if any, when there is none. Or NULL. */
 void *per_process_create(struct per_process *pointer, size_t size, void (*init)(void *object));
 
-/* For a fork handler, where the kernel does not do it. */
-void per_process_clear_in_child(struct per_process *pointer);
+/* Leaves the object behind. A fork handler calls it, in case the kernel does not wipe pages. */
+void per_process_clear(struct per_process *pointer);
 
 #endif

@@ -18,11 +18,9 @@
 
 static const struct unit_rule any_number = { UNIT_COUNT, 0, UINT64_MAX };
 
-THREAD_LOCAL bool os_has_own_descriptors;
-
 static long open_at(long directory, const char *path)
 {
-	return os_optional(SYS_openat, directory, path, O_RDONLY | O_CLOEXEC);
+	return os_syscall(SYS_openat, directory, path, O_RDONLY | O_CLOEXEC);
 }
 
 /* Reads as much of the start of a file as fits, as a string. */
@@ -53,21 +51,12 @@ uint64_t os_max_mappings(void)
 	return read_number("/proc/sys/vm/max_map_count", 0);
 }
 
-long os_count_mappings(void)
+bool os_is_filtered(void)
 {
-	/* /proc/self/maps is empty once the main thread has ended. */
-	long fd = open_at(AT_FDCWD, "/proc/thread-self/maps");
-	char text[CHUNK] = "";
-	long lines = 0, length;
+	char text[4 * CHUNK];
 
-	if (fd < 0)
-		return fd;
-	while ((length = os_syscall(SYS_read, fd, text, sizeof(text))) > 0) {
-		for (long i = 0; i < length; i++)
-			lines += text[i] == '\n';
-	}
-	os_syscall(SYS_close, fd);
-	return length < 0 ? length : lines;
+	return !read_text(AT_FDCWD, "/proc/thread-self/status", text, sizeof(text)) ||
+	       !strstr(text, "\nSeccomp:\t0");
 }
 
 /* In a container the mount may start below the root, so a level that is missing is no error. */
@@ -104,21 +93,6 @@ uint64_t os_cgroup_memory_limit(void)
 	return lowest;
 }
 
-uint64_t os_resident_set(void)
-{
-	char text[128];
-	const char *second = read_text(AT_FDCWD, "/proc/thread-self/statm", text, sizeof(text))
-				     ? strchr(text, ' ')
-				     : NULL;
-
-	return second ? strtoull(second, NULL, 10) * os_page_size() : 0;
-}
-
-long os_open_memory(void)
-{
-	return open_at(AT_FDCWD, "/proc/thread-self/mem");
-}
-
 uint64_t os_available_memory(void)
 {
 	static const char label[] = "MemAvailable:";
@@ -130,44 +104,45 @@ uint64_t os_available_memory(void)
 	return line ? strtoull(line + strlen(label), NULL, 10) * KIB : 0;
 }
 
-static int is_limited(int resource)
+/* libc asks for the limit on the stack as it starts, so no inherited filter forbids the call. */
+static uint64_t limit_on(int resource)
 {
-	struct rlimit limit = { 0 };
+	struct rlimit limit = { RLIM_INFINITY, RLIM_INFINITY };
 
-	return (int)os_optional(SYS_prlimit64, 0, resource, NULL, &limit)
-		       ?: limit.rlim_cur != RLIM_INFINITY;
+	os_syscall(SYS_prlimit64, 0, resource, NULL, &limit);
+	return limit.rlim_cur;
 }
 
-int os_address_space_limited(void)
+bool os_address_space_limited(void)
 {
-	return is_limited(RLIMIT_AS) ?: is_limited(RLIMIT_DATA);
+	return limit_on(RLIMIT_AS) != RLIM_INFINITY || limit_on(RLIMIT_DATA) != RLIM_INFINITY;
 }
 
-long os_each_locked_descriptor(long position, void (*fn)(int fd))
+uint64_t os_task_limit(void)
 {
-	long directory = open_at(AT_FDCWD, "/proc/thread-self/fdinfo");
+	return limit_on(RLIMIT_NPROC);
+}
+
+bool os_each_locked_descriptor(void (*fn)(int fd))
+{
+	long directory = open_at(AT_FDCWD, "/proc/thread-self/fdinfo"), length;
 	alignas(struct dirent64) char entries[CHUNK] = "";
 	char text[256];
-	long length;
 
 	if (directory < 0)
-		return directory;
-	length = os_syscall(SYS_lseek, directory, position, SEEK_SET);
-	if (length >= 0)
-		length = os_syscall(SYS_getdents64, directory, entries, sizeof(entries));
-	for (long at = 0; at < length;) {
-		const struct dirent64 *entry = (void *)(entries + at);
-		uint64_t fd;
+		return false;
+	while ((length = os_syscall(SYS_getdents64, directory, entries, sizeof(entries))) > 0) {
+		for (long at = 0; at < length;
+		     at += ((struct dirent64 *)(entries + at))->d_reclen) {
+			const char *name = ((struct dirent64 *)(entries + at))->d_name;
+			uint64_t fd;
 
-		if (!unit_parse(&any_number, entry->d_name, &fd) &&
-		    read_text(directory, entry->d_name, text, sizeof(text)) &&
-		    strstr(text, "\nlock:"))
-			fn((int)fd);
-		position = entry->d_off;
-		at += entry->d_reclen;
+			if (!unit_parse(&any_number, name, &fd) &&
+			    read_text(directory, name, text, sizeof(text)) &&
+			    strstr(text, "\nlock:"))
+				fn((int)fd);
+		}
 	}
-	if (length > 0)
-		length = os_syscall(SYS_getdents64, directory, entries, sizeof(entries));
 	os_syscall(SYS_close, directory);
-	return length > 0 ? position : length;
+	return !length;
 }

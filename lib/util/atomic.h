@@ -42,16 +42,4 @@ static inline int bitmap_claim(_Atomic uint64_t *word, uint32_t first)
 	return -1;
 }
 
-/* The first set bit from `first` on, or `size`, which is a multiple of 64. */
-static inline uint32_t bitmap_next(_Atomic uint64_t *bitmap, uint32_t first, uint32_t size)
-{
-	for (; first < size; first = (first | 63) + 1) {
-		uint64_t bits = bitmap[first / 64] >> (first % 64);
-
-		if (bits)
-			return first + (uint32_t)__builtin_ctzll(bits);
-	}
-	return size;
-}
-
 #endif

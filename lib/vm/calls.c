@@ -63,12 +63,13 @@ static const struct match advice[] = {
 }, clone_flags[] = {
 	HAS(CLONE_VM, VM_NONE), OTHERWISE(VM_FORK)
 }, resources[] = {
-	IS(RLIMIT_AS, VM_LIMIT_ADDRESSES), IS(RLIMIT_DATA, VM_LIMIT_ADDRESSES), OTHERWISE(VM_NONE)
+	IS(RLIMIT_AS, VM_LIMIT), IS(RLIMIT_DATA, VM_LIMIT), IS(RLIMIT_NPROC, VM_LIMIT),
+	OTHERWISE(VM_NONE)
 };
 
 #define RANGE(first) VM_RANGE, first
-#define ARGUMENT(first) VM_NO_RANGE, first
-#define NO_RANGE ARGUMENT(0)
+#define VECTOR(first) VM_RANGE_VECTOR, first
+#define NO_RANGE VM_NO_RANGE, 0
 #define DOES(effect, operand) { { effect, operand }, 0, NULL }
 #define BY_ARGUMENT(selector, cases, ...) { { VM_NONE, __VA_ARGS__ }, selector, cases }
 
@@ -85,13 +86,16 @@ static const struct row {
 	[SYS_pkey_mprotect]          = DOES(VM_ALTER, RANGE(0)),
 	[SYS_mbind]                  = DOES(VM_BIND, RANGE(0)),
 	[NR_SET_MEMPOLICY_HOME_NODE] = DOES(VM_ALTER, RANGE(0)),
+	[SYS_msync]                  = DOES(VM_ACCESS, RANGE(0)),
+	[SYS_mincore]                = DOES(VM_ACCESS, RANGE(0)),
+	[SYS_process_vm_readv]       = DOES(VM_ACCESS, VECTOR(3)),
 	[SYS_munlock]                = DOES(VM_ACCESS, RANGE(0)),
 	[SYS_mlock]                  = DOES(VM_LOCK, RANGE(0)),
 	[SYS_mlock2]                 = DOES(VM_LOCK, RANGE(0)),
 	[SYS_remap_file_pages]       = DOES(VM_LOCK, RANGE(0)),
 	[NR_MSEAL]                   = DOES(VM_LOCK, RANGE(0)),
 	[SYS_madvise]                = BY_ARGUMENT(2, advice, RANGE(0)),
-	[SYS_process_madvise]        = BY_ARGUMENT(3, advice, VM_RANGE_VECTOR, 1),
+	[SYS_process_madvise]        = BY_ARGUMENT(3, advice, VECTOR(1)),
 	[SYS_prctl]                  = BY_ARGUMENT(0, prctls, RANGE(2)),
 	[SYS_ioctl]                  = BY_ARGUMENT(1, ioctls, VM_RANGE_STRUCT, 2),
 	[SYS_mlockall]               = DOES(VM_LOCK_ALL, NO_RANGE),
@@ -111,9 +115,6 @@ static const struct row {
 	[SYS_open_by_handle_at]      = BY_ARGUMENT(2, open_flags, NO_RANGE),
 	[SYS_fcntl]                  = BY_ARGUMENT(1, fcntls, NO_RANGE),
 	[SYS_flock]                  = DOES(VM_LOCK_FILE, NO_RANGE),
-	[SYS_close]                  = DOES(VM_CLOSE, NO_RANGE),
-	[SYS_dup3]                   = DOES(VM_CLOSE, ARGUMENT(1)),
-	[NR_CLOSE_RANGE]             = DOES(VM_CLOSE_RANGE, NO_RANGE),
 	[SYS_recvmsg]                = DOES(VM_RECEIVE_MESSAGE, NO_RANGE),
 	[SYS_recvmmsg]               = DOES(VM_RECEIVE_MESSAGES, NO_RANGE),
 	[SYS_pidfd_getfd]            = DOES(VM_RECEIVE_DESCRIPTOR, NO_RANGE),
@@ -125,11 +126,8 @@ static const struct row {
 	/* Through syscall(), it cannot share memory and survive. */
 	[SYS_clone3]                 = DOES(VM_FORK, NO_RANGE),
 	[SYS_exit]                   = DOES(VM_END_THREAD, NO_RANGE),
-	[SYS_unshare]                = DOES(VM_ENTER_NAMESPACE, NO_RANGE),
-	[SYS_setns]                  = DOES(VM_ENTER_NAMESPACE, NO_RANGE),
 #ifdef SYS_fork
 	[SYS_fork]                   = DOES(VM_FORK, NO_RANGE),
-	[SYS_dup2]                   = DOES(VM_CLOSE, ARGUMENT(1)),
 	[SYS_open]                   = BY_ARGUMENT(1, open_flags, NO_RANGE),
 #endif
 };
@@ -151,6 +149,18 @@ struct vm_call vm_decode(long number, const long args[6])
 		call.effect = match->effect;
 	}
 	return call;
+}
+
+bool vm_must_be_seen(long number)
+{
+	struct vm_call call = vm_decode(number, (const long[6]){ 0 });
+
+	/* Those that matter only for rare arguments, such as ioctl, are left out; fcntl is not. */
+	if (number == SYS_fcntl)
+		return true;
+	return call.effect != VM_NONE &&
+	       (call.effect <= VM_PIN_PAGES || call.effect == VM_OPEN_USERFAULTFD ||
+		call.effect == VM_LOCK_FILE || call.effect == VM_FORK);
 }
 
 bool vm_call_range(struct vm_call call, const long args[6], size_t index, uintptr_t *start,

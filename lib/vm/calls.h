@@ -33,17 +33,14 @@ enum vm_effect {
 	VM_DIRECT_IO, /* the same, but only until a read or write returns */
 	VM_OPEN_USERFAULTFD,
 	VM_LOCK_FILE,
-	VM_CLOSE, /* the descriptor in the argument `first` */
-	VM_CLOSE_RANGE,
 	VM_RECEIVE_MESSAGE, /* which may bring descriptors that carry another process's lock */
 	VM_RECEIVE_MESSAGES,
 	VM_RECEIVE_DESCRIPTOR,
-	VM_LIMIT_ADDRESSES,
+	VM_LIMIT, /* on addresses or threads */
 	VM_SET_NUMA_POLICY,
 	VM_FILTER_CALLS,
 	VM_FORK,
 	VM_END_THREAD,
-	VM_ENTER_NAMESPACE, /* may need a process with one thread */
 };
 
 /* Where a call has its ranges. */
@@ -61,6 +58,9 @@ struct vm_call {
 };
 
 struct vm_call vm_decode(long number, const long args[6]);
+
+/* Whether it is a memory, lock, pinning or forking call, which code must not make inline. */
+bool vm_must_be_seen(long number);
 
 /* Reads the call's range number `index`. False past the last, and if the kernel would fault. */
 bool vm_call_range(struct vm_call call, const long args[6], size_t index, uintptr_t *start,

@@ -17,18 +17,8 @@
 #define ZFS_MAGIC 0x2fc12fc1
 #define BCACHEFS_MAGIC 0xca451a4e
 
-#define PLAIN_MAP_FLAGS (MAP_TYPE | MAP_NORESERVE | MAP_POPULATE | MAP_FIXED | MAP_FIXED_NOREPLACE)
-
-enum filesystem {
-	FS_UNKNOWN,
-	FS_LOCAL,  /* a mapping is a plain view of the page cache */
-	FS_MEMORY, /* the same, and nothing is written back */
-	FS_HUGE,
-	FS_OTHER,
-	FS_MASK = 7
-};
-
-static inline enum filesystem filesystem_of_magic(uint32_t magic)
+/* Whether a mapping is a plain view of the page cache. */
+static inline bool filesystem_is_local(uint32_t magic)
 {
 	switch (magic) {
 	case BCACHEFS_MAGIC:
@@ -39,36 +29,25 @@ static inline enum filesystem filesystem_of_magic(uint32_t magic)
 	case OVERLAYFS_SUPER_MAGIC:
 	case RAMFS_MAGIC:
 	case SQUASHFS_MAGIC:
+	case TMPFS_MAGIC:
 	case XFS_SUPER_MAGIC:
 	case ZFS_MAGIC:
-		return FS_LOCAL;
-	case TMPFS_MAGIC:
-		return FS_MEMORY;
-	case HUGETLBFS_MAGIC:
-		return FS_HUGE;
+		return true;
 	default:
-		return FS_OTHER;
+		return false;
 	}
 }
 
-static inline bool anon_may_linger(int flags)
+static inline bool anon_may_linger(int prot, int flags)
 {
-	return (flags & MAP_TYPE) == MAP_PRIVATE &&
-	       !(flags & ~(PLAIN_MAP_FLAGS | MAP_ANONYMOUS | MAP_STACK));
+	return (prot == PROT_NONE || prot == (PROT_READ | PROT_WRITE)) &&
+	       (flags & ~(MAP_NORESERVE | MAP_STACK)) == (MAP_PRIVATE | MAP_ANONYMOUS);
 }
 
 static inline bool file_may_linger(int prot, int flags)
 {
-	bool shared = (flags & MAP_TYPE) == MAP_SHARED;
-
-	return (prot == PROT_READ || (shared && prot == (PROT_READ | PROT_WRITE))) &&
-	       !(flags & ~PLAIN_MAP_FLAGS);
-}
-
-/* A view is a shared mapping of a writable descriptor. */
-static inline bool view_may_linger(enum filesystem filesystem, int flags)
-{
-	return filesystem == FS_MEMORY && !(flags & MAP_POPULATE);
+	flags &= ~MAP_NORESERVE;
+	return prot == PROT_READ && (flags == MAP_PRIVATE || flags == MAP_SHARED);
 }
 
 #endif

@@ -2,7 +2,7 @@
 get_target_property(hook_sources ecotlb-preload SOURCES)
 list(TRANSFORM hook_sources PREPEND ${PROJECT_SOURCE_DIR}/lib/)
 add_library(faulty-preload MODULE faults.c ${hook_sources})
-target_link_libraries(faulty-preload PRIVATE ecotlb-lazy-bare ecotlb-settings-bare ${CMAKE_DL_LIBS})
+target_link_libraries(faulty-preload PRIVATE ecotlb-settings-bare ecotlb-vm-bare ${CMAKE_DL_LIBS})
 set_target_properties(faulty-preload PROPERTIES EXPORT_COMPILE_COMMANDS OFF)
 target_compile_definitions(faulty-preload PRIVATE WITH_FAR=0)
 target_link_options(faulty-preload PRIVATE LINKER:--wrap=os_syscall6)

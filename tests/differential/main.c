@@ -15,10 +15,13 @@
 
 static const struct setup {
 	const char *name;
-	const char *variables[3];
+	const char *variables[4];
 } kernel = { "kernel", { "LD_PRELOAD=" } }, setups[] = {
 	{ "default", { "LD_PRELOAD=" PRELOAD } },
-	{ "tight", { "LD_PRELOAD=" PRELOAD, "ECOTLB_HOLD=64K", "ECOTLB_EPOCH=1ms" } },
+	{ "cold", { "LD_PRELOAD=" PRELOAD, "COLD=1" } },
+	{ "one-thread", { "LD_PRELOAD=" PRELOAD, "ONE_THREAD=1" } },
+	{ "files", { "LD_PRELOAD=" PRELOAD, "ECOTLB_FILES=1" } },
+	{ "tight", { "LD_PRELOAD=" PRELOAD, "ECOTLB_HOLD=64K", "ECOTLB_EPOCH=1ms", "ECOTLB_FILES=1" } },
 	{ "no-reuse", { "LD_PRELOAD=" PRELOAD, "ECOTLB_NO_REUSE=1" } },
 	{ "madvise", { "LD_PRELOAD=" PRELOAD, "ECOTLB_MADVISE=1" } },
 	{ "madvise-no-mincore", { "LD_PRELOAD=" PRELOAD, "ECOTLB_MADVISE=1", "ECOTLB_DISABLE=mincore" } },
@@ -27,7 +30,7 @@ static const struct setup {
 	{ "no-process-madvise", { "LD_PRELOAD=" PRELOAD, "ECOTLB_DISABLE=process_madvise" } },
 	{ "no-mincore", { "LD_PRELOAD=" PRELOAD, "ECOTLB_DISABLE=mincore" } },
 	{ "no-wipeonfork", { "LD_PRELOAD=" PRELOAD, "ECOTLB_DISABLE=wipeonfork" } },
-	{ "failing-calls", { "LD_PRELOAD=" FAULTY_PRELOAD, "ECOTLB_EPOCH=1ms" } },
+	{ "failing-calls", { "LD_PRELOAD=" FAULTY_PRELOAD, "ECOTLB_EPOCH=1ms", "ECOTLB_FILES=1" } },
 }, planted = { "planted", { "LD_PRELOAD=" FAULTY_PRELOAD, "PLANT_BUG=1" } };
 
 static struct script *script;

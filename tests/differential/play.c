@@ -295,6 +295,8 @@ static void *play_thread(void *argument)
 	struct player *player = argument;
 	struct script *script = player->script;
 
+	if (!getenv("COLD"))
+		warm_up();
 	for (unsigned number = 0; number < STEPS; number++) {
 		struct step step = step_at(script->seed, player->id, number);
 		struct area *area = &player->areas[step.area];
@@ -310,9 +312,21 @@ static void *play_thread(void *argument)
 	return NULL;
 }
 
+/* In a process of its own, where it is the only thread. */
+static void play_alone(struct player *player)
+{
+	pid_t child = fork();
+	int status = -1;
+
+	if (!child)
+		_exit(play_thread(player) != NULL);
+	CHECK(waitpid(child, &status, 0) == child && !status);
+}
+
 void play(struct script *script)
 {
 	static struct player players[THREADS];
+	bool alone = getenv("ONE_THREAD");
 	pthread_t threads[THREADS];
 
 	page = (size_t)getpagesize();
@@ -328,8 +342,11 @@ void play(struct script *script)
 
 			CHECK(!ftruncate(fd, (off_t)(MAX_PAGES * page)) && !close(fd));
 		}
-		CHECK(!pthread_create(&threads[id], NULL, play_thread, &players[id]));
+		if (alone)
+			play_alone(&players[id]);
+		else
+			CHECK(!pthread_create(&threads[id], NULL, play_thread, &players[id]));
 	}
-	for (unsigned id = 0; id < THREADS; id++)
+	for (unsigned id = 0; !alone && id < THREADS; id++)
 		pthread_join(threads[id], NULL);
 }

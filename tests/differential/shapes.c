@@ -1,12 +1,11 @@
 /* SPDX-License-Identifier: MIT */
-/* Large, trimmed, guarded and reserved mappings, views of a memfd, and blocks of malloc's. */
+/* Large, trimmed, guarded and reserved mappings, and blocks of malloc's. */
 #include "differential.h"
 
 #include <sys/mman.h>
 
 #define RW (PROT_READ | PROT_WRITE)
 #define SLOTS 4
-#define VIEW_PAGES 4
 
 /* A mapping is made of units, and only their first and last words are looked at. */
 #define UNIT (64 * KIB)
@@ -21,7 +20,6 @@ static _Thread_local struct {
 	struct shape shapes[SLOTS];
 	uint64_t random;
 	int scratch;
-	int memfd;
 } self;
 
 static size_t below(size_t limit)
@@ -107,26 +105,6 @@ static void make_or_resize_block(struct shape *shape)
 	*shape = (struct shape){ base, length, true };
 }
 
-static uint64_t use_view(void)
-{
-	size_t page = (size_t)getpagesize();
-	uint64_t word;
-	char *view;
-
-	if (!self.memfd || !below(16)) {
-		CHECK(!self.memfd || !close(self.memfd));
-		self.memfd = memfd_create("views", 0);
-	}
-	if (!lseek(self.memfd, 0, SEEK_END) || !below(16))
-		CHECK(!ftruncate(self.memfd, (off_t)((1 + below(VIEW_PAGES)) * page)));
-	view = mmap(NULL, page, below(4) ? RW : PROT_READ, MAP_SHARED, self.memfd,
-		    (off_t)(below(VIEW_PAGES) * page));
-	CHECK(view != MAP_FAILED);
-	word = exchange(view, true);
-	CHECK(!munmap(view, page));
-	return word;
-}
-
 static void destroy(struct shape *shape)
 {
 	if (shape->is_block)
@@ -142,8 +120,6 @@ uint64_t play_shape(uint32_t choice, int scratch)
 
 	self.random = (uint64_t)choice << 16;
 	self.scratch = scratch;
-	if (!below(8))
-		return use_view();
 	if (shape->length && below(4)) {
 		uint64_t hash = visit(shape);
 

@@ -8,8 +8,8 @@
 #include <sys/prctl.h>
 #include <sys/resource.h>
 
-/* glibc maps each block of this size, and unmaps it in free(). */
-#define MAPPED (40 * MIB)
+/* glibc maps the first block of this size, and the base allowance has room for it. */
+#define MAPPED (20 * MIB)
 
 static char *allocate(size_t size, int byte)
 {
@@ -57,11 +57,6 @@ HAZARD(block_serves_a_slightly_larger_request, 0)
 	CHECK(!reusing ||
 	      ((uintptr_t)second == first && resident_bytes(first_page(second), MIB) == MIB));
 	free(second);
-}
-
-HAZARD(block_is_freed_at_once_with_one_thread, ALONE)
-{
-	CHECK(!lingers(release(allocate(MAPPED, 1))));
 }
 
 HAZARD(block_ages_out, DEFAULT_EPOCH)
@@ -183,7 +178,7 @@ HAZARD(failed_allocation_releases_what_is_held, 0)
 HAZARD(changed_block_is_freed_at_once, 0)
 {
 	for (int change = 0; change < 5; change++) {
-		char *block = allocate(MAPPED, 1), *part = first_page(block) + MIB;
+		char *block = allocate(2 * MAPPED, 1), *part = first_page(block) + MIB;
 
 		if (change == 0)
 			CHECK(!mprotect(part, page, PROT_NONE));
@@ -197,7 +192,7 @@ HAZARD(changed_block_is_freed_at_once, 0)
 			syscall(SYS_mbind, part, page, MPOL_LOCAL, NULL, 0L, 0L);
 		CHECK(!lingers(release(block)));
 	}
-	CHECK(lingers(release(allocate(MAPPED, 1))) == reusing);
+	CHECK(lingers(release(allocate(2 * MAPPED, 1))) == reusing);
 }
 
 HAZARD(change_follows_a_block_that_moves, 0)
@@ -233,7 +228,8 @@ HAZARD(double_free_aborts, 0)
 
 			start_idle_thread();
 			CHECK(!setrlimit(RLIMIT_CORE, &(struct rlimit){ 0 }) && !close(2));
-			CHECK(mallopt(M_MMAP_THRESHOLD, MIB));
+			/* From then on, glibc takes shorter blocks from its heap. */
+			free(malloc(MIB));
 			block = allocate(200 * KIB, 1);
 			allocate(200 * KIB, 1);
 			block = (void *)release(block);
@@ -246,7 +242,6 @@ HAZARD(double_free_aborts, 0)
 	}
 }
 
-/* The end of a reused block is given back in time, unless its owner has been told of it. */
 HAZARD(usable_size_is_usable, SHORT_EPOCH)
 {
 	for (int round = 0; round < 20; round++) {
@@ -264,14 +259,52 @@ HAZARD(usable_size_is_usable, SHORT_EPOCH)
 	}
 }
 
-HAZARD(unused_end_of_a_block_is_given_back, DEFAULT_EPOCH)
+HAZARD(blocks_are_split_merged_and_grown_in_place, 0)
 {
-	char *block;
+	uintptr_t whole = release(allocate(MAPPED, 1));
+	char *low = allocate(MAPPED / 4, 2), *high = allocate(MAPPED / 4, 3);
 
-	free(allocate(2 * MAPPED - MIB, 1));
-	block = allocate(MAPPED, 2);
-	CHECK_EVENTUALLY(read_status("RssAnon:") < MAPPED + 4 * MIB);
-	CHECK(is_filled(block, MAPPED, 2));
+	CHECK(!reusing || ((uintptr_t)low == whole && (uintptr_t)high < whole + MAPPED));
+	free(high);
+	low = realloc(low, MAPPED + MIB);
+	CHECK(low && is_filled(low, MAPPED / 4, 2) && (!reusing || (uintptr_t)low == whole));
+	CHECK(!reusing || resident_bytes(first_page(low), MAPPED - page) == MAPPED - page);
+	free(low);
+}
+
+HAZARD(block_that_shrinks_to_little_moves_to_glibc, 0)
+{
+	char *block = realloc(allocate(MIB, 1), 100);
+
+	CHECK(block && is_filled(block, 100, 1) && (!reusing || malloc_usable_size(block) < 200));
+	free(block);
+}
+
+HAZARD(mallinfo_counts_what_is_in_use, 0)
+{
+	struct mallinfo2 info = mallinfo2();
+	size_t before = info.hblkhd + info.uordblks;
+
+	for (int round = 0; round < 3; round++) {
+		char *block = allocate(MIB, 1);
+
+		info = mallinfo2();
+		CHECK(info.hblkhd + info.uordblks - before - MIB <= 2 * page);
+		free(block);
+		info = mallinfo2();
+		CHECK(info.hblkhd + info.uordblks - before <= page);
+	}
+}
+
+HAZARD(tuned_malloc_is_left_alone, 0)
+{
+	char *early = allocate(MAPPED, 1), *block;
+
+	CHECK(mallopt(M_PERTURB, 0x55));
+	CHECK(!lingers(release(early)));
+	block = malloc(MIB);
+	/* NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult) */
+	CHECK(block && is_filled(block, MIB, 0xaa));
 	free(block);
 }
 

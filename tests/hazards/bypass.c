@@ -12,7 +12,7 @@
 
 static void unseen_change_does_no_harm(const char *library, int flags)
 {
-	pid_t child = fork();
+	pid_t child = fork_threaded();
 	int (*protect)(void *, size_t, int);
 	char *memory;
 
@@ -20,7 +20,6 @@ static void unseen_change_does_no_harm(const char *library, int flags)
 		wait_for_success(child);
 		return;
 	}
-	start_idle_thread();
 	memory = map(page);
 	protect = dlsym(dlopen(library, flags), "mprotect");
 	CHECK(protect && !protect(memory, page, PROT_READ) && !munmap(memory, page));

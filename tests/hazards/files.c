@@ -30,14 +30,15 @@ static void exit_quietly(int signal)
 	_exit(signal != SIGBUS);
 }
 
-HAZARD(file_is_seen_as_it_is_now, 0)
+HAZARD(file_is_seen_as_it_is_now, FILES)
 {
 	for (int flags = MAP_SHARED; flags <= MAP_PRIVATE; flags++) {
 		char *first, *writer;
 
 		write_file("data", 2 * page, 1);
+		read_once(1, flags);
 		first = read_once(1, flags);
-		CHECK(!reusing || read_once(1, flags) == first);
+		CHECK(!lazy || (read_once(1, flags) == first) == (reusing && flags == MAP_SHARED));
 		write_file("data", 2 * page, 2);
 		read_once(2, flags);
 
@@ -60,9 +61,10 @@ HAZARD(file_is_seen_as_it_is_now, 0)
 	CHECK(!"a read past the end of the file gives SIGBUS");
 }
 
-HAZARD(unreadable_descriptor_fails, 0)
+HAZARD(unreadable_descriptor_fails, FILES)
 {
 	write_file("data", 2 * page, 1);
+	read_once(1, MAP_SHARED);
 	read_once(1, MAP_SHARED);
 	CHECK(mmap(NULL, 2 * page, PROT_READ, MAP_SHARED, open("data", O_WRONLY), 0) ==
 		      MAP_FAILED &&
@@ -76,7 +78,7 @@ HAZARD(unreadable_descriptor_fails, 0)
 	CHECK(!mprotect(map_file(open("data", O_RDWR), 2 * page, MAP_SHARED), page, RW));
 }
 
-HAZARD(written_private_mapping_is_not_revived, 0)
+HAZARD(written_private_mapping_is_not_revived, FILES)
 {
 	int fd = open_new("data", 1);
 	char *memory = map_file(fd, 2 * page, MAP_PRIVATE);
@@ -91,7 +93,7 @@ HAZARD(written_private_mapping_is_not_revived, 0)
 	CHECK(is_filled(mmap(NULL, page, RW, MAP_PRIVATE, fd, 0), page, 1));
 }
 
-HAZARD(part_of_a_file_mapping_is_not_revived, 0)
+HAZARD(part_of_a_file_mapping_is_not_revived, FILES)
 {
 	int fd = open_new("data", 2);
 	char *memory;
@@ -117,7 +119,7 @@ static void map_free_and_close(int fd)
 	CHECK(!munmap(map_file(fd, page, MAP_SHARED), page) && !close(fd));
 }
 
-HAZARD(locks_end_with_the_descriptor, 0)
+HAZARD(locks_end_with_the_descriptor, FILES)
 {
 	for (int i = 0; i < 6; i++) {
 		int (*take)(int, bool) = i < 3 ? take_flock : take_open_file_lock;
@@ -133,38 +135,22 @@ HAZARD(locks_end_with_the_descriptor, 0)
 	}
 }
 
-HAZARD(inherited_lock_ends_with_the_descriptor, ALONE)
+HAZARD(inherited_lock_ends_with_the_descriptor, FILES)
 {
-	int fd = open_new("data", 1);
+	const int fd = 900;
 
-	CHECK(!unseen(SYS_flock, fd, LOCK_SH, 0, 0));
-	start_idle_thread();
+	if (!getenv("LOCKED")) {
+		int first = open_new("data", 1);
+
+		CHECK(!take_flock(first, false) && dup2(first, fd) == fd && !close(first));
+		run_again_with(__func__, "LOCKED", "1");
+	}
+	unmap_deferred(map_file(open_new("other", 1), page, MAP_SHARED), page);
 	map_free_and_close(fd);
 	CHECK(!take_flock(open("data", O_RDONLY), true));
 }
 
-/* The search for it takes many steps, and no file may linger until it is over. */
-HAZARD(inherited_lock_is_found_among_many_descriptors, ALONE)
-{
-	int other = open_new("other", 1), fd;
-
-	for (int i = 0; i < 900; i++)
-		CHECK(dup(other) >= 0);
-	for (int early = 0; early < 2; early++) {
-		fd = open_new(early ? "early" : "late", 1);
-		CHECK(!unseen(SYS_flock, fd, LOCK_SH, 0, 0));
-	}
-	start_idle_thread();
-	map_free_and_close(fd);
-	CHECK(!take_flock(open("early", O_RDONLY), true));
-	for (int i = 0; i < 50; i++)
-		map_free_and_close(dup(other));
-	unmap_deferred(map_file(other, page, MAP_SHARED), page);
-	map_free_and_close(fd - 1);
-	CHECK(!take_flock(open("late", O_RDONLY), true));
-}
-
-HAZARD(fetched_lock_ends_with_the_descriptor, 0)
+HAZARD(fetched_lock_ends_with_the_descriptor, FILES)
 {
 	int (*fetch)(int, int, unsigned) = dlsym(RTLD_DEFAULT, "pidfd_getfd");
 	int fd, copy;
@@ -179,7 +165,7 @@ HAZARD(fetched_lock_ends_with_the_descriptor, 0)
 	CHECK(!take_flock(open("data", O_RDONLY), true));
 }
 
-HAZARD(received_lock_ends_with_the_descriptor, 0)
+HAZARD(received_lock_ends_with_the_descriptor, FILES)
 {
 	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(int))] = "";
 	struct msghdr message = { .msg_control = control, .msg_controllen = sizeof(control) };
@@ -195,7 +181,7 @@ HAZARD(received_lock_ends_with_the_descriptor, 0)
 	CHECK(!take_flock(open("data", O_RDONLY), true));
 }
 
-HAZARD(written_program_can_be_run, 0)
+HAZARD(written_program_can_be_run, FILES)
 {
 	int fd = open("true", O_RDWR | O_CREAT, 0755);
 
@@ -204,7 +190,7 @@ HAZARD(written_program_can_be_run, 0)
 	CHECK(!system("./true"));
 }
 
-HAZARD(memfd_can_be_sealed, 0)
+HAZARD(memfd_can_be_sealed, FILES)
 {
 	int fd = memfd_create("sealed", MFD_ALLOW_SEALING);
 

@@ -23,6 +23,8 @@ enum {
 	ALONE = 1,	 /* the case starts its own threads, if any */
 	SHORT_EPOCH = 2, /* ranges age out while it runs */
 	DEFAULT_EPOCH = 4,
+	FILES = 8, /* with --files */
+	COLD = 16, /* with no warm_up() first */
 };
 
 struct hazard {
@@ -75,6 +77,8 @@ void churn_in_background(void);
 pthread_t start_thread(void *(*fn)(void *), void *argument);
 void start_idle_thread(void);
 int count_threads(void);
+/* Forks. The child, which starts cold and alone, is warmed up and given a second thread. */
+pid_t fork_threaded(void);
 void wait_for_success(pid_t child);
 void sleep_ms(unsigned ms);
 void handle(int signal, void (*handler)(int));
@@ -85,9 +89,9 @@ uint64_t read_status(const char *label);
 void run_again_with(const char *name, const char *variable, const char *value);
 
 /* The limit is for a case that fails, and says nothing of speed. */
-#define CHECK_EVENTUALLY(condition) \
-	for (int tries = 0; !(condition); sleep_ms(1)) \
-	CHECK(tries++ < 10000 && #condition)
+#define CHECK_EVENTUALLY(...) \
+	for (int tries = 0; !(__VA_ARGS__); sleep_ms(1)) \
+	CHECK(tries++ < 10000 && #__VA_ARGS__)
 
 /* In the case's own folder, which is its working directory. */
 void write_file(const char *name, size_t length, int byte);

@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "hazard.h"
-#include "sys/call.h"
+#include "intercept/symbols.h"
 
 #include <dirent.h>
 #include <signal.h>
@@ -10,7 +10,14 @@ bool lazy, reusing;
 
 long unseen_syscall(long number, long a, long b, long c, long d)
 {
-	return os_syscall6(number, a, b, c, d, -1, 0);
+	/* libc's own, since an inline call would be found. */
+	long (*call)(long, ...) = symbols_find(symbols_libc(), "syscall");
+	int saved = errno;
+	long result = call(number, a, b, c, d, -1L, 0L);
+
+	result = result == -1 ? -errno : result;
+	errno = saved;
+	return result;
 }
 
 bool is_filled(const char *memory, size_t length, int byte)
@@ -82,7 +89,18 @@ void wait_for_success(pid_t child)
 	CHECK(child > 0 && waitpid(child, &status, 0) == child && status == 0);
 }
 
-/* A fork empties the pool. */
+pid_t fork_threaded(void)
+{
+	pid_t child = fork();
+
+	if (!child) {
+		warm_up();
+		start_idle_thread();
+	}
+	return child;
+}
+
+/* A fork empties the heaps. */
 void drain(void)
 {
 	pid_t child = fork();

@@ -55,13 +55,10 @@ HAZARD(trimmed_range_is_joined, 0)
 HAZARD(guard_does_not_survive, 0)
 {
 	const size_t length = 9 * page;
-	char *first = NULL;
 
 	for (int round = 0; round < 3; round++) {
 		char *memory = map_filled(length, 1), *guard = memory + round % 2 * (length - page);
 
-		first = first ?: memory;
-		CHECK(!reusing || memory == first);
 		CHECK(!mprotect(guard, page, PROT_NONE) && !is_readable(guard));
 		unmap_deferred(memory, length);
 	}
@@ -86,7 +83,8 @@ HAZARD(reservation_is_closed_and_zero, 0)
 		      !is_readable(memory + (first + pages) * page));
 		if (round % 5 == 0)
 			CHECK(!mprotect(memory + first * page, page, PROT_NONE));
-		unmap_deferred(memory, 16 * page);
+		CHECK(!munmap(memory, 16 * page));
+		CHECK(!reusing || round % 5 == 0 || is_mapped(memory));
 	}
 }
 
@@ -117,7 +115,7 @@ static char *reserve_again(size_t length, int advice)
 
 		CHECK(!madvise(memory, length, advice));
 		open_and_fill(memory + page, page);
-		unmap_deferred(memory, length);
+		CHECK(!munmap(memory, length) && (!reusing || is_mapped(memory)));
 	}
 	return reserve(length);
 }
@@ -148,23 +146,7 @@ HAZARD(huge_reservation_is_held_as_nothing, 0)
 	for (size_t i = 0; i < ARRAY_SIZE(all); i++)
 		open_and_fill(all[i] = reserve(GIB), page);
 	for (size_t i = 0; i < ARRAY_SIZE(all); i++)
-		unmap_deferred(all[i], GIB);
-}
-
-HAZARD(huge_sparse_ranges_count_as_little, 0)
-{
-	char *all[8];
-
-	if (!getenv("ECOTLB_HOLD"))
-		run_again_with("huge_sparse_ranges_count_as_little", "ECOTLB_HOLD", "64M");
-	map_filled(128 * MIB, 1);
-	for (size_t i = 0; i < ARRAY_SIZE(all); i++)
-		(all[i] = mmap(NULL, GIB, RW, ANON | MAP_NORESERVE, -1, 0))[0] = 1;
-	for (size_t i = 0; i < ARRAY_SIZE(all); i++)
-		CHECK(!munmap(all[i], GIB));
-	/* Without mincore(), each could be as full as the process is. */
-	for (size_t i = 0; i < ARRAY_SIZE(all); i++)
-		CHECK(is_mapped(all[i]) == (lazy && !getenv("ECOTLB_DISABLE")));
+		CHECK(!munmap(all[i], GIB) && is_mapped(all[i]) == reusing);
 }
 
 HAZARD(range_in_release_is_already_gone, SHORT_EPOCH)
@@ -187,29 +169,6 @@ HAZARD(range_in_release_is_already_gone, SHORT_EPOCH)
 	}
 }
 
-static void *find_stack(void *unused)
-{
-	(void)unused;
-	return (void *)((uintptr_t)__builtin_frame_address(0) & -page);
-}
-
-HAZARD(thread_stacks_are_kept_past_the_cache_of_libc, 0)
-{
-	pthread_t threads[24];
-	void *stacks[ARRAY_SIZE(threads)];
-	pthread_attr_t attr;
-	size_t kept = 0;
-
-	CHECK(!pthread_attr_init(&attr) && !pthread_attr_setstacksize(&attr, 8 * MIB));
-	for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
-		CHECK(!pthread_create(&threads[i], &attr, find_stack, NULL));
-	for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
-		CHECK(!pthread_join(threads[i], &stacks[i]));
-	for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
-		kept += is_mapped(stacks[i]);
-	CHECK((kept == ARRAY_SIZE(threads)) == lazy);
-}
-
 HAZARD(range_from_guarded_parts_can_be_remapped, 0)
 {
 	char *parts[2], *whole = mmap(NULL, 4 * MIB, RW, ANON, -1, 0);
@@ -224,21 +183,4 @@ HAZARD(range_from_guarded_parts_can_be_remapped, 0)
 	for (int i = 0; i < 2; i++)
 		unmap_deferred(parts[i], 2 * MIB);
 	CHECK(mremap(map(4 * MIB), 4 * MIB, 8 * MIB, MREMAP_MAYMOVE) != MAP_FAILED);
-}
-
-HAZARD(trimmed_and_guarded_range_is_reused, 0)
-{
-	char *first = NULL;
-
-	for (int round = 0; round < 4; round++) {
-		char *whole = map(3 * MIB), *middle = whole + MIB;
-
-		CHECK(!reusing || !first || whole == first);
-		first = whole;
-		unmap_deferred(whole, MIB);
-		unmap_deferred(middle + MIB, MIB);
-		CHECK(!mprotect(middle, page, PROT_NONE) && !is_readable(middle));
-		memset(middle + page, 1, MIB - page);
-		unmap_deferred(middle, MIB);
-	}
 }

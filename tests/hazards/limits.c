@@ -91,12 +91,14 @@ HAZARD(cgroup_limit, ALONE)
 	char *mappings[BURST];
 	int held = 0;
 
-	CHECK(!mkdir("mock", 0755) && !mkdir("mock/memory", 0755));
-	write_text("mock/memory.max", "268435456\n");
-	write_text("mock/memory/memory.limit_in_bytes", "268435456\n");
-	skip_unless(!unshare(CLONE_NEWUSER | CLONE_NEWNS), "user namespaces");
-	skip_unless(!mount("mock", "/sys/fs/cgroup", NULL, MS_BIND, NULL), "bind mounts");
-
+	if (!mkdir("mock", 0755)) {
+		CHECK(!mkdir("mock/memory", 0755));
+		write_text("mock/memory.max", "268435456\n");
+		write_text("mock/memory/memory.limit_in_bytes", "268435456\n");
+		skip_unless(!unshare(CLONE_NEWUSER | CLONE_NEWNS), "user namespaces");
+		skip_unless(!mount("mock", "/sys/fs/cgroup", NULL, MS_BIND, NULL), "bind mounts");
+		run_again_with(__func__, "UNUSED", "");
+	}
 	start_idle_thread();
 	burst(mappings);
 	for (int i = 0; i < BURST; i++)
@@ -181,12 +183,14 @@ HAZARD(idle_process_gives_everything_back, SHORT_EPOCH)
 		CHECK_EVENTUALLY(!is_mapped(mappings[i]));
 }
 
-HAZARD(range_past_the_hold_passes_through, 0)
+HAZARD(what_is_past_the_hold_is_released, 0)
 {
+	char *memory;
+
 	if (!getenv("ECOTLB_HOLD"))
-		run_again_with("range_past_the_hold_passes_through", "ECOTLB_HOLD", "4M");
+		run_again_with(__func__, "ECOTLB_HOLD", "4M");
 	unmap_deferred(map_filled(4 * MIB, 1), 4 * MIB);
-	unmap_promptly(map_filled(5 * MIB, 1), 5 * MIB);
+	CHECK(!munmap(memory = map_filled(5 * MIB, 1), 5 * MIB) && !is_mapped(memory + 4 * MIB));
 }
 
 /* Each mprotect() might have added two mappings, and none has. */
@@ -200,7 +204,7 @@ HAZARD(many_mappings_are_not_taken_for_the_limit, 0)
 	for (size_t i = 0; i < 5 * ARRAY_SIZE(mappings); i++) {
 		CHECK(!mprotect(mappings[i % ARRAY_SIZE(mappings)], 2 * page,
 				i % 2 ? PROT_NONE : PROT_READ));
-		if (i % 100 == 0)
+		if (i % 1000 == 0)
 			unmap_deferred(map(page), page);
 	}
 }

@@ -44,9 +44,11 @@ static int run_in_mode(const struct hazard *hazard, const struct mode *mode)
 	const char *epoch = hazard->flags & DEFAULT_EPOCH ? "ECOTLB_EPOCH="
 			    : hazard->flags & SHORT_EPOCH ? "ECOTLB_EPOCH=3ms"
 							  : "ECOTLB_EPOCH=60s";
-	const char *command[] = { "env", mode->variable, epoch,	       ECOTLB_COMMAND, "run", "--",
-				  self,	 "--case",	 hazard->name, mode->name,     NULL };
-	const char **argv = mode->variable ? command : command + 6;
+	const char *files = hazard->flags & FILES ? "ECOTLB_FILES=1" : "ECOTLB_FILES=";
+	const char *command[] = { "env",	  mode->variable, epoch,      files,
+				  ECOTLB_COMMAND, "run",	  "--",	      self,
+				  "--case",	  hazard->name,	  mode->name, NULL };
+	const char **argv = mode->variable ? command : command + 7;
 	int status;
 	pid_t child;
 
@@ -72,6 +74,7 @@ int main(int argc, char **argv)
 	CHECK(argc > 1);
 	page = (size_t)getpagesize();
 	if (argc > 2 && !strcmp(argv[1], "--churn")) {
+		warm_up();
 		start_idle_thread();
 		for (long i = strtol(argv[2], NULL, 10); i > 0; i--)
 			CHECK(!munmap(map_filled(page, 1), page));
@@ -80,6 +83,8 @@ int main(int argc, char **argv)
 	if (argc == 4) {
 		lazy = strcmp(argv[3], "kernel") != 0;
 		reusing = lazy && strcmp(argv[3], "no-reuse") != 0;
+		if (!(find(argv[2])->flags & COLD))
+			warm_up();
 		if (!(find(argv[2])->flags & ALONE))
 			start_idle_thread();
 		find(argv[2])->run();

@@ -45,21 +45,18 @@ HAZARD(huge_block_makes_way_for_mappings, 0)
 
 HAZARD(huge_mapping_makes_way_for_a_block, 0)
 {
-	unmap_deferred(touch(map_untouched(HUGE_SIZE), HUGE_SIZE), HUGE_SIZE);
+	CHECK(!munmap(touch(map_untouched(HUGE_SIZE), HUGE_SIZE), HUGE_SIZE));
 	touch(malloc(HUGE_SIZE), HUGE_SIZE);
 	check_peak(HUGE_SIZE);
 }
 
-/* No call announces this growth, so only the reclaimer can see it. */
+/* No call announces this growth. */
 HAZARD(huge_block_makes_way_for_first_touches, 0)
 {
 	char *later = map_untouched(HUGE_SIZE);
 
 	free(touch(malloc(HUGE_SIZE), HUGE_SIZE));
-	for (size_t at = 0; at < HUGE_SIZE; at += 16 * MIB) {
-		touch(later + at, 16 * MIB);
-		CHECK_EVENTUALLY(read_status("VmRSS:") <= HUGE_SIZE + 56 * MIB);
-	}
+	touch(later, HUGE_SIZE);
 	check_peak(HUGE_SIZE);
 }
 
@@ -71,7 +68,7 @@ static char *new_part(int kind)
 static void free_part(char *part, int kind)
 {
 	if (kind == 2)
-		unmap_deferred(part, PART);
+		CHECK(!munmap(part, PART));
 	else
 		free(part);
 }
@@ -132,51 +129,11 @@ HAZARD(explicit_hold_caps_blocks, 0)
 	CHECK(!reusing || read_status("RssAnon:") >= 6 * MIB);
 }
 
-/* After a loop, so that the library has every reason to expect another full use. */
-static void sparse_owners_after_a_loop(int kind)
+HAZARD(allowance_gives_way_to_small_blocks, 0)
 {
-	char *parts[PARTS];
-
-	CHECK(!prctl(PR_SET_THP_DISABLE, 1L, 0L, 0L, 0L));
-	for (int round = 0; round < 3; round++) {
-		for (int i = 0; i < PARTS; i++)
-			parts[i] = touch(new_part(kind), PART);
-		for (int i = 0; i < PARTS; i++)
-			free_part(parts[i], kind);
-	}
-	for (int i = 0; i < PARTS; i++)
-		(parts[i] = new_part(kind))[PART - 1] = (char)(i + 1);
-	touch(malloc(PARTS * PART), PARTS * PART);
-	check_peak(PARTS * PART);
-	for (int i = 0; i < PARTS; i++)
-		CHECK(parts[i][PART - 1] == i + 1 && (!kind || is_filled(parts[i], PART - 1, 0)));
-}
-
-HAZARD(sparse_callocs_after_a_loop_give_way, 0)
-{
-	sparse_owners_after_a_loop(1);
-}
-
-HAZARD(sparse_mappings_after_a_loop_give_way, 0)
-{
-	sparse_owners_after_a_loop(2);
-}
-
-HAZARD(untouched_pages_go_when_idle, DEFAULT_EPOCH)
-{
-	uint64_t before = read_status("RssAnon:");
-	char *blocks[8];
-
-	CHECK(!prctl(PR_SET_THP_DISABLE, 1L, 0L, 0L, 0L));
-	for (size_t i = 0; i < ARRAY_SIZE(blocks); i++)
-		blocks[i] = touch(malloc(8 * MIB), 8 * MIB);
-	for (size_t i = 0; i < ARRAY_SIZE(blocks); i++)
-		free(blocks[i]);
-	for (size_t i = 0; i < ARRAY_SIZE(blocks); i++)
-		(blocks[i] = malloc(8 * MIB))[MIB] = 7;
-	CHECK_EVENTUALLY(read_status("RssAnon:") < before + 4 * MIB);
-	for (size_t i = 0; i < ARRAY_SIZE(blocks); i++)
-		CHECK(blocks[i][MIB] == 7);
+	for (int round = 0; round < 4; round++)
+		free(touch(malloc(HUGE_SIZE), HUGE_SIZE));
+	huge_block_makes_way_for_small_ones();
 }
 
 /* From then on, glibc takes shorter blocks from its heap. */

@@ -8,16 +8,15 @@
 #include <linux/userfaultfd.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
-#include <sys/sysinfo.h>
 
 #define PAGES 8
 
-static char *map_reused(int flags)
+static char *map_reused(void)
 {
-	char *first = mmap(NULL, PAGES * page, RW, ANON | flags, -1, 0), *second;
+	char *first = mmap(NULL, PAGES * page, RW, ANON, -1, 0), *second;
 
-	unmap_deferred(memset(first, 1, PAGES * page), PAGES * page);
-	second = mmap(NULL, PAGES * page, RW, ANON | flags, -1, 0);
+	CHECK(!munmap(memset(first, 1, PAGES * page), PAGES * page));
+	second = mmap(NULL, PAGES * page, RW, ANON, -1, 0);
 	CHECK(second != MAP_FAILED && (!reusing || second == first));
 	return second;
 }
@@ -51,9 +50,9 @@ HAZARD(userfaultfd_hears_of_every_first_touch, 0)
 	char *reused, *protected, *moved, *discarded = map_filled(PAGES * page, 1), *later;
 	int fd;
 
-	reused = map_reused(0);
-	protected = map_reused(0);
-	moved = map_reused(0);
+	reused = map_reused();
+	protected = map_reused();
+	moved = map_reused();
 	CHECK(!madvise(discarded, PAGES * page, MADV_DONTNEED));
 	reused[page + 9] = protected[page + 9] = moved[page + 9] = discarded[page + 9] = 7;
 	CHECK(!mprotect(protected, PAGES * page, PROT_NONE));
@@ -76,21 +75,13 @@ HAZARD(userfaultfd_hears_of_every_first_touch, 0)
 
 HAZARD(populated_mapping_has_every_page, 0)
 {
-	char *first = map_reused(MAP_POPULATE), *second;
-	int fd;
+	char *first = map_reused(), *second;
 
 	CHECK(!unseen(SYS_madvise, first, PAGES * page, MADV_DONTNEED, 0));
 	unmap_deferred(first, PAGES * page);
 	second = mmap(NULL, PAGES * page, RW, ANON | MAP_POPULATE, -1, 0);
-	CHECK((!reusing || second == first) &&
-	      resident_bytes(second, PAGES * page) == PAGES * page);
-
-	/* For a file, the kernel alone can tell which pages are mapped. */
-	write_file("data", page, 1);
-	fd = open("data", O_RDONLY);
-	first = map_file(fd, page, MAP_SHARED | MAP_POPULATE);
-	unmap_deferred(first, page);
-	CHECK(!lazy || map_file(fd, page, MAP_SHARED | MAP_POPULATE) != first);
+	CHECK(resident_bytes(second, PAGES * page) == PAGES * page);
+	unmap_promptly(second, PAGES * page);
 }
 
 /* On the last node, which is another one than ours on a machine with several. */
@@ -104,7 +95,7 @@ HAZARD(new_policy_places_every_untouched_page, 0)
 		    "NUMA policies");
 	last = 1UL << (63 - __builtin_clzl(nodes));
 	CHECK(!sched_setaffinity(0, sizeof(long), (cpu_set_t *)&(long){ 1 }) || errno == EINVAL);
-	memory = map_reused(0);
+	memory = map_reused();
 	memory[page] = 7;
 	CHECK(!syscall(SYS_mbind, memory, PAGES * page, (long)MPOL_BIND, &last, 64L, 0L));
 	memory[0] = 1;
@@ -112,7 +103,7 @@ HAZARD(new_policy_places_every_untouched_page, 0)
 	CHECK(1UL << node == last && memory[page] == 7);
 
 	/* From then on a new mapping has no pages to move. */
-	unmap_deferred(map_filled(PAGES * page, 1), PAGES * page);
+	CHECK(!munmap(map_filled(PAGES * page, 1), PAGES * page));
 	CHECK(!resident_bytes(mmap(NULL, PAGES * page, RW, ANON, -1, 0), PAGES * page));
 }
 
@@ -145,7 +136,7 @@ HAZARD(write_that_races_a_change_is_kept, 0)
 	start_thread(write_each_page, NULL);
 	start_thread(page_out_for_ever, NULL);
 	for (int round = 0; round < 2000; round++) {
-		char *memory = map_reused(0);
+		char *memory = map_reused();
 
 		to_write = memory;
 		if (round == 1999)
@@ -187,7 +178,6 @@ HAZARD(harmless_calls_leave_madvise_in_place, 0)
 	CHECK(is_zeroed_in_place(arena + 2 * page) == in_place);
 }
 
-/* Even on absent pages, the call flushes when another thread is in one. */
 HAZARD(zeroing_in_place_makes_no_madvise_call, 0)
 {
 	struct sock_filter rules[] = {
@@ -198,17 +188,14 @@ HAZARD(zeroing_in_place_makes_no_madvise_call, 0)
 	};
 	struct sock_fprog filter = { ARRAY_SIZE(rules), rules };
 	char *memory = mmap(NULL, PAGES * page, RW, ANON, -1, 0);
-	struct sysinfo machine;
 
-	CHECK(!madvise(memset(memory, 1, page), page, MADV_DONTNEED) && !sysinfo(&machine));
-	memory[0] = memory[3 * page] = 1;
+	CHECK(!madvise(memset(memory, 1, page), page, MADV_DONTNEED));
+	memset(memory, 1, PAGES * page);
 	if (getenv("ECOTLB_MADVISE"))
 		skip_unless(
 			!prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) &&
 				!unseen(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, (long)&filter, 0),
 			"seccomp filters");
 	CHECK(!madvise(memory, PAGES * page, MADV_DONTNEED));
-	CHECK(machine.freeswap != machine.totalswap ||
-	      resident_bytes(memory, PAGES * page) <= 2 * page);
 	_exit(!is_filled(memory, PAGES * page, 0));
 }

@@ -66,6 +66,7 @@ HAZARD(threads_are_cancelled_inside_a_hook, 0)
 
 		usleep(300);
 		CHECK(!pthread_cancel(thread) && !pthread_join(thread, NULL));
+		drain();
 		unmap_deferred(map(2 * page), 2 * page);
 	}
 }

@@ -46,7 +46,6 @@ HAZARD(alone_again_after_threads_end, ALONE)
 	skip_unless(!result, "user namespaces");
 }
 
-/* Here the reclaimer outlives each thread, so that the next need not start another. */
 HAZARD(alone_again_after_a_thread_per_task, ALONE)
 {
 	for (int round = 0; round < 2; round++) {
@@ -135,6 +134,7 @@ HAZARD(reclaimer_takes_no_signal, ALONE)
 	/* Blocked only once the reclaimer exists, so it cannot merely inherit this. */
 	pthread_join(start_thread(defer_one, NULL), NULL);
 	start_idle_thread();
+	defer_one(NULL);
 	for (signal = 1; reclaimer() && signal <= SIGRTMAX; signal++)
 		CHECK((status_of(reclaimer(), "SigBlk:", 16) >> (signal - 1) & 1) ||
 		      signal == SIGKILL || signal == SIGSTOP ||
@@ -164,22 +164,28 @@ HAZARD(reclaimer_is_not_real_time, ALONE)
 	skip_unless(!sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){ 1 }),
 		    "real-time priority");
 	start_idle_thread();
+	defer_one(NULL);
 	CHECK(!lazy || sched_getscheduler(reclaimer()) == SCHED_OTHER);
 }
 
-static bool reclaimer_slept_for_50_ms(void)
+HAZARD(reclaimer_ends_when_idle_and_comes_back, SHORT_EPOCH)
 {
-	long before = status_of(reclaimer(), "\nvoluntary_ctxt_switches:", 10);
+	char *memory;
 
-	sleep_ms(50);
-	return before == status_of(reclaimer(), "\nvoluntary_ctxt_switches:", 10);
+	CHECK(count_threads() == 2);
+	churn(1000);
+	CHECK_EVENTUALLY(count_threads() == 2);
+	CHECK(!munmap(memory = map(page), page) && count_threads() == 2 + lazy);
+	CHECK_EVENTUALLY(!is_mapped(memory));
 }
 
-HAZARD(reclaimer_sleeps_when_idle, SHORT_EPOCH)
+/* libc changes the user of each thread that it knows of. */
+HAZARD(reclaimer_loses_rights_with_the_program, 0)
 {
-	churn(1000);
-	for (int tries = 0; lazy && !reclaimer_slept_for_50_ms(); tries++)
-		CHECK(tries < 100);
+	defer_one(NULL);
+	skip_unless(!geteuid() && !setuid(65534), "root");
+	defer_one(NULL);
+	CHECK(!lazy || status_of(reclaimer(), "Uid:", 10) == 65534);
 }
 
 HAZARD(reclaimer_gives_way_under_a_thread_limit, ALONE)
@@ -191,4 +197,15 @@ HAZARD(reclaimer_gives_way_under_a_thread_limit, ALONE)
 	start_idle_thread();
 	churn(10);
 	CHECK(count_threads() == 3);
+}
+
+HAZARD(reclaimer_leaves_room_for_a_child, ALONE)
+{
+	skip_unless((geteuid() || !setuid(65534)) && !unshare(CLONE_NEWUSER), "user namespaces");
+	pthread_join(start_thread(defer_one, NULL), NULL);
+	CHECK_EVENTUALLY(count_threads() == 1);
+	CHECK(!setrlimit(RLIMIT_NPROC, &(struct rlimit){ 3, 3 }));
+	start_idle_thread();
+	churn(10);
+	drain();
 }

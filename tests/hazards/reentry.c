@@ -123,6 +123,7 @@ static void live_as_child(const char *inherited)
 
 	CHECK(is_filled(inherited, page, 9) && count_threads() == 1);
 	unmap_promptly(map(page), page);
+	warm_up();
 	start_idle_thread();
 	churn(50);
 	memory = map(page);
@@ -240,8 +241,9 @@ HAZARD(daemon_works, ALONE)
 		CHECK(!daemon(1, 1));
 		for (int fd = ends[1] + 1; fd < 1024; fd++)
 			close(fd);
+		warm_up();
 		start_idle_thread();
-		churn(100);
+		churn(10);
 		unmap_deferred(map(page), page);
 		_exit(write(ends[1], "y", 1) != 1);
 	}

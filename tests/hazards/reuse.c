@@ -11,6 +11,7 @@
 #include <sys/uio.h>
 
 #define ADVICE_GUARD_INSTALL 102
+#define PAGEMAP_EXCLUSIVE 56
 
 /* What the kernel says of the mapping at an address, less its place and its use of memory. */
 static void describe(const char *address, char text[512])
@@ -129,16 +130,15 @@ static long bind_to_node(char *address)
 
 HAZARD(numa_policy_does_not_survive, 0)
 {
-	char *memory = map_filled(page, 1);
-
-	/* Pages that were placed under one policy of the thread are no good under another. */
-	unmap_deferred(memory, page);
-	skip_unless(!syscall(SYS_set_mempolicy, MPOL_LOCAL, NULL, 0L), "NUMA policies");
-	CHECK(!lazy || map(page) != memory);
-	CHECK(!syscall(SYS_set_mempolicy, MPOL_DEFAULT, NULL, 0L));
-	CHECK(!reusing || map(page) == memory);
-
 	leaves_no_trace(bind_to_node, "mbind");
+}
+
+/* Pages that were placed under one policy of the thread are no good under another. */
+HAZARD(thread_with_a_numa_policy_gets_new_pages, 0)
+{
+	unmap_deferred(map_filled(page, 1), page);
+	skip_unless(!syscall(SYS_set_mempolicy, MPOL_LOCAL, NULL, 0L), "NUMA policies");
+	CHECK(!resident_bytes(mmap(NULL, page, RW, ANON, -1, 0), page));
 }
 
 static long give_key(char *address)
@@ -197,6 +197,21 @@ static char *map_untouched(size_t length)
 	return memory;
 }
 
+/* Unlike mincore(), this leaves out the shared zero page. */
+static size_t own_bytes(const char *memory, size_t length)
+{
+	int fd = open("/proc/self/pagemap", O_RDONLY);
+	size_t bytes = 0;
+	uint64_t entry;
+
+	for (uintptr_t at = (uintptr_t)memory; at < (uintptr_t)memory + length; at += page) {
+		CHECK(pread(fd, &entry, sizeof(entry), (off_t)(at / page * sizeof(entry))) > 0);
+		bytes += (entry >> PAGEMAP_EXCLUSIVE & 1) * page;
+	}
+	CHECK(!close(fd));
+	return bytes;
+}
+
 HAZARD(sparse_range_stays_sparse, 0)
 {
 	const size_t length = 8 * MIB;
@@ -207,26 +222,11 @@ HAZARD(sparse_range_stays_sparse, 0)
 
 		for (size_t offset = page - 1; offset < length; offset += stride)
 			first[offset] = 1;
-		unmap_deferred(first, length);
+		CHECK(!munmap(first, length));
 		second = map_untouched(length);
 		CHECK(!reusing || second == first);
-		CHECK(resident_bytes(second, length) <= length / stride * page);
+		CHECK(own_bytes(second, length) <= length / stride * page);
 		CHECK(is_filled(second, length, 0) && !syscall(SYS_munmap, second, length));
-	}
-}
-
-HAZARD(reuse_does_not_pile_up_resident_pages, 0)
-{
-	char *kept[40];
-
-	for (size_t count = 0; count < ARRAY_SIZE(kept);) {
-		size_t resident = 0;
-
-		CHECK(!munmap(map_filled(4 * MIB, 1), 4 * MIB));
-		kept[count++] = map_untouched(4 * MIB);
-		for (size_t i = 0; i < count; i++)
-			resident += resident_bytes(kept[i], 4 * MIB);
-		CHECK(resident <= 64 * MIB);
 	}
 }
 
@@ -307,7 +307,7 @@ static void spliced_pages_keep_their_bytes(bool by_syscall)
 	CHECK(!pipe(ends));
 	CHECK((by_syscall ? syscall(SYS_vmsplice, ends[1], &data, 1L, 0)
 			  : vmsplice(ends[1], &data, 1, 0)) == (long)page);
-	unmap_deferred(data.iov_base, page);
+	unmap_promptly(data.iov_base, page);
 	map_filled(page, 2);
 	CHECK(read(ends[0], received, page) == (long)page && is_filled(received, page, 1));
 }
@@ -326,16 +326,15 @@ static bool is_reused(void)
 {
 	char *memory = map_filled(page, 1);
 
-	unmap_deferred(memory, page);
-	return lazy && map(page) == memory;
+	CHECK(!munmap(memory, page));
+	return is_mapped(memory) && map(page) == memory;
 }
 
 static void stops_reuse(void (*pin)(void))
 {
-	pid_t child = fork();
+	pid_t child = fork_threaded();
 
 	if (!child) {
-		start_idle_thread();
 		CHECK(is_reused() == reusing);
 		pin();
 		_exit(is_reused());

@@ -28,6 +28,7 @@ static void confine(unsigned action, bool seen)
 		/* pthread_create() */
 		ALLOW(clone),
 		ALLOW(clone3),
+		ALLOW(exit),
 		ALLOW(futex),
 		ALLOW(rseq),
 		ALLOW(set_robust_list),
@@ -84,7 +85,7 @@ static void work(int fd)
 	_exit(0);
 }
 
-HAZARD(denied_calls_are_survived, ALONE | SHORT_EPOCH)
+HAZARD(denied_calls_are_survived, ALONE | SHORT_EPOCH | FILES)
 {
 	int fd = open_data();
 
@@ -94,7 +95,7 @@ HAZARD(denied_calls_are_survived, ALONE | SHORT_EPOCH)
 	work(fd);
 }
 
-HAZARD(own_filter_that_kills_before_any_thread, ALONE | SHORT_EPOCH)
+HAZARD(own_filter_that_kills_before_any_thread, ALONE | SHORT_EPOCH | FILES)
 {
 	int fd = open_data();
 
@@ -103,7 +104,7 @@ HAZARD(own_filter_that_kills_before_any_thread, ALONE | SHORT_EPOCH)
 	work(fd);
 }
 
-HAZARD(own_filter_that_kills_during_churn, ALONE | SHORT_EPOCH)
+HAZARD(own_filter_that_kills_during_churn, ALONE | SHORT_EPOCH | FILES)
 {
 	int fd = open_data();
 
@@ -115,7 +116,7 @@ HAZARD(own_filter_that_kills_during_churn, ALONE | SHORT_EPOCH)
 	work(fd);
 }
 
-HAZARD(unseen_filter_that_kills_needs_the_setting, ALONE | SHORT_EPOCH)
+HAZARD(unseen_filter_that_kills_needs_the_setting, ALONE | SHORT_EPOCH | FILES)
 {
 	int fd;
 
@@ -125,4 +126,28 @@ HAZARD(unseen_filter_that_kills_needs_the_setting, ALONE | SHORT_EPOCH)
 	confine(SECCOMP_RET_KILL_PROCESS, false);
 	start_helper();
 	work(fd);
+}
+
+/* As a container's does, it allows every common call and comes from before the program. */
+HAZARD(inherited_filter_keeps_the_gains, 0)
+{
+	struct sock_filter rules[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_madvise, 2, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_mincore, 1, 0),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+	};
+	struct sock_fprog filter = { ARRAY_SIZE(rules), rules };
+	char *memory;
+
+	if (!getenv("CONFINED")) {
+		skip_unless(!prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) &&
+				    !prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter),
+			    "seccomp filters");
+		run_again_with(__func__, "CONFINED", "1");
+	}
+	unmap_deferred(memory = map_filled(MIB, 1), MIB);
+	CHECK(!reusing || map(MIB) == memory);
+	churn(5000);
 }

@@ -1,69 +1,82 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * The table of held blocks under ThreadSanitizer, over a stand-in for glibc's malloc. A block that
- * has two owners, or that loses a page that is in use, shows as a wrong stamp or a report.
+ * The heap of blocks under ThreadSanitizer, with the default allowance and ages. A block that has
+ * two owners, or that loses a page that is in use, shows as a wrong stamp or a report.
  *
  *   blocks-torture [STEPS [SEED]]
  */
+#include "lazy/blocks.h"
 #include "../check.h"
-#include "lazy/defer.h"
 #include "lazy/process.h"
+#include "lazy/ranges.h"
 
 #include <pthread.h>
 
 #define THREADS 4
-#define SLOTS 8
+#define SLOTS 32
 
 struct stamp {
-	size_t size; /* of the block */
-	size_t used;
+	size_t length;
 	uint64_t value;
 };
 
 static struct stamp *_Atomic slots[SLOTS];
-static struct lazy *lazy;
 static uint64_t steps;
+static size_t page;
 
 static uint64_t *last_word(struct stamp *block)
 {
-	return (uint64_t *)((char *)block + block->used) - 1;
+	return (uint64_t *)((char *)block + block->length) - 1;
+}
+
+static struct range pages_of(const struct stamp *block)
+{
+	return (struct range){ (uintptr_t)block, (uintptr_t)block + block->length };
+}
+
+/* Half are of the few sizes that a thread's cache serves. */
+static size_t some_length(uint64_t *random)
+{
+	uint32_t roll = next_random(random);
+
+	return roll % 2 ? 128 * KIB << roll / 2 % 3 : 128 * KIB + roll / 2 % 4096 * page;
+}
+
+static struct stamp *stamp(struct range pages, uint64_t value)
+{
+	struct stamp *block = (struct stamp *)pages.start;
+
+	CHECK(block);
+	*block = (struct stamp){ range_length(pages), value };
+	*last_word(block) = value;
+	return block;
 }
 
 static struct stamp *make(uint64_t *random)
 {
-	size_t used = MIN_BLOCK + next_random(random) % 64 * 4 * KIB, size = used;
-	struct stamp *block =
-		blocks_reuse(lazy, &(struct block_request){ .size = used, .alignment = 16 }, &size)
-			?: malloc(used);
+	size_t alignment = next_random(random) % 8 ? page : MIB;
+	struct range dirty, pages = blocks_take(some_length(random), alignment, 0, &dirty);
 
-	CHECK(block && size >= used);
-	if (next_random(random) % 8 == 0) {
-		blocks_trim(lazy, block);
-		used = size;
-	}
-	*block = (struct stamp){ size, used, *random };
-	*last_word(block) = *random;
-	return block;
+	CHECK(pages.start && !(pages.start % alignment));
+	CHECK(dirty.start == pages.start || !*(uint64_t *)pages.start);
+	return stamp(pages, *random);
+}
+
+static struct stamp *resize(struct stamp *block, size_t length)
+{
+	struct range pages = pages_of(block);
+	uint64_t value = block->value;
+
+	CHECK(blocks_resize(&pages, length) && range_length(pages) == length);
+	CHECK(((struct stamp *)pages.start)->value == value);
+	return stamp(pages, value);
 }
 
 static void destroy(struct stamp *block)
 {
-	struct chunk chunk = { block, block->size, 1 };
-
 	CHECK(block->value && *last_word(block) == block->value);
 	block->value = 0;
-	if (!defer_block(lazy, blocks_claim(lazy, block), &chunk))
-		free(block);
-}
-
-static int trim(size_t pad)
-{
-	return (int)pad;
-}
-
-static size_t free_before(const void *memory)
-{
-	return (uintptr_t)memory / 4096 % 8 ? 0 : SIZE_MAX;
+	CHECK(blocks_free(pages_of(block)));
 }
 
 static void *run(void *seed)
@@ -74,12 +87,14 @@ static void *run(void *seed)
 		uint32_t roll = next_random(&random) % 1000;
 		struct stamp *old = make(&random);
 
+		if (roll % 5 == 0)
+			old = resize(old, some_length(&random));
 		if (roll % 2)
 			old = atomic_exchange(&slots[roll / 2 % SLOTS], old);
 		if (old)
 			destroy(old);
-		if (roll < 6)
-			lazy_flush_all(roll % 2 ? CALLER_IN_HOOK : CALLER_MAY_FREE);
+		if (roll < 4)
+			CHECK(lazy_flush_all());
 	}
 	return NULL;
 }
@@ -88,17 +103,22 @@ int main(int argc, char **argv)
 {
 	uint64_t seed = argc > 2 ? strtoull(argv[2], NULL, 0) : 1;
 	pthread_t threads[THREADS];
+	struct lazy_totals totals;
 
-	steps = argc > 1 ? strtoull(argv[1], NULL, 0) : 4000;
-	block_allocator = (struct block_allocator){ free, trim, free_before };
-	CHECK(!lazy_start(&(struct lazy_config){ .hold = MIB, .epoch = NS_PER_MS, .reuse = true }));
-	lazy = lazy_get();
+	steps = argc > 1 ? strtoull(argv[1], NULL, 0) : 8000;
+	page = (size_t)getpagesize();
+	lazy_configure(0, 0, NULL);
+	lazy_config.max_records = UINT32_MAX;
+	lazy_saw_threads(THREADS + 1);
 	for (uint64_t i = 0; i < THREADS; i++)
 		CHECK(!pthread_create(&threads[i], NULL, run, (void *)hash_mix(seed, i << 8)));
 	for (int i = 0; i < THREADS; i++)
 		pthread_join(threads[i], NULL);
-	lazy_stop(0);
-	CHECK(lazy_sum(lazy_counters).count[COUNT_MALLOC_REUSED]);
-	CHECK(!lazy->blocks.count && !budget_held(lazy));
+	for (int i = 0; i < SLOTS; i++)
+		destroy(slots[i] ?: make(&seed));
+	lazy_saw_threads(-THREADS);
+	CHECK(lazy_flush_all() && !heaps_held() && !blocks_in_use().live);
+	totals = lazy_sum(lazy_counters);
+	CHECK(totals.count[COUNT_MALLOC_REUSED] && totals.count[COUNT_BATCHES]);
 	return 0;
 }

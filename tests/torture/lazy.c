@@ -4,7 +4,7 @@
  * as a wrong stamp or a report from ThreadSanitizer, and an early release as a fault. Some
  * reads are in a stand-in for RCU sections. A late discard shows as a lost stamp.
  *
- *   lazy-torture [STEPS [SEED]]
+ *   lazy-torture [STEPS [SEED [tight]]]
  */
 #include "../check.h"
 
@@ -117,8 +117,8 @@ static void *run(void *seed)
 
 int main(int argc, char **argv)
 {
-	const struct ecotlb_lazy_opts opts = { sizeof(opts), 256 * KIB, NS_PER_MS, 0,
-					       wait_for_sections };
+	const struct ecotlb_lazy_opts opts = { sizeof(opts), argc > 3 ? 256 * KIB : 0,
+					       argc > 3 ? NS_PER_MS : 0, 0, wait_for_sections };
 	struct ecotlb_lazy_stats stats = { .size = sizeof(stats) };
 	uint64_t seed = argc > 2 ? strtoull(argv[2], NULL, 0) : 1;
 	pthread_t threads[THREADS];

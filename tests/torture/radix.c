@@ -6,7 +6,7 @@
  *
  *   radix-torture [STEPS [SEED]]
  */
-#include "vm/radix.h"
+#include "far/radix.h"
 #include "../check.h"
 
 #include <pthread.h>
@@ -83,8 +83,6 @@ static void *run(void *seed)
 			check_replace(stripe, first, end, stripe->values[first], roll / 12 % 4 * 2);
 		else
 			empty(stripe);
-		if (step % 512 == 0)
-			radix_trim(&tree);
 	}
 	for (unsigned i = 0; i < ARRAY_SIZE(stripes); i++)
 		empty(&stripes[i]);

@@ -80,7 +80,7 @@ static void use_arena(unsigned self, uint32_t roll)
 static void use_history(uint32_t roll)
 {
 	bool reserved = roll % 2;
-	size_t pages = reserved ? 8 : 70 + roll / 2 % 64;
+	size_t pages = reserved ? 8 : 70 + roll / 2 % (roll % 8 ? 64 : 8192);
 	char *base = mmap(NULL, pages * page, reserved ? PROT_NONE : RW, ANON, -1, 0);
 	struct stamp *used = at(base, 1 + roll / 128 % 4);
 

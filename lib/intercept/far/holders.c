@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "intercept/far/holders.h"
 
-#include "intercept/far/heap.h"
+#include "intercept/far/private.h"
 #include "intercept/far/process.h"
 
 #include <dirent.h>

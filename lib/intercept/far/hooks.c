@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "intercept/far/hooks.h"
 
-#include "intercept/far/heap.h"
 #include "intercept/far/holders.h"
+#include "intercept/far/private.h"
 #include "intercept/far/process.h"
 #include "intercept/next.h"
 #include "sys/call.h"
@@ -114,7 +114,7 @@ void far_keep_environment(void)
 
 	for (char **entry = environ; entry && *entry; entry++)
 		size += sizeof(*entry);
-	first_environment = environ ? heap_allocate(1, size) : NULL;
+	first_environment = environ ? private_allocate(1, size) : NULL;
 	if (first_environment)
 		memcpy(first_environment, environ, size);
 }

@@ -2,21 +2,16 @@
 #include "intercept/far/mappings.h"
 
 #include "intercept/far/process.h"
-#include "lazy/guarded.h"
 #include "lazy/mapping.h"
-#include "lazy/ranges.h"
 #include "sys/memory.h"
 
 #include <sys/shm.h>
 
 #define NEVER_FAR (MAP_GROWSDOWN | MAP_HUGETLB | MAP_LOCKED | MAP_STACK)
 
-/* The pager gives it a record, if anyone does. */
 static long map(uintptr_t address, const long args[6], int flags)
 {
-	return lazy_mmap(
-		(const long[6]){ (long)address, args[1], args[2], flags, args[4], args[5] },
-		POLICY_UNTRACKED);
+	return os_syscall(SYS_mmap, address, args[1], args[2], flags, args[4], args[5]);
 }
 
 static long remap(struct pager *pager, const long args[6])
@@ -24,12 +19,6 @@ static long remap(struct pager *pager, const long args[6])
 	long result;
 
 	far_saw_change();
-	/* What the lazy layer holds must not be in the way, and its records must not go stale. */
-	result = args[3] & MREMAP_FIXED ? lazy_restrict(args[4], args[2], POLICY_UNTRACKED)
-					: lazy_restrict(args[0], args[2], POLICY_REUSE);
-	result = result ?: lazy_restrict(args[0], args[1], POLICY_UNTRACKED);
-	if (result)
-		return result;
 	result = pager_call(pager, PAGER_MREMAP, args);
 	/* It is far only in part, or has outgrown the store. */
 	if ((result == -EFAULT || result == -ENOSPC) && far_owner_of(args[0], args[1]) &&
@@ -54,14 +43,14 @@ static long map_apart(const long args[6], int flags)
 
 	if (os_failed(place) || !overlap(place, args[0], length))
 		return place;
-	lazy_munmap(place, length, true);
+	os_syscall(SYS_munmap, place, length);
 	/* Since the target is partly mapped, one half of this is clear of it. */
 	room = map(0, (const long[6]){ 0, 2 * (long)length, PROT_NONE, 0, -1 },
 		   MAP_PRIVATE | MAP_ANONYMOUS);
 	if (os_failed(room))
 		return room;
 	place = overlap(room, args[0], length) ? room + (long)length : room;
-	lazy_munmap(place == room ? room + length : (size_t)room, length, true);
+	os_syscall(SYS_munmap, place == room ? room + length : (size_t)room, length);
 	return map(place, args, flags);
 }
 
@@ -75,17 +64,17 @@ static long replace(struct pager *pager, const long args[6], int flags)
 	result = remap(pager, (const long[6]){ place, args[1], args[1],
 					       MREMAP_MAYMOVE | MREMAP_FIXED, args[0] });
 	if (os_failed(result))
-		lazy_munmap(place, args[1], true);
+		os_syscall(SYS_munmap, place, args[1]);
 	return result;
 }
 
-bool far_mmap(const long args[6], bool may_adopt, long *result)
+bool far_mmap(const long args[6], size_t smallest, long *result)
 {
 	int flags = (int)args[3];
 	bool replaces = (flags & (MAP_FIXED | MAP_FIXED_NOREPLACE)) == MAP_FIXED;
 	struct pager *old = replaces ? far_owner_of(args[0], args[1]) : NULL, *new = NULL;
 
-	if (may_adopt && (size_t)args[1] >= FAR_THRESHOLD && !(args[2] & PROT_EXEC) &&
+	if ((size_t)args[1] >= smallest && !(args[2] & PROT_EXEC) &&
 	    (flags & (MAP_TYPE | MAP_ANONYMOUS | NEVER_FAR)) == (MAP_PRIVATE | MAP_ANONYMOUS))
 		new = far_started();
 	if (!old && !new)
@@ -98,13 +87,12 @@ bool far_mmap(const long args[6], bool may_adopt, long *result)
 	return true;
 }
 
-bool far_munmap(uintptr_t start, size_t length, long *result)
+static bool far_munmap(uintptr_t start, size_t length, long *result)
 {
 	struct pager *pager = start % os_page_size() ? NULL : far_owner_of(start, length);
 
 	if (pager)
-		*result = lazy_restrict(start, length, POLICY_UNTRACKED)
-				  ?: pager_ask(pager, PAGER_MUNMAP, (long)start, (long)length);
+		*result = pager_ask(pager, PAGER_MUNMAP, (long)start, (long)length);
 	return pager;
 }
 
@@ -128,9 +116,7 @@ static bool advise(enum vm_effect effect, const long args[6], long *result)
 	if (effect == VM_PREFETCH)
 		pager_ask(pager, PAGER_PREFETCH, args[0], args[1]);
 	else if (effect == VM_DISCARD)
-		*result =
-			lazy_restrict(args[0], args[1], POLICY_REUSE)
-				?: pager_ask(pager, PAGER_DISCARD, args[0], args[1], (int)args[2]);
+		*result = pager_ask(pager, PAGER_DISCARD, args[0], args[1], (int)args[2]);
 	/* Far memory does without a paging hint. */
 	return effect != VM_PREFETCH;
 }
@@ -153,8 +139,7 @@ static bool protect(struct vm_call call, const long args[6], long *result)
 	/* The pager can tell the other protections apart, when it puts a pinned page back. */
 	if (!pager || args[2] & ~(long)(PROT_READ | PROT_WRITE))
 		return pager && disown_ranges(call, args, result);
-	*result = lazy_before_mprotect(args[0], args[1], (int)args[2])
-			  ?: pager_call(pager, PAGER_MPROTECT, args);
+	*result = pager_call(pager, PAGER_MPROTECT, args);
 	return true;
 }
 
@@ -164,8 +149,6 @@ bool far_call(struct vm_call call, const long args[6], long *result)
 	    call.effect < VM_MAP && far_owner_of(args[call.first], args[call.first + 1]))
 		far_saw_change();
 	switch (call.effect) {
-	case VM_MAP:
-		return far_mmap(args, false, result);
 	case VM_UNMAP:
 		return far_munmap(args[0], args[1], result);
 	case VM_REMAP:
@@ -192,4 +175,26 @@ bool far_call(struct vm_call call, const long args[6], long *result)
 	default:
 		return false;
 	}
+}
+
+long far_program_mmap(const long args[6], bool may_adopt)
+{
+	long result = 0;
+
+	if (args[3] & MAP_FIXED)
+		lazy_restrict(lazy_pages(args[0], args[1]), POLICY_SYNC);
+	/* Held blocks take room in the store. */
+	if (may_adopt && (size_t)args[1] >= FAR_THRESHOLD && far_running())
+		heaps_flush(BLOCKS);
+	if (far_mmap(args, may_adopt ? FAR_THRESHOLD : SIZE_MAX, &result))
+		return result;
+	return lazy_mmap(args, true);
+}
+
+bool far_program_call(struct vm_call call, const long args[6], long *result)
+{
+	/* A block that the program unmaps a part of is not reused. Other changes end all reuse. */
+	if (call.effect == VM_UNMAP)
+		lazy_restrict(lazy_pages(args[0], args[1]), POLICY_SYNC);
+	return far_call(call, args, result);
 }

@@ -8,8 +8,12 @@
 
 #include "vm/calls.h"
 
-bool far_mmap(const long args[6], bool may_adopt, long *result);
-bool far_munmap(uintptr_t start, size_t length, long *result);
+/* A new mapping becomes far if it has at least `smallest` bytes. */
+bool far_mmap(const long args[6], size_t smallest, long *result);
 bool far_call(struct vm_call call, const long args[6], long *result);
+
+/* The same for the program's own calls, which the heap of blocks must hear of. */
+long far_program_mmap(const long args[6], bool may_adopt);
+bool far_program_call(struct vm_call call, const long args[6], long *result);
 
 #endif

@@ -1,14 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 #include "intercept/far/process.h"
 
-#include "intercept/far/block_cache.h"
-#include "intercept/far/heap.h"
+#include "intercept/far/private.h"
 #include "sys/features.h"
 #include "sys/log.h"
 #include "sys/memory.h"
 #include "sys/proc.h"
 #include "sys/thread.h"
-#include "vm/range_map.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -58,11 +56,6 @@ void far_saw_change(void)
 uint64_t far_generation(void)
 {
 	return changes + wanted.config.counters->count[FAR_FLUSHES];
-}
-
-uint64_t far_budget(void)
-{
-	return wanted.config.budget;
 }
 
 long far_disown(uintptr_t start, size_t length)
@@ -162,8 +155,6 @@ bool far_adopt(struct pager *pager, uintptr_t start, size_t length, bool worth_a
 {
 	long error = pager_ask(pager, PAGER_ADOPT, (long)start, (long)length);
 
-	if (error == -ENOSPC && block_cache_flush())
-		error = pager_ask(pager, PAGER_ADOPT, (long)start, (long)length);
 	if (error)
 		far_left_local(length, error == -ENOSPC && worth_a_warning);
 	else
@@ -187,7 +178,6 @@ void far_before_fork(void)
 
 	if (!process)
 		return;
-	block_cache_flush();
 	signals = lock_start();
 	process->forks++;
 	unlock_start(signals);
@@ -214,9 +204,8 @@ static void in_child(void)
 {
 	os_wipe_in_child(process, sizeof(*process));
 	process->id = getpid();
-	heap_in_child();
+	private_in_child();
 	far_saw_change();
-	range_map_clear_in_child();
 	if (parents_pager && !all_local)
 		pager_fence_off(parents_pager);
 }
@@ -234,7 +223,7 @@ void far_enable(const struct far_settings *checked)
 	wanted = *checked;
 	wanted.config.store = wanted.store;
 	wanted.config.on_thread_start = use_private_heap;
-	if (!fresh || pthread_atfork(far_before_fork, in_parent, in_child))
+	if (!fresh)
 		return;
 	fresh->id = getpid();
 	process = fresh;

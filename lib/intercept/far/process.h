@@ -32,7 +32,6 @@ void far_stop(const char *why);
 void far_saw_change(void);
 /* While this stays the same, no far page has been evicted, and no far mapping changed. */
 uint64_t far_generation(void);
-uint64_t far_budget(void);
 
 void far_before_fork(void);
 void far_after_fork(bool child);

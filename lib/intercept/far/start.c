@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 #include "intercept/far/start.h"
 
+#include "intercept/far/blocks.h"
 #include "intercept/far/holders.h"
 #include "intercept/far/hooks.h"
-#include "intercept/far/malloc.h"
 #include "intercept/far/process.h"
 #include "sys/log.h"
 
@@ -32,7 +32,6 @@ void far_init(struct far_counters *counters)
 	struct far_settings far;
 	struct far_reason why;
 
-	malloc_init();
 	if (!far_store_name())
 		return;
 	if (prepare(&far, &why)) {
@@ -42,6 +41,7 @@ void far_init(struct far_counters *counters)
 	far_keep_environment();
 	far.config.has_lasting_pins = &holders_pin_for_long;
 	far.config.counters = counters ?: &own_counters;
+	far_blocks_init(far.config.budget);
 	far_enable(&far);
 	holders_init();
 }

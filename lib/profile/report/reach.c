@@ -35,19 +35,14 @@ static uint64_t pid_of(const struct reach *reach, const struct site *site)
 /* A range with no flags is part of a mapping, or older than the recording. */
 static bool may_linger(const struct site *site)
 {
-	enum filesystem filesystem = filesystem_of_magic((uint32_t)site->filesystem);
 	int flags = (int)site->flags, prot = (int)site->prot;
 
 	if (!flags)
 		return true;
 	if (flags & MAP_ANONYMOUS)
-		return anon_may_linger(flags);
-	if (!file_may_linger(prot, flags))
-		return false;
-	if (!(site->traits & TRAIT_WRITABLE))
-		return filesystem == FS_LOCAL || filesystem == FS_MEMORY;
-	return (flags & MAP_TYPE) == MAP_SHARED && view_may_linger(filesystem, flags) &&
-	       !(site->traits & TRAIT_SEALABLE);
+		return anon_may_linger(prot, flags);
+	return file_may_linger(prot, flags) && !(site->traits & TRAIT_WRITABLE) &&
+	       filesystem_is_local((uint32_t)site->filesystem);
 }
 
 /*

@@ -1,0 +1,140 @@
+/* SPDX-License-Identifier: MIT */
+#include "intercept/inline/scan.h"
+
+#include "intercept/inline/image.h"
+#include "intercept/symbols.h"
+#include "lazy/ranges.h"
+#include "lazy/reclaimer.h"
+#include "sys/lock.h"
+#include "sys/task.h"
+
+#include <fcntl.h>
+#include <limits.h>
+
+#define MAPS "/proc/thread-self/maps"
+
+static struct lock lock; /* guards the rest. Its holder has signals blocked */
+static bool has_scanned;
+static uintptr_t exempt[3];    /* code of libc, of the dynamic linker, and ours */
+static uint64_t checked[1024]; /* hashes of lines of MAPS */
+static char text[2 * PATH_MAX];
+static enum inline_use worst;
+
+/* Code that cannot be read may do anything. */
+static void note(enum inline_use use, const char *path)
+{
+	if (use > worst)
+		lazy_name_culprit(path);
+	worst = max_u64(worst, use);
+}
+
+static enum inline_use check_file(const char *path)
+{
+	long fd = os_syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
+	long size = fd < 0 ? fd : os_syscall(SYS_lseek, fd, 0, SEEK_END);
+	long bytes = size < 0 ? size : os_syscall(SYS_mmap, NULL, size, PROT_READ, MAP_PRIVATE, fd);
+	enum inline_use use = INLINE_MEMORY;
+
+	if (fd >= 0)
+		os_syscall(SYS_close, fd);
+	if (!os_failed(bytes)) {
+		use = image_check((const uint8_t *)bytes, (size_t)size);
+		os_syscall(SYS_munmap, bytes, size);
+	}
+	return use;
+}
+
+/* Not strtoul(), which needs a thread that libc has set up. */
+static uintptr_t read_address(const char **at)
+{
+	uintptr_t address = 0;
+
+	for (; **at >= '0'; ++*at)
+		address = address * 16 + (unsigned)(**at <= '9' ? **at - '0' : **at - 'a' + 10);
+	++*at;
+	return address;
+}
+
+static void check_line(const char *line)
+{
+	const char *at = line, *path = strchr(line, '/');
+	uintptr_t start = read_address(&at), end = read_address(&at);
+	uint64_t hash = 1, *entry;
+
+	if (!path || at[2] != 'x')
+		return;
+	for (size_t i = 0; i < ARRAY_SIZE(exempt); i++) {
+		if (start <= exempt[i] && exempt[i] < end)
+			return;
+	}
+	for (at = line; *at; at++)
+		hash = hash_mix(hash, (uint8_t)*at);
+	entry = &checked[(hash >> 32) % ARRAY_SIZE(checked)];
+	if (*entry != hash)
+		note(check_file(path), path);
+	*entry = hash;
+}
+
+static void *read_maps(void *unused)
+{
+	long fd = os_syscall(SYS_openat, AT_FDCWD, MAPS, O_RDONLY | O_CLOEXEC), length = fd;
+	size_t kept = 0;
+
+	while (fd >= 0 &&
+	       (length = os_syscall(SYS_read, fd, text + kept, sizeof(text) - kept)) > 0) {
+		char *line = text, *end = text + kept + length;
+
+		for (char *newline; (newline = memchr(line, '\n', (size_t)(end - line)));
+		     line = newline + 1) {
+			*newline = '\0';
+			check_line(line);
+		}
+		kept = (size_t)(end - line);
+		memmove(text, line, kept);
+	}
+	if (length < 0 || kept)
+		note(INLINE_MEMORY, MAPS);
+	if (fd >= 0)
+		os_syscall(SYS_close, fd);
+	return unused;
+}
+
+static void scan(bool again)
+{
+	uint64_t signals = os_block_signals();
+
+	lock_acquire(&lock);
+	if (has_scanned == again && !heaps_lasting_reason(MAPPINGS)) {
+		exempt[0] = (uintptr_t)symbols_find(symbols_libc(), "munmap");
+		exempt[1] = symbols_linker_code();
+		exempt[2] = (uintptr_t)scan;
+		/* Under a filter that came after the start, even reading a file may be forbidden.
+		 */
+		if (again && reclaimer_is_kept())
+			note(INLINE_MEMORY, "a library that was loaded under a seccomp filter");
+		else if (os_with_own_descriptors(read_maps, NULL))
+			note(INLINE_MEMORY, MAPS);
+		has_scanned = true;
+	}
+	if (worst)
+		lazy_turn_off(MAPPINGS, PASS_INLINE);
+	if (worst == INLINE_GIFT)
+		lazy_turn_off(BLOCKS, PASS_INLINE);
+	lock_release(&lock);
+	os_restore_signals(signals);
+}
+
+void scan_once(void)
+{
+	scan(false);
+}
+
+void scan_again(void)
+{
+	scan(true);
+}
+
+void scan_in_child(void)
+{
+	lock = (struct lock){ 0 };
+}

@@ -1,0 +1,16 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * Looks for inline system calls in the files that the process runs code from, and turns mappings
+ * off if it finds one. It reads the files themselves, so their pages do not join the resident set.
+ * It takes no lock of libc's, so a hook may call it.
+ */
+#ifndef ECOTLB_INTERCEPT_INLINE_SCAN_H
+#define ECOTLB_INTERCEPT_INLINE_SCAN_H
+
+/* Only the first call does anything. */
+void scan_once(void);
+/* After more code has been loaded. It does nothing before the first scan. */
+void scan_again(void);
+void scan_in_child(void);
+
+#endif

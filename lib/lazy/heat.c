@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: MIT */
+#include "lazy/heat.h"
+
+#include "lazy/config.h"
+#include "sys/clock.h"
+
+/* A free costs the faults of its pages, and as much as those of 256 KiB for its shootdown. */
+#define COST_OF_A_CALL (256 * KIB)
+#define HOT (32 * MIB)
+
+#define WRITABLE 1
+
+/* The starts of recent mappings, by their hash. */
+static _Atomic uintptr_t recent[256];
+static _Atomic uint64_t cost, since;
+
+static _Atomic uintptr_t *entry_of(uintptr_t start)
+{
+	return &recent[(hash_of(start) >> 32) % ARRAY_SIZE(recent)];
+}
+
+void heat_saw_map(uintptr_t start, bool is_writable)
+{
+	atomic_store_explicit(entry_of(start), start | is_writable, memory_order_relaxed);
+}
+
+bool heat_saw_unmap(uintptr_t start, size_t length)
+{
+	uintptr_t entry = atomic_load_explicit(entry_of(start), memory_order_relaxed);
+
+	if (!entry || (entry & ~WRITABLE) != start)
+		return false;
+	atomic_store_explicit(entry_of(start), 0, memory_order_relaxed);
+	if (heat_is_hot())
+		return true;
+	if (os_now_ns() > since + NS_PER_S) {
+		since = os_now_ns();
+		cost = 0;
+	}
+	cost += COST_OF_A_CALL + (entry & WRITABLE ? min_u64(length, HOT) : 0);
+	return true;
+}
+
+bool heat_is_hot(void)
+{
+	return cost >= HOT || !lazy_config.check_code;
+}
+
+void heat_clear(void)
+{
+	cost = 0;
+}

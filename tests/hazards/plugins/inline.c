@@ -1,0 +1,28 @@
+/* SPDX-License-Identifier: MIT */
+/* Makes a system call with no help from libc. NUMBER is a constant, or the first argument. */
+#include <sys/syscall.h>
+
+__attribute__((visibility("default"))) long call(long number, long a, long b, long c, long d,
+						 long e)
+{
+#ifdef __x86_64__
+	register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = 0;
+
+	__asm__ volatile("syscall"
+			 : "=a"(number)
+			 : "0"((long)NUMBER), "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
+			 : "rcx", "r11", "memory");
+	return number;
+#else
+	register long x8 __asm__("x8") = NUMBER, x0 __asm__("x0") = a, x1 __asm__("x1") = b;
+	register long x2 __asm__("x2") = c, x3 __asm__("x3") = d, x4 __asm__("x4") = e;
+	register long x5 __asm__("x5") = 0;
+
+	(void)number;
+	__asm__ volatile("svc 0"
+			 : "+r"(x0)
+			 : "r"(x8), "r"(x1), "r"(x2), "r"(x3), "r"(x4), "r"(x5)
+			 : "memory");
+	return x0;
+#endif
+}
