@@ -1,6 +1,7 @@
 function(add_driver name)
   add_executable(${name} emulated_field.c ${ARGN})
-  target_compile_definitions(${name} PRIVATE BUILT_COMMAND="$<TARGET_FILE:ecotlb-command>")
+  target_compile_definitions(${name} PRIVATE BUILT_COMMAND="$<TARGET_FILE:ecotlb-command>"
+    SCRIPTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/scripts")
   target_link_libraries(${name} PRIVATE ecotlb-harness)
   add_dependencies(${name} product)
 endfunction()
@@ -29,8 +30,7 @@ find_library(BENCH_MIMALLOC NAMES libmimalloc.so.3 libmimalloc.so.2)
 find_library(BENCH_TCMALLOC libtcmalloc_minimal.so.4)
 target_compile_definitions(ecotlb-bench PRIVATE
   LIBJEMALLOC="${BENCH_JEMALLOC}" LIBMIMALLOC="${BENCH_MIMALLOC}" LIBTCMALLOC="${BENCH_TCMALLOC}"
-  LINGER_LIBRARY="$<TARGET_FILE:ecotlb-linger>"
-  SCRIPTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}/scripts")
+  LINGER_LIBRARY="$<TARGET_FILE:ecotlb-linger>")
 
 function(add_workload program)
   string(TOUPPER ${program} name)

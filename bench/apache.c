@@ -16,7 +16,7 @@ enum {
 
 #define APACHE_SIDES \
 	{ \
-		STOCK, ECOTLB_RUN(DEFERS_MOST, "--"), \
+		STOCK, ECOTLB_RUN(DEFERS_MOST, "--files", "--"), \
 			{ .name = "EnableMMAP Off", .no_mmap = true }, \
 			FIRST_RELEASE(DEFERS_MOST, "--") \
 	}

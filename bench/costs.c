@@ -151,6 +151,6 @@ void bench_pass(void)
 		struct side side = ECOTLB_RUN(DEFERS_SOME, "--");
 
 		interleave(&side, 1, run_counted, (void *)ARGS(PASS_COMMAND, calls[i]));
-		print_limit(calls[i], side.median.ns, " times libc's own", 1.05);
+		print_limit(calls[i], side.median.ns, " times libc's own", 1.03);
 	}
 }

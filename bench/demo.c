@@ -3,11 +3,12 @@
 #include "emulated_field.h"
 #include "measure/apache.h"
 #include "published.h"
+#include "sys/clock.h"
 
 #include <err.h>
 #include <math.h>
 
-#define APACHE_ROUNDS 5
+#define ROUNDS 5
 
 /* A figure, and its basis or its place in a paper. */
 struct cell {
@@ -88,8 +89,8 @@ static void print_apache(const struct side sides[2], unsigned bodies)
 {
 	struct cell gain = number(speedup(&sides[0], &sides[1]), 2, " x", "measured");
 
-	printf("\nRemove: ecotlb run -- apache2, a 10 KB page, medians of %d rounds\n",
-	       APACHE_ROUNDS);
+	printf("\nRemove: ecotlb run --files -- apache2, a 10 KB page, medians of %d rounds\n",
+	       ROUNDS);
 	row("requests a second, stock", number(NS_PER_S / sides[0].median.ns, 0, "", "measured"),
 	    blank);
 	row("requests a second, with ecotlb",
@@ -104,30 +105,64 @@ static void print_apache(const struct side sides[2], unsigned bodies)
 		puts("  (/proc/interrupts shows no TLB interrupts here)");
 }
 
+static struct sample run_python(const struct side *side, void *first_output)
+{
+	uint64_t began = os_now_ns();
+	struct child child = child_start(
+		side->prefix, ARGS("/usr/bin/python3", "-I", SCRIPTS_FOLDER "/growing.py"));
+	char *output = child_finish(&child), **first = first_output;
+	struct sample sample = sample_of(&child, 1, (double)(os_now_ns() - began), -1);
+
+	if (*first && strcmp(*first, output) != 0)
+		errx(1, "Python had a different output under '%s'", side->name);
+	free(*first);
+	*first = output;
+	return sample;
+}
+
+static void print_python(const struct side sides[2])
+{
+	printf("\nRemove: ecotlb run -- python3 bench/scripts/growing.py, medians of %d rounds\n",
+	       ROUNDS);
+	row("time, stock", number(sides[0].median.ns / NS_PER_MS, 0, " ms", "measured"), blank);
+	row("time, with ecotlb", number(sides[1].median.ns / NS_PER_MS, 0, " ms", "measured"),
+	    blank);
+	row("gain, with identical output",
+	    number(speedup(&sides[0], &sides[1]), 2, " x", "measured"), blank);
+	row("page faults, stock", number(sides[0].median.faults, 0, "", "measured"), blank);
+	row("page faults, with ecotlb", number(sides[1].median.faults, 0, "", "measured"), blank);
+}
+
 int main(int argc, char **argv)
 {
-	struct side sides[] = { STOCK, ECOTLB_RUN(DEFERS_MOST, "--") };
+	struct side sides[] = { STOCK, ECOTLB_RUN(DEFERS_MOST, "--files", "--") };
+	struct side python[] = { STOCK, ECOTLB_RUN(((struct proof){ "malloc_reused", 0 }), "--") };
 	json_t *machine, *emulation;
+	char *output = NULL;
 	unsigned bodies;
 
 	if (argc > 1)
 		errx(2, "unexpected argument '%s'", argv[1]);
 	children_init(BUILT_COMMAND);
-	fputs("[1/3] timing real shootdowns\n", stderr);
+	fputs("[1/4] timing real shootdowns\n", stderr);
 	machine = ecotlb_json(ARGS("calibrate", "--json"));
-	fputs("[2/3] emulating two schemes\n", stderr);
+	fputs("[2/4] emulating two schemes\n", stderr);
 	emulation = ecotlb_json(ARGS("emulate", "--json", "--policy", "pcid,ecotlb"));
 	if (!emulation)
 		errx(1, "ecotlb emulate failed");
-	fputs("[3/3] loading Apache with and without ecotlb, for about 25 seconds\n", stderr);
-	bench_rounds = APACHE_ROUNDS;
+	fputs("[3/4] loading Apache with and without ecotlb, for about 25 seconds\n", stderr);
+	bench_rounds = ROUNDS;
 	bodies = apache_compare(sides, 2, 1, 2);
+	fputs("[4/4] running Python with and without ecotlb, for about 10 seconds\n", stderr);
+	interleave(python, 2, run_python, &output);
+	free(output);
 
 	putchar('\n');
 	row("", (struct cell){ "this machine", "basis" }, (struct cell){ "published", "source" });
 	print_calibration(machine);
 	print_emulation(emulation);
 	print_apache(sides, bodies);
+	print_python(python);
 	puts("\nThe published figures are of patched kernels on a 16-core server:\n"
 	     "\"" ECOTLB_TITLE "\" and \"" LATR_TITLE "\".");
 	json_decref(machine);

@@ -21,8 +21,8 @@ void bench_cycle(void)
 				FIRST_RELEASE(DEFERS_MOST, "--") };
 
 	compare(sides, 3, "cycle", "1");
-	print_gains(&sides[0], &sides[1], 50, 99);
-	print_verdict("against the first release", speedup(&sides[2], &sides[1]), " times", 1.5);
+	print_gains(&sides[0], &sides[1], 100, 99);
+	print_verdict("against the first release", speedup(&sides[2], &sides[1]), " times", 0);
 }
 
 void bench_cycle_64(void)

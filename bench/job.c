@@ -212,8 +212,3 @@ bool job_meets_peak_rule(const struct job_result *result, enum setup_id id)
 	return result->sides[id].median.peak_rss <=
 	       result->sides[SETUP_STOCK].median.peak_rss * 1.05 + 64 * MIB;
 }
-
-bool job_meets_idle_rule(const struct job_result *result, enum setup_id id)
-{
-	return result->idle_rss[id] <= result->idle_rss[SETUP_STOCK] + 4 * MIB;
-}

@@ -14,7 +14,6 @@
 /* A speed that counts as level with another. */
 #define LEVEL 0.98
 #define PEAK_RULE "peak RSS within 64 MiB plus 5% of stock's"
-#define IDLE_RULE "idle RSS within 4 MiB of stock's"
 
 /*
  * A table of these ends with one that has no name. Commands are for sh, in the scratch folder.
@@ -28,10 +27,8 @@ struct job {
 	const char *input;     /* what scripts/inputs.sh must make first */
 	const char *output;    /* prints what must be the same in every run; out/ by default */
 	bool times_itself;     /* it prints nothing but the nanoseconds to report */
-	/* Targets against stock, or 0: */
-	double times_faster;
-	double percent_fewer_interrupts;
-	bool chosen; /* on the command line */
+	double times_faster;   /* the target against stock, or 0 */
+	bool chosen;	       /* on the command line */
 };
 
 /* Indexed by setup. */
@@ -57,6 +54,5 @@ struct job_result job_compare(const struct job *job, unsigned wanted);
 /* Against stock. */
 double job_speed(const struct job_result *result, enum setup_id id);
 bool job_meets_peak_rule(const struct job_result *result, enum setup_id id);
-bool job_meets_idle_rule(const struct job_result *result, enum setup_id id);
 
 #endif

@@ -130,8 +130,9 @@ int main(int argc, char **argv)
 	page = os_page_size();
 	file = fileno(tmpfile() ?: stdin);
 	untouched = mmap(NULL, page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	/* The counts show from this that the library is on. It is released before the timing. */
-	free_a_page();
+	/* This makes the library hot, as its counts then show. It is released before the timing. */
+	for (int i = 0; i < 200; i++)
+		free_a_page();
 	os_sleep_ns(100 * NS_PER_MS);
 
 	for (int pair = 0; pair < PAIRS; pair++) {

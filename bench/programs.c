@@ -49,70 +49,38 @@ struct job program_jobs[] = {
 	{ 0 },
 };
 
-static double mean_speed(const struct job_result *results, unsigned count, enum setup_id id)
+static double faults_against(const struct job_result *result, enum setup_id id, enum setup_id base)
 {
-	double logs = 0;
-
-	for (unsigned i = 0; i < count; i++)
-		logs += log(job_speed(&results[i], id));
-	return exp(logs / count);
+	return result->sides[id].median.faults / result->sides[base].median.faults;
 }
 
-static void print_speeds(const struct job_result *results, unsigned count)
-{
-	printf("\n  %-15s", "measured speed");
-	for (int id = 0; id < SETUPS; id++) {
-		if (results->measured & SETUP_BIT(id))
-			printf(" %12s", setups[id].name);
-	}
-	for (unsigned i = 0; i <= count; i++) {
-		printf("\n  %-15s", i < count ? results[i].job->name : "geometric mean");
-		for (int id = 0; id < SETUPS; id++) {
-			if (results->measured & SETUP_BIT(id))
-				printf(" %12.3f", i < count ? job_speed(&results[i], id)
-							    : mean_speed(results, count, id));
-		}
-	}
-	putchar('\n');
-}
-
-static void print_best_peer(const struct job_result *results, unsigned count)
-{
-	double best = 0;
-	char what[80];
-
-	for (int id = SETUP_GLIBC; id < SETUPS; id++) {
-		if (results->measured & SETUP_BIT(id) && mean_speed(results, count, id) > best) {
-			best = mean_speed(results, count, id);
-			snprintf(what, sizeof(what), "geometric mean against the best peer, %s",
-				 setups[id].name);
-		}
-	}
-	if (best > 0)
-		print_verdict(what, mean_speed(results, count, SETUP_RUN) / best, " times", LEVEL);
-}
-
-static void print_worst_loss(const struct job_result *results, unsigned count)
+/* Wall time is too noisy for the few percent that these programs could gain or lose. */
+static void print_faults(const struct job_result *results, unsigned count)
 {
 	const struct job_result *worst = results;
+	double logs = 0;
 	char what[64];
 
-	for (unsigned i = 1; i < count; i++) {
-		if (job_speed(&results[i], SETUP_RUN) < job_speed(worst, SETUP_RUN))
+	for (unsigned i = 0; i < count; i++) {
+		logs += log(faults_against(&results[i], SETUP_RUN, SETUP_TCMALLOC));
+		if (faults_against(&results[i], SETUP_RUN, SETUP_STOCK) >
+		    faults_against(worst, SETUP_RUN, SETUP_STOCK))
 			worst = &results[i];
 	}
-	snprintf(what, sizeof(what), "worst against stock, %s", worst->job->name);
-	print_limit(what, 100 / job_speed(worst, SETUP_RUN) - 100, "% more time", 2);
+	if (results->measured & SETUP_BIT(SETUP_TCMALLOC))
+		print_limit("faults against tcmalloc, geometric mean", exp(logs / count), " times",
+			    1);
+	snprintf(what, sizeof(what), "most faults against stock, %s", worst->job->name);
+	print_limit(what, faults_against(worst, SETUP_RUN, SETUP_STOCK), " times", 1.1);
 }
 
-static void print_rule(const struct job_result *results, unsigned count, const char *rule,
-		       bool (*is_met)(const struct job_result *, enum setup_id))
+static void print_peaks(const struct job_result *results, unsigned count)
 {
 	unsigned missed = 0;
 
-	printf("  %s:", rule);
+	printf("  %s:", PEAK_RULE);
 	for (unsigned i = 0; i < count; i++) {
-		if (!is_met(&results[i], SETUP_RUN))
+		if (!job_meets_peak_rule(&results[i], SETUP_RUN))
 			printf("%s %s", missed++ ? "," : " MISSED by", results[i].job->name);
 	}
 	puts(missed ? "" : " met");
@@ -129,13 +97,10 @@ void bench_programs(void)
 	}
 	if (!count)
 		return;
-	print_speeds(results, count);
 	if (!(results->measured & SETUP_BIT(SETUP_RUN)))
 		return;
 	printf("\n  ecotlb run, measured on %u of %zu programs, with identical outputs:\n", count,
 	       ARRAY_SIZE(program_jobs) - 1);
-	print_best_peer(results, count);
-	print_worst_loss(results, count);
-	print_rule(results, count, PEAK_RULE, job_meets_peak_rule);
-	print_rule(results, count, IDLE_RULE, job_meets_idle_rule);
+	print_faults(results, count);
+	print_peaks(results, count);
 }

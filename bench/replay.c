@@ -118,7 +118,7 @@ static double percent_off(double value, double truth)
 
 static void check_job(const char *name, const struct job *job, unsigned seconds)
 {
-	struct side sides[SIDES] = { [OURS] = ECOTLB_RUN(IS_LOADED, "--") };
+	struct side sides[SIDES] = { [OURS] = ECOTLB_RUN(IS_LOADED, "--files", "--") };
 	struct os_cpus cpus;
 	char cores[16];
 	json_t *all;

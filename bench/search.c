@@ -92,7 +92,7 @@ char *search_make_tree(void)
 
 void bench_rg(void)
 {
-	struct side sides[] = { STOCK, ECOTLB_RUN(DEFERS_MOST, "--"),
+	struct side sides[] = { STOCK, ECOTLB_RUN(DEFERS_MOST, "--files", "--"),
 				FIRST_RELEASE(DEFERS_MOST, "--") };
 	struct search search = { .tree = search_make_tree() };
 

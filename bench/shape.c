@@ -12,9 +12,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#define VIEWED_PAGES 16
 #define LIVE_BLOCKS 16
-#define THREADS_AT_ONCE 16
 
 static size_t page;
 
@@ -78,24 +76,6 @@ static void reservation(unsigned step)
 	unmap(reserved, 8 * GIB);
 }
 
-/* Each page of a memfd holds the step at which it is next due. */
-static void shared_view(unsigned step)
-{
-	static int file;
-	unsigned *due;
-
-	if (!step && ((file = memfd_create("viewed", MFD_CLOEXEC)) < 0 ||
-		      ftruncate(file, (off_t)(VIEWED_PAGES * page))))
-		err(1, "cannot make a memfd");
-	due = mmap(NULL, page, READ_WRITE, MAP_SHARED, file, (off_t)(step % VIEWED_PAGES * page));
-	if (due == MAP_FAILED)
-		err(1, "mmap");
-	if (*due != (step < VIEWED_PAGES ? 0 : step))
-		errx(1, "a view did not show the last write");
-	*due = step + VIEWED_PAGES;
-	unmap(due, page);
-}
-
 /* Above 32 MiB, glibc never raises its threshold, so each block is a mapping of its own. */
 static void mapped_block(unsigned step)
 {
@@ -129,29 +109,6 @@ static void mixed_blocks(unsigned step)
 	(*block)[1] = (char)step;
 }
 
-static void *use_stack(void *unused)
-{
-	char frame[64 * KIB];
-
-	write_pages(frame, sizeof(frame));
-	return unused;
-}
-
-/* glibc keeps 40 MiB of stacks. The size is the usual default, whatever `ulimit -s` says here. */
-static void short_threads(unsigned step)
-{
-	pthread_t threads[THREADS_AT_ONCE];
-	pthread_attr_t attr;
-
-	if (!step && (pthread_attr_init(&attr) || pthread_attr_setstacksize(&attr, 8 * MIB) ||
-		      pthread_setattr_default_np(&attr)))
-		errx(1, "cannot set the size of stacks");
-	for (int i = 0; i < THREADS_AT_ONCE; i++)
-		threads[i] = start_thread(use_stack, NULL);
-	for (int i = 0; i < THREADS_AT_ONCE; i++)
-		pthread_join(threads[i], NULL);
-}
-
 static const struct shape {
 	const char *name;
 	void (*take_step)(unsigned step);
@@ -159,8 +116,7 @@ static const struct shape {
 } shapes[] = {
 	{ "block", large_buffer, 20 },	     { "aligned", aligned_chunk, 300 },
 	{ "guarded", guarded_stack, 20000 }, { "reserve", reservation, 4000 },
-	{ "view", shared_view, 30000 },	     { "big-malloc", mapped_block, 25 },
-	{ "trim", heap_top, 600 },	     { "stacks", short_threads, 300 },
+	{ "big-malloc", mapped_block, 25 },  { "trim", heap_top, 600 },
 	{ "mixed", mixed_blocks, 800 },	     { "mixed-long", mixed_blocks, 16000 },
 };
 

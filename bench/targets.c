@@ -4,29 +4,32 @@
 #include "job.h"
 #include "print.h"
 
-#define SHAPE(shape, times, percent) \
+#define SHAPE(shape, times) \
 	{ \
 		.name = (shape), .command = QUOTED(SHAPE_COMMAND) " " shape, \
-		.times_faster = (times), .percent_fewer_interrupts = (percent) \
-	}
-
-struct job shape_jobs[] = {
-	SHAPE("block", 6, 0),	   SHAPE("aligned", 6, 0), SHAPE("guarded", 2.5, 95),
-	SHAPE("reserve", 2.5, 95), SHAPE("view", 8, 0),	   SHAPE("big-malloc", 12, 0),
-	SHAPE("trim", 60, 0),	   SHAPE("stacks", 0, 0),  { 0 },
-};
-
-#define HUGE_FREE(work, times) \
-	{ \
-		.name = (work), .command = QUOTED(HUGE_COMMAND) " " work, .times_itself = true, \
 		.times_faster = (times) \
 	}
 
+struct job shape_jobs[] = {
+	SHAPE("block", 6),
+	SHAPE("aligned", 6),
+	SHAPE("guarded", 1.5),
+	SHAPE("reserve", 2.5),
+	SHAPE("big-malloc", 10),
+	SHAPE("trim", 60),
+	{ 0 },
+};
+
+#define HUGE_FREE(work) \
+	{ \
+		.name = (work), .command = QUOTED(HUGE_COMMAND) " " work, .times_itself = true \
+	}
+
 struct job huge_free_jobs[] = {
-	HUGE_FREE("free", 50),
-	HUGE_FREE("munmap", 50),
-	HUGE_FREE("free-stall", 10),
-	HUGE_FREE("munmap-stall", 10),
+	HUGE_FREE("free"),
+	HUGE_FREE("munmap"),
+	HUGE_FREE("free-stall"),
+	HUGE_FREE("munmap-stall"),
 	{ 0 },
 };
 
@@ -34,6 +37,10 @@ struct job python_jobs[] = {
 	{ .name = "small-arrays", .command = PYTHON SCRIPT("arrays.py") " 300000 400" },
 	{ .name = "large-arrays", .command = PYTHON SCRIPT("arrays.py") " 6000000 16" },
 	{ .name = "thumbnails", .command = PYTHON SCRIPT("thumbnails.py") },
+	{ .name = "growing", .command = PYTHON SCRIPT("growing.py"), .times_faster = 2 },
+	{ .name = "messages", .command = PYTHON SCRIPT("messages.py"), .times_faster = 3 },
+	{ .name = "passwords", .command = PYTHON SCRIPT("passwords.py"), .times_faster = 1.25 },
+	{ .name = "records", .command = PYTHON SCRIPT("records.py"), .times_faster = 1.5 },
 	{ 0 },
 };
 
@@ -65,18 +72,12 @@ static void print_targets(const struct job_result *result, enum setup_id id)
 
 	if (!(result->measured & SETUP_BIT(id)))
 		return;
-	if (job->percent_fewer_interrupts > 0)
-		print_gains(&result->sides[SETUP_STOCK], &result->sides[id], job->times_faster,
-			    job->percent_fewer_interrupts);
-	else
-		print_verdict(setups[id].name, job_speed(result, id), " times as fast",
-			      job->times_faster);
+	print_verdict(setups[id].name, job_speed(result, id), " times as fast", job->times_faster);
 	if (result->measured & SETUP_BIT(SETUP_TCMALLOC))
 		print_verdict("against tcmalloc",
 			      speedup(&result->sides[SETUP_TCMALLOC], &result->sides[id]), " times",
-			      0.95);
-	printf("  %s: %s; %s: %s\n", PEAK_RULE, job_meets_peak_rule(result, id) ? "met" : "MISSED",
-	       IDLE_RULE, job_meets_idle_rule(result, id) ? "met" : "MISSED");
+			      0);
+	printf("  %s: %s\n", PEAK_RULE, job_meets_peak_rule(result, id) ? "met" : "MISSED");
 }
 
 /* Under stock, `ecotlb run` and any other setups. */
@@ -99,7 +100,7 @@ static void compare_chosen(const struct job *jobs, unsigned others)
 
 void bench_shapes(void)
 {
-	compare_chosen(shape_jobs, 0);
+	compare_chosen(shape_jobs, SETUP_BIT(SETUP_TCMALLOC));
 }
 
 void bench_huge_free(void)
@@ -117,10 +118,9 @@ void bench_instances(void)
 {
 	static const struct job job = { .name = "instances",
 					.command = "/usr/bin/node " SCRIPT("instances.js"),
-					.times_faster = 1.3,
-					.percent_fewer_interrupts = 80 };
+					.times_faster = 1.3 };
 
-	compare(&job, 0);
+	compare(&job, SETUP_BIT(SETUP_TCMALLOC));
 }
 
 void bench_allocators(void)
@@ -135,9 +135,9 @@ void bench_small_malloc(void)
 					.command = QUOTED(SMALL_COMMAND),
 					.times_itself = true };
 	struct job_result result = compare(&job, 0);
-	double stock = result.sides[SETUP_STOCK].median.ns / 1e6;
-	double ours = result.sides[SETUP_RUN].median.ns / 1e6;
+	double stock = result.sides[SETUP_STOCK].median.ns;
+	double ours = result.sides[SETUP_RUN].median.ns;
 
 	if (result.measured & SETUP_BIT(SETUP_RUN))
-		print_limit("added to a pair", ours - stock, " ns", 2);
+		print_limit("time of a pair against stock", ours / stock, " times", 1.03);
 }

@@ -16,10 +16,8 @@
 #define RLIMIT_DATA 2
 #define RLIMIT_AS 9
 #define FMODE_WRITE 2
-#define TMPFS_MAGIC 0x01021994
 #define FILE_TYPE 0170000
 #define REGULAR_FILE 0100000
-#define SEAL_SEAL 1
 
 /* In a storm the loader detaches the probes of calls and faults, for most of the time. */
 bool paused;
@@ -231,16 +229,6 @@ static __always_inline struct file *file_of(struct task_struct *task, __u32 fd)
 	return file;
 }
 
-static __always_inline bool is_sealable(struct inode *inode)
-{
-	struct shmem_inode_info *info = NULL;
-
-	if (!bpf_core_type_exists(struct shmem_inode_info))
-		return false;
-	info = (void *)inode - bpf_core_field_offset(info->vfs_inode);
-	return !(BPF_CORE_READ(info, seals) & SEAL_SEAL);
-}
-
 static __always_inline void note_mapping(struct task_struct *task, struct pt_regs *regs,
 					 __u64 address)
 {
@@ -250,7 +238,6 @@ static __always_inline void note_mapping(struct task_struct *task, struct pt_reg
 		return;
 	new.args.flags = regs->r10;
 	new.args.prot = regs->dx;
-	new.args.traits = is_threaded(task) ? 0 : TRAIT_EARLY;
 	if (!(regs->r10 & MMAP_ANONYMOUS)) {
 		struct file *file = file_of(task, regs->r8);
 		struct inode *inode = BPF_CORE_READ(file, f_inode);
@@ -260,8 +247,6 @@ static __always_inline void note_mapping(struct task_struct *task, struct pt_reg
 			new.args.traits |= TRAIT_WRITABLE;
 		if ((BPF_CORE_READ(inode, i_mode) & FILE_TYPE) == REGULAR_FILE)
 			new.args.filesystem = (__u32)BPF_CORE_READ(inode, i_sb, s_magic);
-		if (new.args.filesystem == TMPFS_MAGIC && is_sealable(inode))
-			new.args.traits |= TRAIT_SEALABLE;
 		/* Another file at a freed address is not the same memory. */
 		if (old->key != new.key || old->inode != new.inode)
 			mark_pages(space_of(task), address, address + regs->si, PAGE_UNTOUCHED, 0);

@@ -50,9 +50,7 @@ enum direct_call {
 enum trait {
 	TRAIT_ONE_THREAD = 1,  /* the process had no other thread */
 	TRAIT_LIMITED = 2,     /* it had RLIMIT_AS or RLIMIT_DATA */
-	TRAIT_EARLY = 4,       /* it had no other thread when it made the mapping */
 	TRAIT_WRITABLE = 8,    /* the file was open for writing */
-	TRAIT_SEALABLE = 16,   /* the file is a memfd that can take a seal */
 	TRAIT_READ_FIRST = 32, /* the page that is written to came in by a read */
 	TRAIT_FOREIGN = 64,    /* the sender is not watched, and its victim is */
 	TRAIT_UNTIMED = 128,   /* the cost probes were paused, so the costs are estimates */

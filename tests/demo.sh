@@ -5,7 +5,7 @@ set -euo pipefail
 # shellcheck source=tests/common.sh
 source "${BASH_SOURCE[0]%/*}/common.sh"
 
-need /usr/sbin/apache2 wrk
+need /usr/sbin/apache2 wrk /usr/bin/python3
 TMPDIR=$(mktemp -d)
 export TMPDIR
 chmod 755 "$TMPDIR"
@@ -27,12 +27,14 @@ for line in 'requests a second, with ecotlb +[1-9][0-9]* +measured' 'violations 
 	grep -qE "$line" <<<"$table"
 done
 # Each row has a name, one figure that ends under "this machine", and at most one under "published".
-figure='([0-9.]+( us| %| x)?|unavailable)'
+figure='([0-9.]+( us| ms| %| x)?|unavailable)'
 grep -qE '^ {37}this machine  basis +published  source$' <<<"$table"
 while IFS= read -r row; do
 	[[ ${row:0:36} =~ ^\ \ [a-z] && ${row:36:13} =~ ^\ +-?$figure$ && ${row:49:10} =~ ^\ \ (measured|emulated)$ ]]
 	[[ ${#row} == 59 || (${row:59:12} =~ ^\ +$figure$ && ${row:71} =~ ^\ \ (ecoTLB|LATR),) ]]
 done < <(grep -E '^  ' <<<"$table" | grep -vE '^  \(|this machine')
+awk '/page faults, stock/ { stock = $(NF - 1) } /page faults, with/ { ours = $(NF - 1) }
+	END { exit !(ours > 0 && ours < stock) }' <<<"$table"
 nothing_is_left
 
 "$1" &

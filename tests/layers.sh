@@ -35,7 +35,8 @@ while IFS=: read -r file name; do
 	done
 	if [[ $header ]]; then
 		to=${header#lib/} && to=${to%%/*}
-		edges+="${file%.*} ${header%.*}"$'\n'
+		# A folder's state.h is the private half of its modules.
+		[[ $header == lib/heap/state.h ]] || edges+="${file%.*} ${header%.*}"$'\n'
 	elif [[ $name =~ ^ecotlb/(.*)\.h$ && -d lib/${BASH_REMATCH[1]} ]]; then
 		to=${BASH_REMATCH[1]} # the folder's public header
 	else

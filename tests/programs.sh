@@ -22,15 +22,16 @@ same_output() {
 	shift
 	"$@" | LC_ALL=C sort >expected
 	[[ -s expected ]]
-	for option in --epoch=30ms --epoch=1ms --no-reuse --madvise --minimal-syscalls; do
-		"$ecotlb" run "$option" --json counts.json -- "$@" | LC_ALL=C sort | cmp - expected
+	for option in --stats --epoch=1ms --no-reuse --madvise --minimal-syscalls; do
+		"$ecotlb" run "$option" ${files:+--files} --json counts.json -- "$@" | LC_ALL=C sort | cmp - expected
 		echo "$option: $(<counts.json)"
-		for field in processes deferred passed_through mmap_calls madvise_calls; do
+		for field in processes deferred passed_through mmap_calls madvise_calls malloc_held inline; do
 			local "$field=$(count "$field")"
 			[[ ${!field} ]]
 		done
-		# This option may pass a free through, but the library must still have seen it.
-		[[ $option != --minimal-syscalls ]] || ((deferred += passed_through, 1))
+		# These options may pass a free through, but the library must still have seen it.
+		[[ $option != --minimal-syscalls || ! ${files-} ]] || ((deferred += passed_through, 1))
+		[[ $option != --no-reuse ]] || malloc_held=1
 		((condition)) || { echo "FAILED: $condition" && exit 1; }
 	done
 }
@@ -59,11 +60,12 @@ make_repository() {
 case $name in
 rg)
 	need rg
-	same_output 'deferred >= 100' rg --no-config -j2 --mmap -n define /usr/include/linux
+	same_output 'deferred == 0 && passed_through >= 100' rg --no-config -j2 --mmap -n define /usr/include/linux
+	files=1 same_output 'deferred >= 100' rg --no-config -j2 --mmap -n define /usr/include/linux
 	;;
 git)
 	make_repository
-	same_output 'deferred >= 100' git grep --threads 2 --cached -n define
+	files=1 same_output 'deferred >= 100' git grep --threads 2 --cached -n define
 	;;
 xz)
 	need xz
@@ -76,7 +78,7 @@ xz)
 	(($(count malloc_held) > 0))
 	;;
 jemalloc)
-	with_allocator 'deferred >= 1'
+	with_allocator 'deferred + passed_through >= 1 && mmap_calls >= 100'
 	# By default it keeps its addresses, and frees with madvise.
 	export MALLOC_CONF=dirty_decay_ms:0,muzzy_decay_ms:0
 	xz -1 -T2 --block-size=200k <numbers >packed
@@ -90,11 +92,11 @@ mimalloc)
 	grep -E '"mmap_calls": [1-9]' counts.json
 	# Here the program's own frees are deferred between the allocator's calls.
 	make_repository
-	same_output 'deferred >= 100 && madvise_calls >= 1' git grep --threads 2 --cached -n define
+	files=1 same_output 'deferred >= 100 && madvise_calls >= 1' git grep --threads 2 --cached -n define
 	;;
 node)
 	need node
-	same_output 'deferred >= 10' node -e '
+	same_output 'malloc_held >= 1 && passed_through >= 10 && inline == 0' node -e '
 		const hash = require("crypto").createHash("sha1");
 		let kept = [];
 		for (let i = 0; i < 2e6; i++) {
@@ -118,6 +120,6 @@ java)
 		}
 	END
 	javac Churn.java
-	same_output 'deferred >= 1' java -Xmx64m -XX:-UsePerfData Churn
+	same_output 'malloc_held >= 1 && mmap_calls >= 10 && inline == 0' java -Xmx64m -XX:-UsePerfData Churn
 	;;
 esac

@@ -25,7 +25,7 @@
 	}
 #define REAL_APACHE \
 	{ \
-		"apache", "gain", "Apache's requests under ecotlb run" \
+		"apache", "gain", "Apache's requests under ecotlb run --files" \
 	}
 
 #define FIXED_WORK "the rest of the call is the same under every scheme, and states never contend"

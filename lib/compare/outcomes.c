@@ -221,7 +221,8 @@ static void show_notes(struct document *doc, const struct prediction *prediction
 		"Speedup is the program's simulated speed over its speed under linux. "
 		"Times are sums over the cores. Asleep is the time that calls slept "
 		"for the address-space lock. Held is the most memory that had been "
-		"freed and could not yet be used again. reuse is 'ecotlb run'; a large gain of it "
+		"freed and could not yet be used again. reuse is 'ecotlb run --files'; a large "
+		"gain of it "
 		"is understated, since time in the recorder's probes counts as the program's own.");
 	document_paragraph(doc,
 			   "The machine is %s%s. It sets the costs of flushes, and all other "

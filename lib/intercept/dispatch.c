@@ -130,9 +130,7 @@ static NOINLINE void before_call(struct vm_call call, const long args[6])
 		lazy_pass_everything(PASS_LOCKED);
 	else if (effect == VM_PIN_PAGES)
 		bypass_saw_page_pins();
-	/* New memory must then have no pages, so that they can be watched or placed. */
-	else if (effect == VM_OPEN_USERFAULTFD ||
-		 (effect == VM_SET_NUMA_POLICY && args[0] != MPOL_DEFAULT))
+	else if (effect == VM_OPEN_USERFAULTFD) /* it must hear of each first touch */
 		lazy_pass_everything(PASS_KIND);
 	else if (effect == VM_LOCK_FILE)
 		lazy_saw_file_lock((int)args[0]);
@@ -173,6 +171,8 @@ static void after_success(enum vm_effect effect, long number, const long args[6]
 		saw_descriptor((int)result);
 	else if (WITH_FAR && effect == VM_DIRECT_IO)
 		holders_saw_descriptor((int)(number == SYS_fcntl ? args[0] : result));
+	else if (effect == VM_SET_NUMA_POLICY)
+		lazy_saw_numa_policy((int)args[0] == MPOL_DEFAULT);
 	else if (effect == VM_LIMIT && (number != SYS_prlimit64 || args[2]))
 		lazy_saw_resource_limit();
 	for (long i = 0; effect == VM_RECEIVE_MESSAGES && i < result; i++)

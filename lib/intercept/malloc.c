@@ -322,6 +322,9 @@ static NOINLINE void slow_free(void *block)
 
 HOOK void free(void *block)
 {
+	if (WITH_FAR &&
+	    unlikely((uintptr_t)block - far_fenced_blocks.start < range_length(far_fenced_blocks)))
+		return;
 	if (may_be_ours(block))
 		slow_free(block);
 	else if (WITH_FAR && unlikely(private_size_of(block)))

@@ -22,8 +22,7 @@ static const struct {
 	[PASS_COLD] = { "cold", "the process had not yet freed enough for it to matter" },
 	[PASS_UNKNOWN] = { "not_seen_mapped", "a file, shared, executable, populated or placed "
 					      "mapping, or one made while cold" },
-	[PASS_KIND] = { "kind", "locked or replaced memory, or a process that watches or places "
-				"its pages" },
+	[PASS_KIND] = { "kind", "locked or often changed memory, or a process with a userfaultfd" },
 	[PASS_LOCKED] = { "locked", "a locked file, or after mlockall" },
 	[PASS_LARGE] = { "large", "not reusable, and larger than all that may be held" },
 	[PASS_LIMIT] = { "limit", "under RLIMIT_AS, RLIMIT_DATA or a low RLIMIT_NPROC, or near "
@@ -33,7 +32,7 @@ static const struct {
 	[PASS_PINNED] = { "pinned", "the kernel or a device may hold the process's pages" },
 	[PASS_BYPASS] = { "bypass",
 			  "a library watches or bypasses these calls, as MPI and UCX do" },
-	[PASS_BUSY] = { "busy", "during a fork, or while there was no room to hold it" },
+	[PASS_BUSY] = { "busy", "during a fork, under a NUMA policy, or with no room to hold it" },
 	[PASS_SYNC] = { "direct", "made with syscall()" },
 	[PASS_INVALID] = { "invalid", "bad arguments" },
 	[ADVICE_OFF] = { "off", "--madvise was not given" },

@@ -13,7 +13,7 @@
 #define BATCH 128
 
 struct lazy_config lazy_config;
-_Atomic uint32_t heaps_forks;
+_Atomic uint32_t heaps_pauses;
 _Atomic uint64_t heaps_held_elsewhere;
 
 static struct per_process heaps[HEAPS];
@@ -98,7 +98,7 @@ enum lazy_counter heaps_pass_reason(enum heap_id id)
 {
 	if (reasons[id])
 		return reasons[id];
-	if (heaps_forks)
+	if (heaps_pauses)
 		return PASS_BUSY;
 	return limit() ? 0 : PASS_STOPPED;
 }

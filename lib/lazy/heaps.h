@@ -64,7 +64,7 @@ enum lazy_counter heaps_pass_reason(enum heap_id id);
 enum lazy_counter heaps_lasting_reason(enum heap_id id);
 void heaps_set_reason(enum heap_id id, enum lazy_counter reason);
 /* Nothing may be held while this is above 0. */
-extern _Atomic uint32_t heaps_forks;
+extern _Atomic uint32_t heaps_pauses;
 
 /* Freed memory that no heap has, and that counts against the allowance even so. */
 extern _Atomic uint64_t heaps_held_elsewhere;

@@ -12,8 +12,6 @@
 
 /* Without an epoch of the user's, a block stays about 0.9 s. */
 #define DEFAULT_BLOCK_AGE 90
-/* glibc itself keeps up to this much at the top of a heap. */
-#define ALONE_LIMIT (64 * MIB)
 /* Other processes of a cgroup may need the rest of its limit at any moment. */
 #define CGROUP_SHARE 64
 #define DEFAULT_MAX_MAPPINGS 65530
@@ -44,6 +42,7 @@ void lazy_configure(uint64_t hold, uint64_t epoch, bool (*its_tick)(void))
 }
 
 static THREAD_LOCAL struct heap_totals at_fork;
+static THREAD_LOCAL bool has_policy;
 
 static void leave_heaps_behind(struct heap_totals blocks)
 {
@@ -54,7 +53,7 @@ static void leave_heaps_behind(struct heap_totals blocks)
 
 void lazy_before_fork(void)
 {
-	heaps_forks++;
+	heaps_pauses++;
 	lazy_flush_all();
 	at_fork = blocks_in_use();
 }
@@ -62,10 +61,10 @@ void lazy_before_fork(void)
 void lazy_after_fork(bool child)
 {
 	if (!child) {
-		heaps_forks--;
+		heaps_pauses--;
 		return;
 	}
-	heaps_forks = 0;
+	heaps_pauses = has_policy;
 	leave_heaps_behind(at_fork);
 	discard_in_child();
 	lazy_counters_in_child();
@@ -77,7 +76,8 @@ void lazy_saw_threads(int more)
 	uint64_t signals = os_block_signals();
 	bool is_alone = reclaimer_saw_threads(more);
 
-	lazy_expect_mappings(2 * more); /* a stack and its guard */
+	heaps_pauses += has_policy && more > 0; /* the new thread inherits it */
+	lazy_expect_mappings(2 * more);		/* a stack and its guard */
 	/* Others can tell that a file stays open, so only ageing may end that. */
 	if (is_alone && lazy_config.files)
 		heaps_flush(MAPPINGS);
@@ -116,6 +116,15 @@ void lazy_pass_everything(enum lazy_counter reason)
 	lazy_turn_off(BLOCKS, reason);
 	lazy_turn_off(MAPPINGS, reason);
 	reclaimer_end();
+}
+
+/* libnuma's start-up code sets one as a probe, and takes it back. */
+void lazy_saw_numa_policy(bool is_default)
+{
+	heaps_pauses += !is_default - has_policy;
+	has_policy = !is_default;
+	if (has_policy && heaps_held())
+		lazy_flush_all();
 }
 
 void lazy_saw_file_lock(int fd)

@@ -24,6 +24,8 @@ void lazy_pause_reclaimer(bool pause);
 
 /* From now on, every free goes to the kernel, for that reason. */
 void lazy_pass_everything(enum lazy_counter reason);
+/* While a thread has one, new memory must have no pages, so that the kernel places them. */
+void lazy_saw_numa_policy(bool is_default);
 void lazy_saw_file_lock(int fd);
 void lazy_saw_resource_limit(void);
 

@@ -3,8 +3,6 @@
 
 #include <math.h>
 
-#define MAPPING_TRAITS (TRAIT_EARLY | TRAIT_WRITABLE | TRAIT_SEALABLE)
-
 /* The timed calls from one place, by any thread. */
 struct timed {
 	const char *call;
@@ -35,7 +33,7 @@ static void estimate(struct site *site, const struct timed *timed)
 	site->prot = timed->busiest->prot;
 	site->size_class = timed->busiest->size_class;
 	site->filesystem = timed->busiest->filesystem;
-	site->traits |= timed->busiest->traits & MAPPING_TRAITS;
+	site->traits |= timed->busiest->traits & TRAIT_WRITABLE;
 }
 
 void estimate_untimed_sites(struct recording *recording)

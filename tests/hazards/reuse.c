@@ -138,7 +138,10 @@ HAZARD(thread_with_a_numa_policy_gets_new_pages, 0)
 {
 	unmap_deferred(map_filled(page, 1), page);
 	skip_unless(!syscall(SYS_set_mempolicy, MPOL_LOCAL, NULL, 0L), "NUMA policies");
+	unmap_promptly(map_filled(page, 1), page);
 	CHECK(!resident_bytes(mmap(NULL, page, RW, ANON, -1, 0), page));
+	CHECK(!syscall(SYS_set_mempolicy, MPOL_DEFAULT, NULL, 0L));
+	unmap_deferred(map(page), page);
 }
 
 static long give_key(char *address)

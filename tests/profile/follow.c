@@ -62,6 +62,15 @@ WORK unmap_shared(void)
 	CHECK(!munmap(touch(memory, BUFFER), BUFFER));
 }
 
+WORK unmap_file(void)
+{
+	static int self;
+	volatile char *text = mmap(NULL, page, PROT_READ, MAP_SHARED,
+				   self = self ?: open("/proc/self/exe", O_RDONLY), 0);
+
+	CHECK(text != MAP_FAILED && text[1] == 'E' && !munmap((void *)text, page));
+}
+
 WORK unmap_directly(void)
 {
 	if (fixed)
@@ -267,6 +276,7 @@ static const struct {
 	{ "migration", bind_memory }, { "huge-pages", collapse },
 	{ "writeback", write_file },  { "dirty", dirty_file },
 	{ "compute", compute },	      { "late", refault_late },
+	{ "file", unmap_file },
 };
 
 int main(int argc, char **argv)

@@ -68,8 +68,9 @@ TEST_CASE("the next step helps, when it is ecotlb or a setting of glibc's", "[pr
 	check_next_step("run", "", "follow heap 50");
 	check_next_step("run-madvise", "", "follow madvise 300");
 	check_next_step("run-unlimited", "ulimit -Sv 1000000000000", "follow munmap 1000");
-	check_next_step("glibc-mmap", "", "follow block 100 alone");
-	check_next_step("glibc-trim", "", "follow heap 50 alone");
+	check_next_step("run-files", "", "follow file 3000");
+	check_next_step("run", "", "follow block 100 alone");
+	check_next_step("run", "", "follow heap 50 alone");
 	check_next_step("glibc-trim", "", "follow small 100");
 }
 
@@ -98,6 +99,7 @@ TEST_CASE("the next step helps a command that is already under env or ecotlb run
 	check_next_step("glibc-trim", "",
 			"env GLIBC_TUNABLES=glibc.malloc.perturb=0 follow small 100");
 	check_next_step("run-madvise", "", "ecotlb run -- follow madvise 300");
+	check_next_step("run-files", "", "ecotlb run -- follow file 3000");
 	check_next_step("glibc-mmap", "", "ecotlb run --no-reuse -- follow block 100");
 
 	for (const char *work : { "shared 1000", "direct 1000" }) {
@@ -158,6 +160,6 @@ TEST_CASE("the advice of run --stats helps", "[stats-advice]")
 	need_to_run("follow compute 1", "a second CPU");
 	check_stats_advice("", "", "follow madvise 200", "madvise_in_place");
 	check_stats_advice("", "--madvise --hold 64K", "follow madvise 200", "madvise_in_place");
-	check_stats_advice("", "--hold 64K", "follow large 200", "deferred");
-	check_stats_advice("ulimit -Sv 1000000000000", "", "follow munmap 200", "deferred");
+	check_stats_advice("", "", "follow file 400", "deferred");
+	check_stats_advice("ulimit -Sv 1000000000000", "", "follow munmap 400", "deferred");
 }

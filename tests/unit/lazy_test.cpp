@@ -48,6 +48,8 @@ TEST_CASE("a read-only file mapping is revived for the same request only", "[laz
 		return ecotlb_mmap(nullptr, length, PROT_READ, flags, fd, offset);
 	};
 
+	// Only what has been asked for twice is kept for reuse.
+	ecotlb_munmap(map_file(pages(1), MAP_SHARED, 0), pages(1), 0);
 	void *first = map_file(pages(1), MAP_SHARED, 0);
 	ecotlb_munmap(first, pages(1), 0);
 	CHECK(map_file(pages(1), MAP_SHARED, pages(1)) != first);
@@ -71,26 +73,20 @@ TEST_CASE("steady reuse does not keep a file mapping, and so its open file, for 
 	close(fd);
 }
 
-TEST_CASE("a linked program reuses reservations and views", "[lazy]")
+TEST_CASE("a linked program reuses reservations", "[lazy]")
 {
 	Lazy lazy;
-	int fd = memfd_create("view", 0), rw = PROT_READ | PROT_WRITE;
 
-	REQUIRE(ftruncate(fd, pages(1)) == 0);
 	for (int i = 0; i < 100; i++) {
 		auto *stack = static_cast<char *>(ecotlb_mmap(nullptr, pages(9), PROT_NONE,
 							      MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
-		auto *view = static_cast<char *>(ecotlb_mmap(nullptr, 1, rw, MAP_SHARED, fd, 0));
 
-		REQUIRE(ecotlb_mprotect(stack + pages(1), pages(8), rw) == 0);
+		REQUIRE(ecotlb_mprotect(stack + pages(1), pages(8), PROT_READ | PROT_WRITE) == 0);
 		REQUIRE(stack[pages(8)]++ == 0);
-		REQUIRE((*view)++ == i);
 		ecotlb_munmap(stack, pages(9), 0);
-		ecotlb_munmap(view, 1, 0);
 	}
-	// The first 48 reservations are closed together.
-	CHECK(lazy.count(&ecotlb_lazy_stats::reused) == 99 + 100 - 48);
-	close(fd);
+	// The first 32 reservations are closed together.
+	CHECK(lazy.count(&ecotlb_lazy_stats::reused) == 100 - 32);
 }
 
 TEST_CASE("without reuse, frees are released in batches", "[lazy]")

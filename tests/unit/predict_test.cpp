@@ -40,7 +40,7 @@ struct Program {
 		step &mapped = add(STEP_MAP, 0, 5 * US);
 
 		mapped.flags = flags;
-		mapped.prot = PROT_READ;
+		mapped.prot = flags & MAP_ANONYMOUS ? PROT_READ | PROT_WRITE : PROT_READ;
 		mapped.file = file;
 		add(STEP_TOUCH, 0, 100 * US);
 		if (touched_elsewhere)

@@ -89,7 +89,7 @@ TEST_CASE("counts are summed over children, killed ones too", "[cli]")
 	CHECK(json["format"].number() == 1);
 	CHECK(json["deferred"].number() == 123);
 	CHECK(json["reused"].number() == 121);
-	CHECK(json["passed_through"].number() == 2); // one each, before any constructor
+	CHECK(json["passed_through"].number() == 4); // two each, while they were cold
 	CHECK(json["batches"].number() == 0);
 	CHECK(json["peak_held_bytes"].number() == 2 * getpagesize());
 	CHECK(json["largest_peak_bytes"].number() == getpagesize());
@@ -107,15 +107,15 @@ TEST_CASE("the options reach the library", "[cli]")
 	CHECK(json["peak_held_bytes"].number() <= 256 << 10);
 }
 
-// One call waits for each batch, so batches are short unless each of their runs costs a flush.
-TEST_CASE("without reuse, batches are short where one flush covers a batch", "[cli]")
+TEST_CASE("without reuse, frees are released 128 at a time", "[cli]")
 {
 	std::string disable = GENERATE("", "ECOTLB_DISABLE=process_madvise ");
-	Json json(Shell(disable + "ecotlb run --json - --no-reuse -- hazards --churn 50000").out);
-	bool one_flush = Shell(disable + "ecotlb doctor | grep 'missing.*many ranges'").out.empty();
+	Json json(Shell(disable +
+			"ecotlb run --json - --epoch 1min --no-reuse -- hazards --churn 12800")
+			  .out);
 
-	CHECK(json["deferred"].number() == 50000);
-	CHECK((json["batches"].number() >= 500) == one_flush);
+	CHECK(json["deferred"].number() == 12800);
+	CHECK(json["batches"].number() == 100);
 }
 
 TEST_CASE("a bad variable gets one warning, and then the default", "[cli]")
@@ -161,12 +161,39 @@ TEST_CASE("the counts say why little was intercepted, and what to try", "[cli]")
 
 TEST_CASE("a call that passes through is counted under its reason", "[cli]")
 {
-	Json json(Shell("ecotlb run --hold 4M --json - -- hazards --case "
-			"range_past_the_hold_passes_through default")
-			  .out);
+	Shell shell("ecotlb run --stats --epoch 1min --json - -- hazards --case "
+		    "inline_call_in_an_earlier_library default");
+	Json reasons = Json(shell.out)["passed_through_by_reason"];
 
-	CHECK(json["passed_through_by_reason"]["large"].number() == 1);
-	CHECK(json["passed_through_by_reason"]["kind"].number() == 0);
+	CHECK(reasons["cold"].number() == 1);
+	CHECK(reasons["inline"].number() == 1);
+	CHECK(reasons["kind"].number() == 0);
+	CHECK(has(shell.err, "/libinline-mmap.so\n"));
+}
+
+TEST_CASE("children that are linked with musl or a sanitizer still start", "[cli]")
+{
+	std::string compiler =
+		GENERATE("musl-gcc", "gcc -fsanitize=address", "gcc -fsanitize=undefined");
+	std::string under =
+		GENERATE("ecotlb run --stats --", "LD_PRELOAD=$BUILD/libecotlb-preload.so");
+	Shell shell(R"sh(cat >child.c <<-END
+		#include <stdio.h>
+		#include <stdlib.h>
+		#include <sys/mman.h>
+		int main(void) {
+			for (int i = 0; i < 300; i++) {
+				free(realloc(calloc(1, 1 << 20), 1 << 21));
+				munmap(mmap(0, 1 << 20, 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), 1 << 20);
+			}
+			return puts("ran") < 0;
+		}
+		END
+		)sh" +
+		    compiler + " child.c && " + under + " sh -c 'setarch -R ./a.out'");
+
+	CAPTURE(compiler, under, shell.err);
+	CHECK(shell.out == "ran\n");
 }
 
 TEST_CASE("each kind of reuse is counted, with the faults that it saved", "[cli]")
@@ -180,11 +207,8 @@ TEST_CASE("each kind of reuse is counted, with the faults that it saved", "[cli]
 
 	CHECK(block["malloc_held"].number() == 2);
 	CHECK(block["malloc_reused"].number() == 1);
-	CHECK(block["faults_saved"].number() == 39.0 * (1 << 20) / getpagesize() - 1);
-	CHECK(counts("large_range_serves_a_shorter_one_and_grows")["reused_resized"].number() == 2);
-	CHECK(counts("guard_does_not_survive")["deferred_with_guard"].number() == 3);
+	CHECK(block["faults_saved"].number() == 19.0 * (1 << 20) / getpagesize() + 1);
 	CHECK(counts("reservation_is_closed_and_zero")["reused_reservations"].number() > 0);
-	CHECK(counts("view_loses_no_write")["reused_views"].number() > 0);
 	CHECK(counts("huge_reservation_is_held_as_nothing")["largest_peak_bytes"].number() ==
 	      60 * getpagesize());
 }

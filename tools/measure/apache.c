@@ -190,7 +190,7 @@ unsigned apache_compare(struct side *sides, unsigned count, unsigned files, unsi
 
 	write_site(&site);
 	prove(&sides[1], check_under_load, &site);
-	prove(&ECOTLB_RUN(DEFERS_MOST, "--madvise", "--"), check_under_load, &site);
+	prove(&ECOTLB_RUN(DEFERS_MOST, "--files", "--madvise", "--"), check_under_load, &site);
 	checked = site.bodies_checked;
 	interleave(sides, count, run, &site);
 	return checked;

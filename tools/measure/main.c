@@ -29,7 +29,7 @@ static json_t *measure_munmap(const char *pages)
 
 static json_t *measure_apache(void)
 {
-	struct side sides[] = { STOCK, ECOTLB_RUN(DEFERS_MOST, "--") };
+	struct side sides[] = { STOCK, ECOTLB_RUN(DEFERS_MOST, "--files", "--") };
 
 	need_program(APACHE_COMMAND, "apache2-bin");
 	need_program("wrk", "wrk");

@@ -111,6 +111,7 @@ bool survey_allows(const struct survey *survey, enum remedy_id id)
 {
 	switch (id) {
 	case REMEDY_RUN:
+	case REMEDY_FILES:
 	case REMEDY_MADVISE:
 		return true;
 	case REMEDY_GLIBC_MMAP:

@@ -2,6 +2,7 @@
 #include "intercept/far/process.h"
 
 #include "intercept/far/private.h"
+#include "lazy/heaps.h"
 #include "sys/features.h"
 #include "sys/log.h"
 #include "sys/memory.h"
@@ -29,7 +30,10 @@ static _Atomic uint64_t changes;
 
 /* Of the fork that this thread is making. */
 static THREAD_LOCAL struct pager *parents_pager;
+static THREAD_LOCAL struct range parents_zone;
 static THREAD_LOCAL bool all_local;
+
+struct range far_fenced_blocks;
 
 #define STAYS_LOCAL(format, ...) \
 	os_log("%s (process %d): " format "; its memory stays local", \
@@ -182,6 +186,7 @@ void far_before_fork(void)
 	process->forks++;
 	unlock_start(signals);
 	parents_pager = process->pager;
+	parents_zone = heaps_get(BLOCKS) ? heap_zone(heaps_get(BLOCKS)) : (struct range){ 0 };
 	all_local = parents_pager &&
 		    !pager_ask(parents_pager, PAGER_BEFORE_FORK, (long)room_for_fork());
 	if (parents_pager && !all_local && !atomic_exchange(&process->warned_of_fork, true))
@@ -206,8 +211,10 @@ static void in_child(void)
 	process->id = getpid();
 	private_in_child();
 	far_saw_change();
-	if (parents_pager && !all_local)
+	if (parents_pager && !all_local) {
 		pager_fence_off(parents_pager);
+		far_fenced_blocks = range_hull(far_fenced_blocks, parents_zone);
+	}
 }
 
 void far_after_fork(bool child)

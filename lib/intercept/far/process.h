@@ -9,6 +9,7 @@
 #define ECOTLB_INTERCEPT_FAR_PROCESS_H
 
 #include "intercept/far_settings.h"
+#include "util/range.h"
 
 #define FAR_THRESHOLD MIB
 
@@ -32,6 +33,9 @@ void far_stop(const char *why);
 void far_saw_change(void);
 /* While this stays the same, no far page has been evicted, and no far mapping changed. */
 uint64_t far_generation(void);
+
+/* In a child that was forked without its far memory, not even their headers can be read. */
+extern struct range far_fenced_blocks;
 
 void far_before_fork(void);
 void far_after_fork(bool child);

@@ -1,9 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 #include "intercept/inline/code.h"
 
-#include <sys/syscall.h>
-
 #include "vm/calls.h"
+
+#include <sys/syscall.h>
 
 /* What a register holds, if not a constant. */
 #define UNKNOWN (-1)
@@ -24,13 +24,10 @@ static enum inline_use use_of(int64_t number, bool is_function)
 
 enum {
 	RAX = 0,
+	RDX = 2,
 	RDI = 7,
 	REGISTERS = 16
 };
-
-/* Bits of the registers that a call, or a system call, does not keep. */
-#define CALL_CLOBBERS 0x0fc7
-#define SYSCALL_CLOBBERS 0x0803
 
 /*
  * What follows each opcode: m is a ModRM, b and w are immediates of 1 and 2 bytes, z is one of 2 or
@@ -132,13 +129,14 @@ static unsigned written_by(const struct instruction *it)
 	unsigned op = it->opcode, both = bit_of(it->reg) | bit_of(it->rm), group = it->reg % 8;
 
 	if (it->map == 1 && (op == 0x05 || op == 0xb0 || op == 0xb1)) /* syscall, cmpxchg */
-		return op == 0x05 ? SYSCALL_CLOBBERS : bit_of(RAX) | bit_of(it->rm);
+		return bit_of(RAX) | bit_of(it->rm);
 	if (it->map == 1 && op >> 4 <= 2) /* hints, and moves of vectors */
 		return op == 0x2c || op == 0x2d ? bit_of(it->reg) : 0;
 	if (it->map)
 		return it->map == 1 && op >> 4 == 9 ? bit_of(it->rm) : both;
+	/* Correct code loads again the other registers that a call does not keep. */
 	if (op == 0xe8 || (op == 0xff && group == 2))
-		return CALL_CLOBBERS;
+		return bit_of(RAX) | bit_of(RDX);
 	if ((op >= 0x38 && op <= 0x3d) || op == 0x84 || op == 0x85 ||
 	    (op >> 2 == 0x20 && group == 7) || (op >> 1 == 0x7b && group < 2)) /* cmp, test */
 		return 0;

@@ -118,6 +118,7 @@ struct advice advice_for(const struct summary *summary)
 	struct advice advice = { .decided = about->timed && about->clocked && !about->silent,
 				 .share_of_cpu = share_of_cpu(summary, cost),
 				 .run_share = reach.run_share,
+				 .files_share = reach.files_share,
 				 .madvise_share = reach.madvise_share };
 
 	advice.worth_fixing = advice.share_of_cpu >= WORTH_FIXING_SHARE && cost >= WORTH_FIXING_NS;
@@ -149,6 +150,7 @@ const char *remedy_command(const struct summary *summary, const struct remedy *r
 {
 	struct string_table *strings = &summary->recording->strings;
 	const char *command = summary->about->command, *rest, *line;
+	const char *option = option_of_run((enum remedy_id)(remedy - remedies));
 
 	if (!remedy->prefix)
 		return NULL;
@@ -156,9 +158,9 @@ const char *remedy_command(const struct summary *summary, const struct remedy *r
 	if (!command || strlen(remedy->prefix) + strlen(command) > MAX_TEXT / 2)
 		command = "COMMAND";
 	rest = arguments_of_run(command);
-	if (rest && remedy == &remedies[REMEDY_MADVISE])
-		return string_table_format(strings, "%.*s--madvise %s", (int)(rest - command),
-					   command, rest);
+	if (rest && option)
+		return string_table_format(strings, "%.*s%s %s", (int)(rest - command), command,
+					   option, rest);
 	/* After the command's own variables, which would undo it. */
 	rest = shell_skip_env(command);
 	line = string_table_format(strings, "%.*s", (int)(rest - command), command);

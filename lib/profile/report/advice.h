@@ -16,6 +16,7 @@ struct advice {
 	double share_of_cpu;
 	/* The share of the requests that `ecotlb run` will remove, and what --madvise will add. */
 	double run_share;
+	double files_share;
 	double madvise_share;
 	unsigned count;
 	struct tip {

@@ -264,9 +264,10 @@ void report_json(FILE *out, struct summary *summary, unsigned limit)
 	json_object_set_new(json, "costs_sampled", json_boolean(summary->about->estimated));
 	json_object_set_new(json, "verdict", verdict_json(summary, &advice));
 	json_object_update_new(
-		json, json_pack("{ss? s{soso} so so so so s{sIsIsb}}", "left_out",
+		json, json_pack("{ss? s{sososo} so so so so s{sIsIsb}}", "left_out",
 				summary->about->left_out, "reach", "run",
-				real_json(advice.run_share, any), "madvise",
+				real_json(advice.run_share, any), "files",
+				real_json(advice.files_share, any), "madvise",
 				real_json(advice.madvise_share, any), "advice", tips, "sites",
 				calls_json(summary, limit), "histograms", histograms, "over_time",
 				rates, "timeline", "events", (json_int_t)recording->events.count,

@@ -66,29 +66,28 @@ static enum remedy_id remedy_by_rules(const struct reach *reach, const struct pa
 	const struct frame *entry = vec_at(&reach->recording->frames, site->entry);
 	bool is_free = site_calls(site, "munmap") || site_calls(site, "brk") ||
 		       site_calls(site, "MADV_DONTNEED") || site_calls(site, "MADV_FREE");
+	bool is_alone = site->traits & TRAIT_ONE_THREAD;
 
 	if (!is_free || part->callers.entry != OWNER_LIBC ||
-	    part->callers.allocator == OWNER_ECOTLB ||
-	    site->traits & (TRAIT_ONE_THREAD | TRAIT_FOREIGN) ||
+	    part->callers.allocator == OWNER_ECOTLB || site->traits & TRAIT_FOREIGN ||
+	    part_frees_stack(part) || (is_alone && site->size_class > size_class_of(ALONE_LIMIT)) ||
 	    (!part->callers.hooked && entry->function && strstr(entry->function, "syscall")))
 		return REMEDY_NONE;
-	if (part_frees_stack(part))
-		return site->cause == CAUSE_MUNMAP ? REMEDY_RUN : REMEDY_NONE;
 	if (part_is_mallocs(part))
 		return is_libcs_own(part) && frees_held_block(reach, site) ? REMEDY_RUN
 									   : REMEDY_NONE;
 	if (!may_linger(site))
 		return REMEDY_NONE;
-	/* A fixed mapping over a held range has it released at once. */
+	if (site->flags && !(site->flags & MAP_ANONYMOUS))
+		return site->cause == CAUSE_MUNMAP && !is_alone ? REMEDY_FILES : REMEDY_NONE;
 	if (site->cause == CAUSE_MUNMAP)
-		return site->traits & TRAIT_EARLY ||
-				       (site->flags & MAP_FIXED && site->counts.refaults)
-			       ? REMEDY_NONE
-			       : REMEDY_RUN;
-	return (!site->flags || site->flags & MAP_ANONYMOUS) &&
-			       site->size_class <= size_class_of(DEFAULT_MAX_KEPT)
-		       ? REMEDY_MADVISE
-		       : REMEDY_NONE;
+		return REMEDY_RUN;
+	return site->size_class <= size_class_of(DEFAULT_MAX_KEPT) ? REMEDY_MADVISE : REMEDY_NONE;
+}
+
+const char *option_of_run(enum remedy_id remedy)
+{
+	return remedy == REMEDY_FILES ? "--files" : remedy == REMEDY_MADVISE ? "--madvise" : NULL;
 }
 
 const char *arguments_of_run(const char *command)
@@ -104,13 +103,12 @@ enum remedy_id reach_remedy(const struct reach *reach, const struct part *part)
 {
 	const char *arguments = arguments_of_run(reach->recording->about.command);
 	enum remedy_id remedy = remedy_by_rules(reach, part);
+	const char *option = option_of_run(remedy);
 
 	if (part->site->traits & TRAIT_LIMITED || !(arguments || part->callers.hooked))
 		return remedy;
-	/* The library has had its chance at this free, unless it lacked --madvise. */
-	return remedy == REMEDY_MADVISE && !(arguments && strstr(arguments, "--madvise"))
-		       ? remedy
-		       : REMEDY_NONE;
+	/* The library has had its chance at this free, unless it lacked the option. */
+	return option && !(arguments && strstr(arguments, option)) ? remedy : REMEDY_NONE;
 }
 
 /* How much of what the site freed was wanted again. */
@@ -126,7 +124,7 @@ struct reach reach_of(const struct summary *summary)
 			       .from_start = about->command,
 			       .with_blocks = vec_new(sizeof(uint64_t), sizeof(uint64_t)),
 			       .recording = summary->recording };
-	double gone = 0, batched = 0, in_place = 0, total = (double)(summary->total.requests ?: 1);
+	double gone[REMEDIES] = { 0 }, total = (double)(summary->total.requests ?: 1);
 
 	vec_each(struct part, part, &summary->parts) {
 		if (part->site->cause == CAUSE_MUNMAP && part_is_mallocs(part))
@@ -138,22 +136,14 @@ struct reach reach_of(const struct summary *summary)
 			site->traits & TRAIT_LIMITED ? 0 : reach_remedy(&reach, part);
 		double requests = (double)part->counts.requests;
 		double reused = requests * reused_share(&reach, site);
+		bool is_batched =
+			!part_is_mallocs(part) && site->size_class < size_class_of(UNBATCHED_BYTES);
 
-		if (remedy == REMEDY_MADVISE) {
-			in_place += requests;
-		} else if (remedy && part_frees_stack(part)) {
-			gone += requests;
-		} else if (remedy) {
-			gone += reused;
-			if (!part_is_mallocs(part) &&
-			    site->size_class < size_class_of(UNBATCHED_BYTES))
-				batched += requests - reused;
-		}
+		gone[remedy] += remedy == REMEDY_MADVISE || is_batched ? requests : reused;
 	}
-	/* Each epoch's batch is a request too. */
-	gone += batched - fmin(batched, (double)about->duration_ns / DEFAULT_EPOCH);
-	reach.run_share = gone / total;
-	reach.madvise_share = in_place / total;
+	reach.run_share = gone[REMEDY_RUN] / total;
+	reach.files_share = gone[REMEDY_FILES] / total;
+	reach.madvise_share = gone[REMEDY_MADVISE] / total;
 	return reach;
 }
 

@@ -8,6 +8,7 @@
 
 struct reach {
 	double run_share; /* of the requests */
+	double files_share;
 	double madvise_share;
 	bool timed;
 	bool from_start;
@@ -18,8 +19,11 @@ struct reach {
 struct reach reach_of(const struct summary *summary);
 void reach_free(struct reach *reach);
 
-/* REMEDY_RUN, REMEDY_MADVISE or none, for a process that has no limit on its address space. */
+/* REMEDY_RUN, one of its options or none, for a process with no limit on its address space. */
 enum remedy_id reach_remedy(const struct reach *reach, const struct part *part);
+
+/* NULL for any other remedy. */
+const char *option_of_run(enum remedy_id remedy);
 
 /* What follows `ecotlb run`, if a recorded command begins with that. Otherwise NULL. */
 const char *arguments_of_run(const char *command);

@@ -138,9 +138,10 @@ void show_advice(struct document *doc, const struct summary *summary)
 					   tip->remedy->prefix);
 	}
 	document_paragraph(doc,
-			   "Forecast: 'ecotlb run' removes %.0f%% of the requests, and --madvise "
-			   "%.0f%% more.",
-			   100 * advice.run_share, 100 * advice.madvise_share);
+			   "Forecast: 'ecotlb run' removes %.0f%% of the requests, --files %.0f%% "
+			   "more, and --madvise %.0f%% more.",
+			   100 * advice.run_share, 100 * advice.files_share,
+			   100 * advice.madvise_share);
 }
 
 void show_call_costs(struct document *doc, const struct summary *summary, unsigned limit)
