@@ -37,11 +37,9 @@ void bench_apache(void)
 	struct side sides[] = APACHE_SIDES;
 
 	compare(sides, 1);
-	print_gains(&sides[STOCK_SIDE], &sides[OURS], 1.6, 99);
-	print_verdict("against EnableMMAP Off", speedup(&sides[NO_MMAP], &sides[OURS]), " times",
-		      1);
-	print_verdict("against the first release", speedup(&sides[FIRST], &sides[OURS]), " times",
-		      1);
+	print_gains(&sides[STOCK_SIDE], &sides[OURS]);
+	print_figure("against EnableMMAP Off", speedup(&sides[NO_MMAP], &sides[OURS]), " times");
+	print_figure("against the first release", speedup(&sides[FIRST], &sides[OURS]), " times");
 	printf("  published: ecoTLB %.3f times (Figure 10), LATR %.3f times (Figure 9)\n",
 	       ECOTLB_APACHE_TIMES, LATR_APACHE_TIMES);
 }
@@ -51,9 +49,7 @@ void bench_apache_files(void)
 	struct side sides[] = APACHE_SIDES;
 
 	compare(sides, 1000);
-	print_gains(&sides[STOCK_SIDE], &sides[OURS], 0, 0);
-	print_verdict("against EnableMMAP Off", speedup(&sides[NO_MMAP], &sides[OURS]), " times",
-		      0);
-	print_verdict("against the first release", speedup(&sides[FIRST], &sides[OURS]), " times",
-		      0);
+	print_gains(&sides[STOCK_SIDE], &sides[OURS]);
+	print_figure("against EnableMMAP Off", speedup(&sides[NO_MMAP], &sides[OURS]), " times");
+	print_figure("against the first release", speedup(&sides[FIRST], &sides[OURS]), " times");
 }

@@ -87,7 +87,7 @@ void bench_startup(void);
 void bench_thread_start(void);
 void bench_first_thread(void);
 
-/* targets.c */
+/* patterns.c */
 
 void bench_shapes(void);
 void bench_huge_free(void);

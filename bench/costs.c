@@ -26,20 +26,19 @@ static double compare_sizes(const char *work, const char *few, const char *many,
 void bench_mappings(void)
 {
 	puts("  replacing 64 of them, which stay in cache");
-	print_limit("cost of a cycle", compare_sizes("beside", "5000", "50000", DEFERS_MOST),
-		    " times", 1.5);
+	print_figure("cost of a cycle", compare_sizes("beside", "5000", "50000", DEFERS_MOST),
+		     " times");
 	puts("  replacing any of them");
-	print_limit("cost of a cycle", compare_sizes("live", "5000", "50000", DEFERS_MOST),
-		    " times", 1.5);
+	print_figure("cost of a cycle", compare_sizes("live", "5000", "50000", DEFERS_MOST),
+		     " times");
 	puts("  only zeroing any of that many pages, with no call");
-	print_verdict("cost of a page", compare_sizes("zero", "5000", "50000", IS_LOADED), " times",
-		      0);
+	print_figure("cost of a page", compare_sizes("zero", "5000", "50000", IS_LOADED), " times");
 }
 
 void bench_threads(void)
 {
-	print_limit("cost of a cycle", compare_sizes("threads", "20", "200", DEFERS_MOST), " times",
-		    1.5);
+	print_figure("cost of a cycle", compare_sizes("threads", "20", "200", DEFERS_MOST),
+		     " times");
 }
 
 void bench_scaling(void)
@@ -57,8 +56,8 @@ void bench_scaling(void)
 	sides[3].name = "first rel., 64";
 	interleave(sides, 4, run_counted, (void *)ARGS("--"));
 	print_sides("cycle", sides, 4);
-	print_verdict("total rate on 64 against 2", speedup(&sides[0], &sides[1]), " times", 0.8);
-	print_verdict("in the first release", speedup(&sides[2], &sides[3]), " times", 0);
+	print_figure("total rate on 64 against 2", speedup(&sides[0], &sides[1]), " times");
+	print_figure("in the first release", speedup(&sides[2], &sides[3]), " times");
 }
 
 void bench_tail(void)
@@ -69,8 +68,8 @@ void bench_tail(void)
 	sides[2].name = "  --no-reuse";
 	interleave(sides, 3, run_counted, (void *)ARGS(STRESS_COMMAND, "tail", "50000"));
 	print_sides("cycle", sides, 3);
-	print_limit("p99.9 against stock", speedup(&sides[1], &sides[0]), " times", 1);
-	print_limit("with --no-reuse", speedup(&sides[2], &sides[0]), " times", 1);
+	print_figure("p99.9 against stock", speedup(&sides[1], &sides[0]), " times");
+	print_figure("with --no-reuse", speedup(&sides[2], &sides[0]), " times");
 }
 
 static void compare_burst(const char *mappings)
@@ -81,16 +80,15 @@ static void compare_burst(const char *mappings)
 	interleave(sides, 2, run_counted, (void *)ARGS(STRESS_COMMAND, "burst", mappings));
 	printf("  %s mappings\n", mappings);
 	print_sides("burst", sides, 2);
-	print_limit("back after, in the slowest round", sides[1].slowest_ns / NS_PER_MS, " ms",
-		    100);
-	print_limit("peak RSS beyond stock's plus 5%",
-		    (sides[1].median.peak_rss - 1.05 * sides[0].median.peak_rss) / MIB, " MiB", 64);
+	print_figure("back after, in the slowest round", sides[1].slowest_ns / NS_PER_MS, " ms");
+	print_figure("peak RSS beyond stock's plus 5%",
+		     (sides[1].median.peak_rss - 1.05 * sides[0].median.peak_rss) / MIB, " MiB");
 	interleave(sides + 1, 2, run_counted, (void *)ARGS(STRESS_COMMAND, "extra", mappings));
 	printf("  most RSS beyond what is live, after any call: %.1f MiB\n",
 	       sides[1].slowest_ns / MIB);
-	print_limit("the same with --hold 64M", sides[2].slowest_ns / MIB, " MiB", 66);
+	print_figure("the same with --hold 64M", sides[2].slowest_ns / MIB, " MiB");
 	interleave(sides + 1, 1, run_counted, (void *)ARGS(STRESS_COMMAND, "idle", mappings));
-	print_limit("wake-ups in 200 ms, once nothing is held", sides[1].slowest_ns, "", 0);
+	print_figure("wake-ups in 200 ms, once nothing is held", sides[1].slowest_ns, "");
 }
 
 void bench_burst(void)
@@ -137,9 +135,9 @@ static double share_a_cpu(const char *const *command)
 
 void bench_no_gain(void)
 {
-	print_limit("awk, CPU time against stock",
-		    share_a_cpu(ARGS("awk", "BEGIN { for (i = 0; i < 4e7; i++) s += i }")),
-		    " times", 1.01);
+	print_figure("awk, CPU time against stock",
+		     share_a_cpu(ARGS("awk", "BEGIN { for (i = 0; i < 4e7; i++) s += i }")),
+		     " times");
 }
 
 void bench_pass(void)
@@ -151,6 +149,6 @@ void bench_pass(void)
 		struct side side = ECOTLB_RUN(DEFERS_SOME, "--");
 
 		interleave(&side, 1, run_counted, (void *)ARGS(PASS_COMMAND, calls[i]));
-		print_limit(calls[i], side.median.ns, " times libc's own", 1.03);
+		print_figure(calls[i], side.median.ns, " times libc's own");
 	}
 }

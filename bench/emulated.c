@@ -63,7 +63,7 @@ static double saved(const struct setup *setups, const char *field)
 
 static void print_check(const char *what, bool holds)
 {
-	printf("  %s: %s\n", what, holds ? "met" : "MISSED");
+	printf("  %s: %s\n", what, holds ? "yes" : "NO");
 }
 
 void bench_emulate(void)
@@ -91,9 +91,8 @@ void bench_emulate(void)
 		sound &= median(setup, "frames_reused") > 0 && !ever(setup, "violations");
 	}
 	/* Not the mean: pcid's takes in every moment for which the other CPU was taken away. */
-	print_verdict("less time in munmap, by medians", saved(setups, "op_p50_ns"), "%",
-		      ECOTLB_MUNMAP_SAVED);
-	print_verdict("by means, counting sweeps", saved(setups, "op_with_sweeps_ns"), "%", 0);
+	print_figure("less time in munmap, by medians", saved(setups, "op_p50_ns"), "%");
+	print_figure("by means, counting sweeps", saved(setups, "op_with_sweeps_ns"), "%");
 	print_check("no interrupt in any round", !ever(&setups[ECOTLB], "interrupts"));
 	print_check("frames reused, and no violation", sound);
 	print_check("stale hits when reading on", median(&setups[READ_ON], "stale_hits") > 0);

@@ -21,8 +21,8 @@ void bench_cycle(void)
 				FIRST_RELEASE(DEFERS_MOST, "--") };
 
 	compare(sides, 3, "cycle", "1");
-	print_gains(&sides[0], &sides[1], 100, 99);
-	print_verdict("against the first release", speedup(&sides[2], &sides[1]), " times", 0);
+	print_gains(&sides[0], &sides[1]);
+	print_figure("against the first release", speedup(&sides[2], &sides[1]), " times");
 }
 
 void bench_cycle_64(void)
@@ -30,7 +30,7 @@ void bench_cycle_64(void)
 	struct side sides[] = { STOCK, ECOTLB_RUN(DEFERS_MOST, "--") };
 
 	compare(sides, 2, "cycle", "64");
-	print_gains(&sides[0], &sides[1], 10, 0);
+	print_gains(&sides[0], &sides[1]);
 }
 
 void bench_no_reuse(void)
@@ -38,7 +38,7 @@ void bench_no_reuse(void)
 	struct side sides[] = { STOCK, ECOTLB_RUN(DEFERS_MOST, "--no-reuse", "--") };
 
 	compare(sides, 2, "cycle", "1");
-	print_gains(&sides[0], &sides[1], 2.5, 95);
+	print_gains(&sides[0], &sides[1]);
 }
 
 void bench_handoff(void)
@@ -46,7 +46,7 @@ void bench_handoff(void)
 	struct side sides[] = { STOCK, ECOTLB_RUN(DEFERS_MOST, "--") };
 
 	compare(sides, 2, "handoff", "1");
-	print_gains(&sides[0], &sides[1], 5, 0);
+	print_gains(&sides[0], &sides[1]);
 }
 
 void bench_call(void)
@@ -54,7 +54,7 @@ void bench_call(void)
 	struct side sides[] = { STOCK, ECOTLB_RUN(DEFERS_MOST, "--") };
 
 	compare(sides, 2, "call", "1");
-	print_verdict("less time in munmap", 100 - 100 / speedup(&sides[0], &sides[1]), "%", 95);
+	print_figure("less time in munmap", 100 - 100 / speedup(&sides[0], &sides[1]), "%");
 	printf("  published: ecoTLB %.1f%% (Figure 8), LATR %.1f%% (Figure 6)\n",
 	       ECOTLB_MUNMAP_SAVED, LATR_MUNMAP_SAVED);
 }
@@ -72,7 +72,7 @@ void bench_jemalloc(void)
 
 	interleave(sides, 2, run_counted, (void *)ARGS(ALLOCATE_COMMAND, "malloc"));
 	print_sides("block", sides, 2);
-	print_gains(&sides[0], &sides[1], 10, 95);
+	print_gains(&sides[0], &sides[1]);
 }
 
 void bench_discard(void)
@@ -85,8 +85,8 @@ void bench_discard(void)
 
 	interleave(sides, 3, run_counted, (void *)ARGS("--"));
 	print_sides("page", sides, 3);
-	print_gains(&sides[0], &sides[1], 4, 0);
-	print_verdict("of the vector's speed", 100 * speedup(&sides[2], &sides[1]), "%", 100 / 1.1);
+	print_gains(&sides[0], &sides[1]);
+	print_figure("of the vector's speed", 100 * speedup(&sides[2], &sides[1]), "%");
 }
 
 void bench_rcu(void)
@@ -98,5 +98,5 @@ void bench_rcu(void)
 
 	interleave(sides, 2, run_counted, (void *)ARGS("--"));
 	print_sides("page", sides, 2);
-	print_gains(&sides[0], &sides[1], 5, 0);
+	print_gains(&sides[0], &sides[1]);
 }

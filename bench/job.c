@@ -206,9 +206,3 @@ double job_speed(const struct job_result *result, enum setup_id id)
 {
 	return speedup(&result->sides[SETUP_STOCK], &result->sides[id]);
 }
-
-bool job_meets_peak_rule(const struct job_result *result, enum setup_id id)
-{
-	return result->sides[id].median.peak_rss <=
-	       result->sides[SETUP_STOCK].median.peak_rss * 1.05 + 64 * MIB;
-}

@@ -11,10 +11,6 @@
 /* The distribution's Python, without the user's own modules and settings. */
 #define PYTHON "/usr/bin/python3 -I "
 
-/* A speed that counts as level with another. */
-#define LEVEL 0.98
-#define PEAK_RULE "peak RSS within 64 MiB plus 5% of stock's"
-
 /*
  * A table of these ends with one that has no name. Commands are for sh, in the scratch folder.
  * Each run starts with an empty folder out/, for its standard output and any files that it writes.
@@ -27,7 +23,6 @@ struct job {
 	const char *input;     /* what scripts/inputs.sh must make first */
 	const char *output;    /* prints what must be the same in every run; out/ by default */
 	bool times_itself;     /* it prints nothing but the nanoseconds to report */
-	double times_faster;   /* the target against stock, or 0 */
 	bool chosen;	       /* on the command line */
 };
 
@@ -39,7 +34,7 @@ struct job_result {
 	double idle_rss[SETUPS];
 };
 
-/* In programs.c and targets.c. */
+/* In programs.c and patterns.c. */
 extern struct job program_jobs[], shape_jobs[], huge_free_jobs[], python_jobs[], allocator_jobs[];
 
 /* The setups that the command line allows. */
@@ -53,6 +48,5 @@ struct job_result job_compare(const struct job *job, unsigned wanted);
 
 /* Against stock. */
 double job_speed(const struct job_result *result, enum setup_id id);
-bool job_meets_peak_rule(const struct job_result *result, enum setup_id id);
 
 #endif

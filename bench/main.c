@@ -1,8 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
  * ecotlb-bench [--list] [--rounds N] [--sides SIDE,...] [NAME[/JOB]...]
- *
- * A missed target is printed, and is no failure.
  */
 #include "bench.h"
 #include "job.h"

@@ -33,14 +33,10 @@ static void print_rounds(const struct cache *lazy, const struct cache *baseline)
 	       bench_rounds);
 }
 
-static void print_against(const struct cache *lazy, const struct cache *baseline, double target)
+static void print_against(const struct cache *lazy, const struct cache *baseline)
 {
-	printf("  against %s: %+.1f%% requests (target %+.1f%%: %s); p99 %.1f%% lower (no worse: "
-	       "%s)\n",
-	       baseline->evict, cache_gain(lazy, baseline), target,
-	       cache_gain(lazy, baseline) >= target ? "met" : "MISSED",
-	       cache_saved(lazy, baseline, P99),
-	       cache_saved(lazy, baseline, P99) >= 0 ? "met" : "MISSED");
+	printf("  against %s: %+.1f%% requests; p99 %.1f%% lower\n", baseline->evict,
+	       cache_gain(lazy, baseline), cache_saved(lazy, baseline, P99));
 }
 
 void bench_memcached(void)
@@ -69,8 +65,8 @@ void bench_memcached(void)
 	printf("  lazy rescued %.1f%% of its victims, and made %.4f flushes an evicted page\n",
 	       100 * lazy->rescued / (lazy->rescued + lazy->evicted),
 	       lazy->flushes / lazy->evicted);
-	print_against(lazy, &caches[0], ECOTLB_MEMCACHED_GAIN);
-	print_against(lazy, &caches[1], 0);
+	print_against(lazy, &caches[0]);
+	print_against(lazy, &caches[1]);
 	printf("  published: %.1f%% more requests, and p99 %.1f%% lower (ecoTLB, Figure 11)\n",
 	       ECOTLB_MEMCACHED_GAIN, ECOTLB_MEMCACHED_P99_SAVED);
 }

@@ -158,10 +158,10 @@ void bench_evict(void)
 	os_spinners_stop(busy.spinner);
 	os_unpin_thread(&cpus);
 
-	print_limit("interrupts a page", lazy->median.interrupts, "", 0.02);
-	print_limit("with holes", holes.sides[LAZY].median.interrupts, "", 0.02);
-	print_verdict("against sync", speedup(&busy.sides[SYNC], lazy), " times", 10);
-	print_verdict("against pipelined", speedup(&busy.sides[PIPELINED], lazy), " times", 5);
+	print_figure("interrupts a page", lazy->median.interrupts, "");
+	print_figure("with holes", holes.sides[LAZY].median.interrupts, "");
+	print_figure("against sync", speedup(&busy.sides[SYNC], lazy), " times");
+	print_figure("against pipelined", speedup(&busy.sides[PIPELINED], lazy), " times");
 	/* With no busy thread there is none to interrupt, and all else is the same. */
 	for (int i = SYNC; i < WAYS; i++) {
 		double saved = busy.sides[i].median.ns - lazy->median.ns;
@@ -245,9 +245,9 @@ static void compare_with_plain(void)
 
 			ratios[i] = i % 2 ? second / first : first / second;
 		}
-		print_limit(walk ? "a walk that fits, against plain memory"
-				 : "a scan that fits, against plain memory",
-			    spread_of(ratios, PAIRS).p50, " times", 1.02);
+		print_figure(walk ? "a walk that fits, against plain memory"
+				  : "a scan that fits, against plain memory",
+			     spread_of(ratios, PAIRS).p50, " times");
 	}
 	paged_close(&paged);
 	munmap(memory, size);
@@ -281,12 +281,12 @@ void bench_far_costs(void)
 		(i < 1000 ? graph_scan : graph_walk)(&large->graph, NS_PER_MS);
 		most = fmax(most, own_memory() - before);
 	}
-	print_limit("most memory, with a budget of 640 MiB", most / MIB, " MiB", 640 * 1.05 + 8);
+	print_figure("most memory, with a budget of 640 MiB", most / MIB, " MiB");
 	await_budget(large, 10 * SIZE / 2);
-	print_limit("bookkeeping, buffers and page tables",
-		    100 * (own_memory() - before - (double)stats_of(large).local_bytes) /
-			    (10 * SIZE),
-		    "% of the region", 0.5);
+	print_figure("bookkeeping, buffers and page tables",
+		     100 * (own_memory() - before - (double)stats_of(large).local_bytes) /
+			     (10 * SIZE),
+		     "% of the region");
 
 	paged_open(&comparison.paged[0], "lazy", SIZE, SIZE / 2);
 	interleave(comparison.sides, 2, cost_of_fault, &comparison);

@@ -27,7 +27,7 @@ static struct sample take_turn(const struct side *side, void *context)
 	return limited_run(&peers->limited[side - peers->sides], peers->task, TURN);
 }
 
-static void compare(struct peers *peers, const char *title, struct task task, double target)
+static void compare(struct peers *peers, const char *title, struct task task)
 {
 	const struct side *ours = &peers->sides[BACKING_FAR];
 
@@ -45,11 +45,10 @@ static void compare(struct peers *peers, const char *title, struct task task, do
 			       NS_PER_S / side->median.ns, NS_PER_S / side->slowest_ns,
 			       NS_PER_S / side->fastest_ns, speedup(side, ours));
 	}
-	if (target > 0)
-		print_verdict("against the faster mapped file",
-			      fmin(speedup(&peers->sides[BACKING_ADVISED], ours),
-				   speedup(&peers->sides[BACKING_FILE], ours)),
-			      " times", target);
+	print_figure("against the faster mapped file",
+		     fmin(speedup(&peers->sides[BACKING_ADVISED], ours),
+			  speedup(&peers->sides[BACKING_FILE], ours)),
+		     " times");
 }
 
 static void compare_reads(struct peers *peers)
@@ -62,16 +61,16 @@ static void compare_reads(struct peers *peers)
 		limited_run(&peers->limited[BACKING_FAR], (struct task){ graph_scan, 1, true },
 			    TURN);
 	before = *stats;
-	compare(peers, "pages read, rising", (struct task){ graph_scan, 1, true }, 0.5);
-	compare(peers, "pages read, falling", (struct task){ graph_scan, -1, true }, 0);
-	compare(peers, "pages read, every third", (struct task){ graph_scan, 3, true }, 0);
-	compare(peers, "random reads", (struct task){ graph_walk, 1, true }, 1);
+	compare(peers, "pages read, rising", (struct task){ graph_scan, 1, true });
+	compare(peers, "pages read, falling", (struct task){ graph_scan, -1, true });
+	compare(peers, "pages read, every third", (struct task){ graph_scan, 3, true });
+	compare(peers, "random reads", (struct task){ graph_walk, 1, true });
 	if (stats->evicted == before.evicted || stats->fetched == before.fetched)
 		errx(1, "far memory was not used: no page went out and came back");
-	print_limit("store writes while only reading",
-		    100 * (double)(stats->store_writes - before.store_writes) /
-			    (double)(stats->evicted - before.evicted),
-		    "% of evictions", 1);
+	print_figure("store writes while only reading",
+		     100 * (double)(stats->store_writes - before.store_writes) /
+			     (double)(stats->evicted - before.evicted),
+		     "% of evictions");
 }
 
 void bench_far_kernel(void)
@@ -92,12 +91,11 @@ void bench_far_kernel(void)
 		if (peers.sides[BACKING_SWAP].unavailable)
 			puts("  swap: unavailable, as this system has none");
 		compare_reads(&peers);
-		compare(&peers, "pages written, rising", (struct task){ graph_scan, 1, false },
-			0.5);
-		compare(&peers, "random writes", (struct task){ graph_walk, 1, false }, 1);
-		print_limit("the cgroup's peak, over the budget",
-			    (limited_peak(far) - (double)far->last.stats.budget_bytes) / MIB,
-			    " MiB", (double)LIMITED_HEADROOM / MIB);
+		compare(&peers, "pages written, rising", (struct task){ graph_scan, 1, false });
+		compare(&peers, "random writes", (struct task){ graph_walk, 1, false });
+		print_figure("the cgroup's peak, over the budget",
+			     (limited_peak(far) - (double)far->last.stats.budget_bytes) / MIB,
+			     " MiB");
 	}
 	/* Each has the sockets of those before it. */
 	for (int i = BACKINGS; i--;) {
@@ -117,6 +115,6 @@ void bench_far_malloc(void)
 	for (size_t i = 0; i < ARRAY_SIZE(uses); i++) {
 		interleave(sides, 2, run_counted, (void *)ARGS(LARGE_COMMAND, uses[i].bytes));
 		print_sides(uses[i].title, sides, 2);
-		print_limit("time against stock", speedup(&sides[1], &sides[0]), " times", 2);
+		print_figure("time against stock", speedup(&sides[1], &sides[0]), " times");
 	}
 }

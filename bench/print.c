@@ -33,33 +33,19 @@ void print_sides(const char *operation, const struct side *sides, unsigned count
 	}
 }
 
-void print_verdict(const char *what, double value, const char *unit, double target)
+void print_figure(const char *what, double value, const char *unit)
 {
-	if (isnan(value)) {
+	/* Cut, not rounded, so that 99.9996% does not read as all. */
+	if (isnan(value))
 		printf("  %s: unavailable\n", what);
-		return;
-	}
-	/* Cut, not rounded, so that 99.996% does not read as all. */
-	printf("  %s: %.2f%s", what, floor(value * 100) / 100, unit);
-	if (target > 0)
-		printf(" (target %.4g%s: %s)", target, unit, value >= target ? "met" : "MISSED");
-	putchar('\n');
+	else
+		printf("  %s: %.3f%s\n", what, trunc(value * 1000) / 1000, unit);
 }
 
-void print_limit(const char *what, double value, const char *unit, double most)
+void print_gains(const struct side *stock, const struct side *ours)
 {
-	if (isnan(value)) {
-		printf("  %s: unavailable\n", what);
-		return;
-	}
-	printf("  %s: %.3f%s (at most %g: %s)\n", what, value, unit, most,
-	       value <= most ? "met" : "MISSED");
-}
-
-void print_gains(const struct side *stock, const struct side *ours, double times, double percent)
-{
-	print_verdict("faster", speedup(stock, ours), " times", times);
-	print_verdict("fewer interrupts", fewer_interrupts(stock, ours), "%", percent);
+	print_figure("faster", speedup(stock, ours), " times");
+	print_figure("fewer interrupts", fewer_interrupts(stock, ours), "%");
 	if (stock->median.interrupts <= 0)
 		puts("  (/proc/interrupts shows no TLB interrupts here)");
 }

@@ -220,10 +220,10 @@ void bench_profiler(void)
 		slowdowns[i] = print_tool(&tools[i]);
 	if (isnan(slowdowns[0]))
 		return;
-	print_limit("top's slowdown", slowdowns[0], "%", 8);
-	print_limit("record's slowdown", slowdowns[1], "%", 15);
-	print_verdict("perf's slowdown against record's", slowdowns[2] / slowdowns[1], " times", 2);
-	print_limit("top's first output", seconds_to_first_output(), " s", 1);
+	print_figure("top's slowdown", slowdowns[0], "%");
+	print_figure("record's slowdown", slowdowns[1], "%");
+	print_figure("perf's slowdown against record's", slowdowns[2] / slowdowns[1], " times");
+	print_figure("top's first output", seconds_to_first_output(), " s");
 }
 
 static double resident_mib(const struct child *child)
@@ -254,8 +254,8 @@ void bench_profiler_memory(void)
 		if (tools[i].status)
 			printf("  unavailable: %s", output);
 		else
-			print_limit(i ? "record's peak, with its symbols" : "top's peak",
-				    tools[i].peak_rss / MIB, " MiB", 100);
+			print_figure(i ? "record's peak, with its symbols" : "top's peak",
+				     tools[i].peak_rss / MIB, " MiB");
 		free(output);
 	}
 	free(file);

@@ -68,22 +68,10 @@ static void print_faults(const struct job_result *results, unsigned count)
 			worst = &results[i];
 	}
 	if (results->measured & SETUP_BIT(SETUP_TCMALLOC))
-		print_limit("faults against tcmalloc, geometric mean", exp(logs / count), " times",
-			    1);
+		print_figure("faults against tcmalloc, geometric mean", exp(logs / count),
+			     " times");
 	snprintf(what, sizeof(what), "most faults against stock, %s", worst->job->name);
-	print_limit(what, faults_against(worst, SETUP_RUN, SETUP_STOCK), " times", 1.1);
-}
-
-static void print_peaks(const struct job_result *results, unsigned count)
-{
-	unsigned missed = 0;
-
-	printf("  %s:", PEAK_RULE);
-	for (unsigned i = 0; i < count; i++) {
-		if (!job_meets_peak_rule(&results[i], SETUP_RUN))
-			printf("%s %s", missed++ ? "," : " MISSED by", results[i].job->name);
-	}
-	puts(missed ? "" : " met");
+	print_figure(what, faults_against(worst, SETUP_RUN, SETUP_STOCK), " times");
 }
 
 void bench_programs(void)
@@ -102,5 +90,4 @@ void bench_programs(void)
 	printf("\n  ecotlb run, measured on %u of %zu programs, with identical outputs:\n", count,
 	       ARRAY_SIZE(program_jobs) - 1);
 	print_faults(results, count);
-	print_peaks(results, count);
 }

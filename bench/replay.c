@@ -147,8 +147,6 @@ static void print_header(void)
 	       "replay's", "", "gain of", "gain of", "cost of");
 	printf("  %-14s %7s %10s %8s %8s %7s %9s %9s %8s\n", "", "covered", "measured", "error",
 	       "time off", "copied", "run, meas", "reuse,sim", "--replay");
-	printf("  %-14s %7s %10s %8s %8s %7s %19s %8s\n", "limit", "", "", "15%", "25%", "",
-	       "25% apart", "15%");
 }
 
 void bench_replay(void)
@@ -179,9 +177,8 @@ void bench_replay_cost(void)
 		all = predict_all("64", NULL);
 		printf("  %u s of Apache, %.0f%% covered:\n", seconds,
 		       MEDIAN(all, 100 * number(one, "coverage")));
-		print_limit("CPU time", MEDIAN(all, number(one, "cpu_ns")) / NS_PER_S, " s",
-			    fmax(60, 6 * seconds));
-		print_limit("peak RSS", MEDIAN(all, number(one, "peak_rss")) / MIB, " MiB", 1024);
+		print_figure("CPU time", MEDIAN(all, number(one, "cpu_ns")) / NS_PER_S, " s");
+		print_figure("peak RSS", MEDIAN(all, number(one, "peak_rss")) / MIB, " MiB");
 		json_decref(all);
 	}
 }

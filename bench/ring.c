@@ -103,7 +103,7 @@ void bench_post(void)
 	shootdown = spread_of(shootdowns, bench_rounds).p50;
 	print_sides("post", &side, 1);
 	printf("  a shootdown, calibrated before each round: %.3f us\n", shootdown / NS_PER_US);
-	print_verdict("posts to a shootdown", shootdown / side.median.ns, "", 50);
+	print_figure("posts to a shootdown", shootdown / side.median.ns, "");
 	printf("  published: LATR %.0f (Table 5)\n", LATR_LINUX_SHOOTDOWN_NS / LATR_POST_NS);
 }
 

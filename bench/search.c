@@ -99,8 +99,8 @@ void bench_rg(void)
 	run(&sides[0], &search);
 	interleave(sides, 3, run, &search);
 	print_sides("file", sides, 3);
-	print_gains(&sides[0], &sides[1], 1.7, 90);
-	print_verdict("against the first release", speedup(&sides[2], &sides[1]), " times", 1.1);
+	print_gains(&sides[0], &sides[1]);
+	print_figure("against the first release", speedup(&sides[2], &sides[1]), " times");
 	puts("  identical output: in every run");
 	free(search.tree);
 }

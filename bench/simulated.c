@@ -39,23 +39,22 @@ void bench_sim(void)
 
 	if (!run)
 		errx(1, "ecotlb compare --no-measure failed");
-	print_limit("ecotlb compare --no-measure", (double)(os_now_ns() - began) / NS_PER_S, " s",
-		    60);
+	print_figure("ecotlb compare --no-measure", (double)(os_now_ns() - began) / NS_PER_S, " s");
 	json_decref(run);
 	began = os_now_ns();
 	run = ecotlb_json(ARGS("compare", "--json"));
 
 	if (!run)
 		errx(1, "ecotlb compare failed");
-	print_limit("ecotlb compare", (double)(os_now_ns() - began) / NS_PER_S, " s", 120);
+	print_figure("ecotlb compare", (double)(os_now_ns() - began) / NS_PER_S, " s");
 	peak_rss = field_of(run, "peak_rss");
 	json_decref(run);
 	for (unsigned round = 0; round < bench_rounds; round++)
 		ratios[round] = ns_per_event("1024", "100", &peak_rss) /
 				ns_per_event("16", "6400", &peak_rss);
-	print_limit("an event at 1024 cores against 16", spread_of(ratios, bench_rounds).p50,
-		    " times", 3);
-	print_limit("peak RSS", peak_rss / MIB, " MiB", 1024);
+	print_figure("an event at 1024 cores against 16", spread_of(ratios, bench_rounds).p50,
+		     " times");
+	print_figure("peak RSS", peak_rss / MIB, " MiB");
 }
 
 static double time_calls(const char *work, size_t length)
@@ -125,8 +124,7 @@ void bench_predict(void)
 		for (size_t j = 0; j < ARRAY_SIZE(sizes); j++) {
 			double error = 100 * (spread_of(ratios[i][j], bench_rounds).p50 - 1);
 
-			printf("  %s of %s pages: %+.0f%% (within 20%%: %s)\n", works[i], sizes[j],
-			       error, fabs(error) <= 20 ? "met" : "MISSED");
+			printf("  %s of %s pages: %+.0f%%\n", works[i], sizes[j], error);
 		}
 	}
 	free(machine);

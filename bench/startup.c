@@ -30,10 +30,10 @@ void bench_startup(void)
 	interleave_rounds(sides, 3, STARTS_PER_ROUND * bench_rounds, run_whole,
 			  (void *)ARGS("/bin/true"));
 	print_sides("start", sides, 3);
-	print_limit("more than stock", (sides[1].median.ns - sides[0].median.ns) / NS_PER_MS, " ms",
-		    1);
-	print_verdict("in the first release", (sides[2].median.ns - sides[0].median.ns) / NS_PER_MS,
-		      " ms", 0);
+	print_figure("more than stock", (sides[1].median.ns - sides[0].median.ns) / NS_PER_MS,
+		     " ms");
+	print_figure("in the first release", (sides[2].median.ns - sides[0].median.ns) / NS_PER_MS,
+		     " ms");
 }
 
 struct thread_times {
@@ -42,7 +42,7 @@ struct thread_times {
 
 static struct thread_times time_threads(bool maps, const char *setting, const char *descriptors)
 {
-	struct proof proof = maps ? DEFERS_SOME : IS_LOADED;
+	struct proof proof = maps && !descriptors ? DEFERS_SOME : IS_LOADED;
 	struct side sides[] = { STOCK, ECOTLB_RUN(proof, "--"), FIRST_RELEASE(proof, "--") };
 
 	printf("  a thread that %s%s\n", maps ? "maps, touches and unmaps a page" : "does nothing",
@@ -58,7 +58,7 @@ void bench_thread_start(void)
 	for (int i = 0; i < 4; i++) {
 		struct thread_times times = time_threads(i % 2, i / 2 ? "beside" : "alone", NULL);
 
-		print_limit("against stock", times.ours_ns / times.stock_ns, " times", 1.2);
+		print_figure("against stock", times.ours_ns / times.stock_ns, " times");
 	}
 }
 
@@ -73,6 +73,6 @@ void bench_first_thread(void)
 	}
 	snprintf(count, sizeof(count), "%d", DESCRIPTORS);
 	for (int maps = 0; maps < 2; maps++)
-		print_limit("started and joined in",
-			    time_threads(maps, "first", count).ours_ns / NS_PER_MS, " ms", 10);
+		print_figure("started and joined in",
+			     time_threads(maps, "first", count).ours_ns / NS_PER_MS, " ms");
 }

@@ -133,16 +133,14 @@ static void measure_engine(const char *engine)
 		return;
 	printf("  a hit takes %.1f ns; a miss %.0f ns, and a bare fill %.0f ns\n", costs.hit_ns,
 	       costs.miss_ns, costs.bare_ns);
-	print_limit("misses among the hits", (double)result.tlb_misses - (PASSES + 1) * PAGES, "",
-		    0);
-	print_limit("a miss against a bare fill", costs.miss_ratio, " times", 1.5);
+	print_figure("misses among the hits", (double)result.tlb_misses - (PASSES + 1) * PAGES, "");
+	print_figure("a miss against a bare fill", costs.miss_ratio, " times");
 
 	opts = (struct ecotlb_emu_opts){ sizeof(opts), engine, "pcid", "random", .ops = 50000 };
 	interrupts = os_tlb_interrupts();
 	if (!ecotlb_emu_run(&opts, &result) && interrupts >= 0)
-		print_limit("real shootdowns for each operation of random",
-			    (double)(os_tlb_interrupts() - interrupts) / (double)result.ops, "",
-			    0.01);
+		print_figure("real shootdowns for each operation of random",
+			     (double)(os_tlb_interrupts() - interrupts) / (double)result.ops, "");
 }
 
 void bench_tlb(void)

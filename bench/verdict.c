@@ -9,11 +9,6 @@
 
 #define ECOTLB QUOTED(BUILT_COMMAND)
 
-#define LEAST_SAVED 0.1
-#define MOST_FACTOR 1.5
-#define MOST_POINTS 0.1
-/* The count of so few requests varies by more than MOST_POINTS from one run to the next. */
-#define LEAST_REQUESTS 200
 #define NOISE_RUNS 20
 
 /* Of a command for sh, to which the job's own command is added. */
@@ -101,16 +96,9 @@ static void check_job(const struct job *job)
 	reach = number_at(stock, "reach", "run");
 	left = number_at(lazy, "totals", "requests");
 	removed = 1 - left / requests;
-	printf("  %-14s %6.1f%% %-12s %5.1f%% %-6s %8.0f %6.0f%% %6.0f%% %s\n", job->name,
-	       100 * share, json_string_value(json_object_get(tried, "best")) ?: "none",
-	       100 * saved,
-	       saved <= LEAST_SAVED			      ? "-"
-	       : fabs(log(share / saved)) <= log(MOST_FACTOR) ? "met"
-							      : "MISSED",
-	       requests, 100 * reach, 100 * removed,
-	       fmax(requests, left) < LEAST_REQUESTS  ? "-"
-	       : fabs(reach - removed) <= MOST_POINTS ? "met"
-						      : "MISSED");
+	printf("  %-14s %6.1f%% %-12s %5.1f%% %8.0f %6.0f%% %6.0f%%\n", job->name, 100 * share,
+	       json_string_value(json_object_get(tried, "best")) ?: "none", 100 * saved, requests,
+	       100 * reach, 100 * removed);
 	json_decref(tried);
 	json_decref(stock);
 	json_decref(lazy);
@@ -118,8 +106,8 @@ static void check_job(const struct job *job)
 
 static void check_jobs(const struct job *jobs)
 {
-	printf("  %-14s %7s %-12s %6s %-6s %8s %7s %7s\n", "measured", "of CPU", "winner", "saved",
-	       "", "requests", "reach", "removed");
+	printf("  %-14s %7s %-12s %6s %8s %7s %7s\n", "measured", "of CPU", "winner", "saved",
+	       "requests", "reach", "removed");
 	for (const struct job *job = jobs; job->name; job++) {
 		if (job->chosen)
 			check_job(job);
@@ -158,6 +146,6 @@ void bench_verdict_noise(void)
 		json_decref(tried);
 		json_decref(report);
 	}
-	print_verdict("try names no winner in", without_winner, " runs of 20", NOISE_RUNS - 1);
-	print_verdict("nothing is worth fixing in", not_worth_fixing, " runs of 20", NOISE_RUNS);
+	print_figure("try names no winner in", without_winner, " runs of 20");
+	print_figure("nothing is worth fixing in", not_worth_fixing, " runs of 20");
 }

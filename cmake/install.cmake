@@ -30,7 +30,7 @@ foreach(page ${pages})
   endforeach()
 endforeach()
 install(FILES ${pages} DESTINATION ${CMAKE_INSTALL_MANDIR}/man3)
-install(FILES LICENSE README.md TYPE DOC)
+install(FILES CHANGELOG.md LICENSE README.md TYPE DOC)
 # The manual, with what it links to.
 install(DIRECTORY docs examples include machines TYPE DOC)
 foreach(file compare/experiments.c compare/figures.csv emu/costs.c emu/policy/ecotlb.c

@@ -3,7 +3,8 @@
  * Lazy frees. ecotlb_munmap() keeps a range mapped for a moment, so that the next matching
  * ecotlb_mmap() reuses it with no TLB flush, or many ranges are released with one flush. Reuse may
  * still make cheap system calls: mincore for an anonymous range, and fcntl and fstat for a file.
- * Large, trimmed, guarded and PROT_NONE ranges are reused too, as are shared views of a memfd.
+ * It covers private anonymous memory, PROT_NONE reservations and read-only file mappings, if no
+ * address is given.
  *
  * The library knows only what these calls tell it:
  *  - Unmap, protect and remap what ecotlb_mmap() gave you through these calls alone.
@@ -40,8 +41,8 @@ extern "C" {
 struct ecotlb_lazy_opts {
 	size_t size;
 	/*
-	 * The most resident memory to hold: 64 KiB to 1 TiB. The default is as much as keeps the
-	 * process's peak within 64 MiB and 5% of its own.
+	 * The most memory to hold: 64 KiB to 1 TiB. The default is 32 MiB, plus what was released
+	 * and then asked for again within the last second.
 	 */
 	uint64_t hold_bytes;
 	uint64_t epoch_ns; /* the longest to hold it: 1 ms to 1 minute; default 30 ms */
@@ -87,7 +88,7 @@ ECOTLB_API void *ecotlb_mremap(void *address, size_t old_length, size_t new_leng
  *
  * ecotlb_take_back() may take any part of what was given up. It returns 1 if all of that is known
  * to be zero, and 0 if each page may be zero or as it was. The library stops remembering dropped
- * pages as zero while its table of them has 8,192 nodes, each of which spans 256 KiB or more.
+ * pages as zero while it remembers 16,384 separate runs of them.
  */
 ECOTLB_API int ecotlb_discard(void *address, size_t length);
 ECOTLB_API int ecotlb_take_back(void *address, size_t length);
@@ -119,7 +120,7 @@ struct ecotlb_lazy_stats {
 	uint64_t reused;	 /* mappings served from a freed range */
 	uint64_t passed_through; /* frees that went to the kernel at once */
 	uint64_t batches;	 /* releases, each of one or more ranges */
-	uint64_t held_bytes;	 /* freed and still resident, pending_bytes included */
+	uint64_t held_bytes;	 /* freed and not yet released, pending_bytes included */
 	uint64_t peak_held_bytes;
 	uint64_t pending_bytes;	  /* waiting for readers */
 	uint64_t stalled_readers; /* joined threads that have kept a free waiting for an epoch */

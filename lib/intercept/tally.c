@@ -256,6 +256,10 @@ void tally_format_json(const struct tally *tally, char text[TALLY_JSON_SIZE])
 		{ "malloc_reused", count[COUNT_MALLOC_REUSED] },
 		{ "faults_saved", count[COUNT_FAULTS_SAVED] },
 		{ "reused_reservations", count[COUNT_RESERVED] },
+		/* The format never loses a field. */
+		{ "reused_resized", 0 },
+		{ "reused_views", 0 },
+		{ "deferred_with_guard", 0 },
 		{ "released_in_pieces", count[COUNT_IN_PIECES] },
 		{ "peak_kept_bytes", count[COUNT_PEAK_KEPT] },
 		{ "peak_held_bytes", count[COUNT_PEAK_HELD] },

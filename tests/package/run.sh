@@ -167,7 +167,7 @@ case_minimal() {
 	done
 	export PKG_CONFIG_LIBDIR=$scratch/modules
 	mkdir product
-	cp -r "$source_folder"/{CMakeLists.txt,LICENSE,README.md,bpf,cmake,docs,examples,include,lib,machines,man,tools} product
+	cp -r "$source_folder"/{CHANGELOG.md,CMakeLists.txt,LICENSE,README.md,bpf,cmake,docs,examples,include,lib,machines,man,tools} product
 	cmake -S product -B refused >log 2>&1 && exit 1
 	tr -s ' \n' ' ' <log | grep 'libnbd-dev.*-DECOTLB_NBD=OFF'
 	build_project product -DECOTLB_PROFILER=OFF -DECOTLB_NBD=OFF -DECOTLB_WERROR=ON -DCMAKE_BUILD_TYPE=None

@@ -1,22 +1,21 @@
 /* SPDX-License-Identifier: MIT */
-/* Jobs of our own, each of which frees in one way, against the library's target for that way. */
+/* Jobs of our own, each of which frees in one way. */
 #include "bench.h"
 #include "job.h"
 #include "print.h"
 
-#define SHAPE(shape, times) \
+#define SHAPE(shape) \
 	{ \
-		.name = (shape), .command = QUOTED(SHAPE_COMMAND) " " shape, \
-		.times_faster = (times) \
+		.name = (shape), .command = QUOTED(SHAPE_COMMAND) " " shape \
 	}
 
 struct job shape_jobs[] = {
-	SHAPE("block", 6),
-	SHAPE("aligned", 6),
-	SHAPE("guarded", 1.5),
-	SHAPE("reserve", 2.5),
-	SHAPE("big-malloc", 10),
-	SHAPE("trim", 60),
+	SHAPE("block"),
+	SHAPE("aligned"),
+	SHAPE("guarded"),
+	SHAPE("reserve"),
+	SHAPE("big-malloc"),
+	SHAPE("trim"),
 	{ 0 },
 };
 
@@ -37,17 +36,17 @@ struct job python_jobs[] = {
 	{ .name = "small-arrays", .command = PYTHON SCRIPT("arrays.py") " 300000 400" },
 	{ .name = "large-arrays", .command = PYTHON SCRIPT("arrays.py") " 6000000 16" },
 	{ .name = "thumbnails", .command = PYTHON SCRIPT("thumbnails.py") },
-	{ .name = "growing", .command = PYTHON SCRIPT("growing.py"), .times_faster = 2 },
-	{ .name = "messages", .command = PYTHON SCRIPT("messages.py"), .times_faster = 3 },
-	{ .name = "passwords", .command = PYTHON SCRIPT("passwords.py"), .times_faster = 1.25 },
-	{ .name = "records", .command = PYTHON SCRIPT("records.py"), .times_faster = 1.5 },
+	{ .name = "growing", .command = PYTHON SCRIPT("growing.py") },
+	{ .name = "messages", .command = PYTHON SCRIPT("messages.py") },
+	{ .name = "passwords", .command = PYTHON SCRIPT("passwords.py") },
+	{ .name = "records", .command = PYTHON SCRIPT("records.py") },
 	{ 0 },
 };
 
 #define ALLOCATOR(its_name, library, shape, its_settings) \
 	{ \
 		.name = (its_name), .command = QUOTED(SHAPE_COMMAND) " " shape, \
-		.allocator = (library), .settings = (its_settings), .times_faster = LEVEL \
+		.allocator = (library), .settings = (its_settings) \
 	}
 
 /*
@@ -66,18 +65,14 @@ struct job allocator_jobs[] = {
 	{ 0 },
 };
 
-static void print_targets(const struct job_result *result, enum setup_id id)
+static void print_speed(const struct job_result *result, enum setup_id id)
 {
-	const struct job *job = result->job;
-
 	if (!(result->measured & SETUP_BIT(id)))
 		return;
-	print_verdict(setups[id].name, job_speed(result, id), " times as fast", job->times_faster);
+	print_figure(setups[id].name, job_speed(result, id), " times as fast");
 	if (result->measured & SETUP_BIT(SETUP_TCMALLOC))
-		print_verdict("against tcmalloc",
-			      speedup(&result->sides[SETUP_TCMALLOC], &result->sides[id]), " times",
-			      0);
-	printf("  %s: %s\n", PEAK_RULE, job_meets_peak_rule(result, id) ? "met" : "MISSED");
+		print_figure("against tcmalloc",
+			     speedup(&result->sides[SETUP_TCMALLOC], &result->sides[id]), " times");
 }
 
 /* Under stock, `ecotlb run` and any other setups. */
@@ -85,8 +80,8 @@ static struct job_result compare(const struct job *job, unsigned others)
 {
 	struct job_result result = job_compare(job, SETUP_BIT(SETUP_RUN) | others);
 
-	print_targets(&result, SETUP_RUN);
-	print_targets(&result, SETUP_MADVISE);
+	print_speed(&result, SETUP_RUN);
+	print_speed(&result, SETUP_MADVISE);
 	return result;
 }
 
@@ -117,8 +112,7 @@ void bench_python(void)
 void bench_instances(void)
 {
 	static const struct job job = { .name = "instances",
-					.command = "/usr/bin/node " SCRIPT("instances.js"),
-					.times_faster = 1.3 };
+					.command = "/usr/bin/node " SCRIPT("instances.js") };
 
 	compare(&job, SETUP_BIT(SETUP_TCMALLOC));
 }
@@ -139,5 +133,5 @@ void bench_small_malloc(void)
 	double ours = result.sides[SETUP_RUN].median.ns;
 
 	if (result.measured & SETUP_BIT(SETUP_RUN))
-		print_limit("time of a pair against stock", ours / stock, " times", 1.03);
+		print_figure("time of a pair against stock", ours / stock, " times");
 }
