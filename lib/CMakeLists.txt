@@ -122,7 +122,7 @@ set_target_properties(ecotlb-hook-layers PROPERTIES INTERPROCEDURAL_OPTIMIZATION
 function(add_preload name)
   add_shared(${name} intercept/preload.map
     intercept/bypass.c intercept/chunk.c intercept/config.c intercept/dispatch.c intercept/forks.c
-    intercept/hooks.c intercept/inline/code.c intercept/inline/image.c intercept/inline/scan.c
+    intercept/glibc.c intercept/hooks.c intercept/inline/code.c intercept/inline/image.c intercept/inline/scan.c
     intercept/libraries.c intercept/malloc.c intercept/next.c intercept/start.c intercept/symbols.c
     intercept/threads.c intercept/untouched.c sys/call_direct.c sys/task_direct.c ${ARGN})
   make_bare(${name})

@@ -10,6 +10,7 @@
 static _Atomic uint64_t credit;	  /* released, and asked for again */
 static _Atomic uint64_t released; /* and not yet asked for again */
 static _Atomic uint64_t peak;	  /* of the live bytes */
+static _Atomic uint64_t most_credit;
 
 /* What bears those three out, since the last second began. */
 static _Atomic uint64_t lately_reused, lately_released, lately_peak;
@@ -17,6 +18,11 @@ static _Atomic uint64_t lately_reused, lately_released, lately_peak;
 uint64_t allowance_now(uint64_t live)
 {
 	return BASE_ALLOWANCE + min_u64(GET(credit), max_u64(GET(peak), live) - live);
+}
+
+uint64_t allowance_most_credit(void)
+{
+	return GET(most_credit);
 }
 
 void allowance_saw_release(uint64_t bytes)
@@ -42,6 +48,7 @@ void allowance_saw_take(uint64_t reused, uint64_t fresh, uint64_t live)
 	atomic_raise(&peak, live);
 	atomic_raise(&lately_peak, live);
 	SET(credit, min_u64(GET(credit) + again, GET(peak)));
+	atomic_raise(&most_credit, GET(credit));
 	SET(lately_reused, GET(lately_reused) + reused + again);
 }
 

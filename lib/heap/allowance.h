@@ -13,6 +13,8 @@
 #define BASE_ALLOWANCE (32 * MIB)
 
 uint64_t allowance_now(uint64_t live);
+/* The most that it has ever had beyond the base. */
+uint64_t allowance_most_credit(void);
 
 void allowance_saw_release(uint64_t bytes);
 /* The program has taken that much of held pages, and that much of new ones. */

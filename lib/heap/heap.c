@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "heap/state.h"
 
+#include "sys/features.h"
 #include "sys/memory.h"
 
 #include <sys/auxv.h>
@@ -330,6 +331,19 @@ struct extent *heap_take(struct heap *heap, const struct heap_request *request, 
 	return claim(heap, place->range, request) ? add_live(heap, place->range, &usage) : NULL;
 }
 
+/* A new mapping would never merge with one that has been moved, so they would pile up. */
+static bool grow_into(struct heap *heap, struct range gap)
+{
+	const long page = (long)os_page_size();
+	const long args[6] = { (long)gap.start - page, page, page + (long)range_length(gap) };
+
+	if (!range_length(gap) || !os_feature_allowed(OS_OPTIONAL_CALLS) ||
+	    !extents_reserve(&heap->pool) || os_failed(heap_syscall(SYS_mremap, args)))
+		return false;
+	extents_remove(&heap->gaps, gap);
+	return true;
+}
+
 bool heap_extend(struct heap *heap, struct extent *extent, const struct heap_request *request,
 		 struct place *place)
 {
@@ -338,7 +352,8 @@ bool heap_extend(struct heap *heap, struct extent *extent, const struct heap_req
 
 	recall(heap, cache_own_slots(), CACHE_WAYS, true);
 	*place = place_at(&heap->held, &heap->gaps, request, range.end);
-	if (!claim(heap, place->range, request))
+	if ((place->reused || !grow_into(heap, place->range)) &&
+	    !claim(heap, place->range, request))
 		return false;
 	delete_live(heap, extent);
 	add_live(heap, range_hull(range, place->range), &usage);

@@ -73,8 +73,12 @@ struct place place_find(const struct extents *held, const struct extents *gaps,
 {
 	const struct extent *extent = request->fit == FIT_NEW ? NULL : held->first, *gap;
 	struct place best = { 0 };
+	const struct extent *whole = extents_first_fit(held, request->length);
 	uintptr_t searched = 0;
 
+	/* The usual case needs no search. */
+	if (extent && whole && matches(whole, request))
+		best = place_at(held, gaps, request, align_up(whole->range.start, request));
 	for (; extent && best.reused < request->length; extent = extent->next) {
 		struct place place;
 

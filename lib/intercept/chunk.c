@@ -8,7 +8,7 @@
 #define IS_MAPPED 2
 #define FLAGS 7
 
-/* glibc maps every block of this size, and learns no new threshold from its free. */
+/* glibc maps a new block of this size, and learns no new threshold from its free. */
 #define ALWAYS_MAPPED (33 * MIB)
 
 struct header {
@@ -26,12 +26,18 @@ static struct header *header_of(const void *block)
 
 bool chunk_learn(void *(*allocate)(size_t), void (*release)(void *))
 {
-	void *block = allocate(ALWAYS_MAPPED);
-	struct header header = block ? *header_of(block) : (struct header){ 0 };
-	bool is_known = (header.size & FLAGS) == IS_MAPPED && !header.offset &&
-			(uintptr_t)block % os_page_size() == CHUNK_HEADER;
+	struct header header = { 0 };
+	void *block = &header;
+	bool is_known = false;
 
-	release(block);
+	/* Its heap may have that much free. */
+	for (size_t size = ALWAYS_MAPPED; block && !(header.size & IS_MAPPED); size *= 2) {
+		block = allocate(size);
+		header = block ? *header_of(block) : (struct header){ 0 };
+		is_known = (header.size & FLAGS) == IS_MAPPED && !header.offset &&
+			   (uintptr_t)block % os_page_size() == CHUNK_HEADER;
+		release(block);
+	}
 	trailer = -(header.size & ~FLAGS) % os_page_size();
 	return is_known && (!trailer || trailer == CHUNK_HEADER);
 }

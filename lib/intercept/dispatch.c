@@ -136,6 +136,8 @@ static NOINLINE void before_call(struct vm_call call, const long args[6])
 		lazy_saw_file_lock((int)args[0]);
 	else if (effect == VM_FILTER_CALLS)
 		config_before_filter();
+	else if (effect == VM_UNSHARE) /* the reclaimer would share them with whoever starts it */
+		lazy_give_up_reclaimer();
 	else if (effect == VM_FORK)
 		before_fork();
 	else if (effect == VM_END_THREAD)

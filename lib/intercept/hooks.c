@@ -140,10 +140,12 @@ WRAP(remap_file_pages, SYS_remap_file_pages, int)
 WRAP(sendmmsg, SYS_sendmmsg, int)
 WRAP(sendmsg, SYS_sendmsg, long)
 WRAP(sendto, SYS_sendto, long)
+WRAP(setns, SYS_setns, int)
 WRAP(setrlimit, SYS_setrlimit, int)
 WRAP(setrlimit64, SYS_setrlimit, int)
 WRAP(setsockopt, SYS_setsockopt, int)
 WRAP(shmat, SYS_shmat, long)
+WRAP(unshare, SYS_unshare, int)
 WRAP(vmsplice, SYS_vmsplice, long)
 
 NEXT_CALL(send, SYS_sendto, long);

@@ -6,6 +6,8 @@
 #include "intercept/far/blocks.h"
 #include "intercept/far/private.h"
 #include "intercept/far/process.h"
+#include "intercept/glibc.h"
+#include "intercept/inline/scan.h"
 #include "intercept/next.h"
 #include "intercept/symbols.h"
 #include "lazy/blocks.h"
@@ -17,7 +19,6 @@
 #include <stdlib.h>
 
 #define SMALLEST (WITH_FAR ? FAR_THRESHOLD : MIN_BLOCK)
-#define MAX_MMAP_THRESHOLD (32 * MIB)
 
 NEXT(mallopt);
 NEXT(malloc_trim);
@@ -86,32 +87,12 @@ static void turn_off(void)
 		lazy_turn_off(BLOCKS, PASS_KIND);
 }
 
-/* Any setting but those of its arenas and caches says how glibc is to keep, check or map memory. */
-static bool is_tuned(void)
-{
-	static const char *const variables[] = {
-		"MALLOC_CHECK_",	  "MALLOC_MMAP_MAX_", "MALLOC_MMAP_THRESHOLD_",
-		"MALLOC_TRIM_THRESHOLD_", "MALLOC_PERTURB_",  "MALLOC_TOP_PAD_",
-	};
-	static const char *const tunables[] = {
-		"malloc.check",	  "malloc.mmap_",   "malloc.trim_", "malloc.perturb",
-		"malloc.top_pad", "malloc.hugetlb", "mem.tagging",
-	};
-	bool tuned = false;
-
-	for (size_t i = 0; i < ARRAY_SIZE(variables); i++)
-		tuned |= secure_getenv(variables[i]) != NULL;
-	for (size_t i = 0; i < ARRAY_SIZE(tunables); i++)
-		tuned |= strstr(secure_getenv("GLIBC_TUNABLES") ?: "", tunables[i]) != NULL;
-	return tuned;
-}
-
 void malloc_init(void)
 {
 	if (!has_next() || (void *)next.malloc != symbols_find(symbols_libc(), "malloc") ||
 	    (void *)next.free != symbols_find(symbols_libc(), "free"))
 		return;
-	if (is_tuned() || !lazy_config.reuse)
+	if (glibc_is_tuned() || !lazy_config.reuse)
 		turn_off();
 	state = UNTRIED;
 }
@@ -177,9 +158,8 @@ static NOINLINE void *allocate(size_t size, size_t alignment, bool zero)
 
 	if (size >= SMALLEST && is_power_of_two(alignment) && takes_blocks())
 		block = take(size, alignment, zero);
-	/* What the small blocks take is not known, so it is taken to be all that was asked for. */
-	if (!block)
-		heaps_saw_growth(max_u64(size, SMALLEST));
+	if (block && !WITH_FAR)
+		glibc_make_way(NEXT_FUNCTION(malloc_trim));
 	if (size < SMALLEST)
 		countdown = SMALLEST;
 	errno = saved;
@@ -205,7 +185,7 @@ static void *allocate_privately(size_t size, size_t alignment, bool zero)
 
 static void *ask_next(size_t size, bool zero)
 {
-	return zero ? next.calloc(1, size) : next.malloc(size);
+	return glibc_saw_block(zero ? next.calloc(1, size) : next.malloc(size), size);
 }
 
 static NOINLINE void *slow_malloc(size_t size, bool zero)
@@ -241,7 +221,8 @@ static NOINLINE void *slow_aligned(void *(**function)(size_t, size_t), size_t al
 
 	if (is_private() || !has_next())
 		return allocate_privately(size, alignment, false);
-	block = allocate(size, alignment, false) ?: (*function)(alignment, size);
+	block = allocate(size, alignment, false)
+			?: glibc_saw_block((*function)(alignment, size), size);
 	if (!block && make_room())
 		block = (*function)(alignment, size);
 	return block;
@@ -280,6 +261,7 @@ HOOK int posix_memalign(void **result, size_t alignment, size_t size)
 	error = next.posix_memalign(result, alignment, size);
 	if (error == ENOMEM && make_room())
 		error = next.posix_memalign(result, alignment, size);
+	glibc_saw_block(error ? NULL : *result, size);
 	return error;
 }
 
@@ -295,26 +277,17 @@ static struct range pages_of(const void *block)
 	return chunk_pages(block);
 }
 
-/*
- * When glibc unmaps a block, it raises its threshold for trimming to match. Without that, its heaps
- * would be trimmed more often than they are without us.
- */
-static void raise_thresholds(size_t length)
-{
-	static _Atomic uint64_t largest;
-
-	if (length < MAX_MMAP_THRESHOLD && length > largest + largest / 8 &&
-	    atomic_raise(&largest, length))
-		next.free(next.malloc(length - os_page_size()));
-}
-
 static NOINLINE void slow_free(void *block)
 {
 	struct range pages = pages_of(block);
 	int saved = errno;
 
+	/* glibc would surely unmap this one, and code that gives pages to a pipe may rely on that.
+	 */
+	if (!WITH_FAR && range_length(pages) >= MAX_MMAP_THRESHOLD)
+		scan_once();
 	if (pages.start && blocks_free(pages))
-		raise_thresholds(range_length(pages));
+		glibc_raise_thresholds(range_length(pages), next.malloc, next.free);
 	else
 		next.free(block);
 	errno = saved;
@@ -376,7 +349,7 @@ static NOINLINE void *slow_realloc(void *block, size_t size)
 	if (size < SMALLEST ||
 	    (state != OFF && (old_size = next.malloc_usable_size(block)) < SMALLEST))
 		moved = move(block, old_size, allocate(size, 1, false), size);
-	moved = moved ?: next.realloc(block, size);
+	moved = moved ?: glibc_saw_block(next.realloc(block, size), size);
 	if (!moved && size && make_room())
 		moved = next.realloc(block, size);
 	return moved;

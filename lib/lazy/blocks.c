@@ -3,6 +3,7 @@
 
 #include "sys/log.h"
 #include "sys/memory.h"
+#include "vm/rules.h"
 
 #include <stdlib.h>
 
@@ -24,14 +25,22 @@ static struct heap_request request_for(size_t length, size_t alignment, size_t o
 				      0 };
 }
 
-static NOINLINE struct place take(size_t length, size_t alignment, size_t offset, bool may_lend)
+/* It keeps any amount that lies below a live block, so it may fault less than a limit lets us. */
+static bool is_better_left_to_glibc(struct heap *heap, size_t length)
+{
+	return length < MAX_MMAP_THRESHOLD && heaps_are_outgrown() &&
+	       !extents_first_fit(heap_held(heap), length);
+}
+
+static NOINLINE struct place take(size_t length, size_t alignment, size_t offset, bool is_new)
 {
 	struct heap_request request = request_for(length, alignment, offset);
 	struct visit visit = heaps_enter(BLOCKS);
 	struct place place;
 
 	if (!visit.heap || heap_totals(visit.heap).live_count >= lazy_config.max_records ||
-	    !heaps_take(&visit, &request, may_lend ? 0 : -1, &place))
+	    (is_new && is_better_left_to_glibc(visit.heap, length)) ||
+	    !heaps_take(&visit, &request, is_new ? 0 : -1, &place))
 		place = (struct place){ 0 };
 	heaps_leave(&visit);
 	return place;
@@ -142,11 +151,13 @@ static void move_pages(struct range from, struct range to)
 {
 	if (remap(from.start, range_length(from), to))
 		return;
-	/* It fails across two mappings of the kernel's, which few pieces span. */
+	/* A call that also grows fails across two of the kernel's mappings, so a copy joins those.
+	 */
 	for (size_t done = 0, size; done < range_length(from); done += size) {
 		size = min_u64(MOVED_PIECE, range_length(from) - done);
 		if (remap(from.start + done, size,
-			  (struct range){ to.start + done, to.start + done + size }))
+			  (struct range){ to.start + done,
+					  to.start + done + size + os_page_size() }))
 			continue;
 		memcpy((void *)(to.start + done), (void *)(from.start + done), size);
 		heap_syscall(SYS_munmap, (const long[6]){ (long)(from.start + done), (long)size });

@@ -82,6 +82,11 @@ uint64_t heaps_allowance(void)
 	return min_u64(limit(), lazy_config.hold ?: allowance_now(live()));
 }
 
+bool heaps_are_outgrown(void)
+{
+	return !lazy_config.hold && allowance_most_credit() > limit() / 2;
+}
+
 enum lazy_counter heaps_lasting_reason(enum heap_id id)
 {
 	return reasons[id];

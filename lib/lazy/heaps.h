@@ -70,6 +70,8 @@ extern _Atomic uint32_t heaps_pauses;
 extern _Atomic uint64_t heaps_held_elsewhere;
 uint64_t heaps_allowance(void);
 uint64_t heaps_held(void);
+/* Whether the program has come back for more than a limit on the allowance leaves room for. */
+bool heaps_are_outgrown(void);
 /* Raises the peak to what is held and that much more, and returns it. */
 uint64_t heaps_note_peak(uint64_t more);
 

@@ -14,6 +14,8 @@
 #define DEFAULT_BLOCK_AGE 90
 /* Other processes of a cgroup may need the rest of its limit at any moment. */
 #define CGROUP_SHARE 64
+/* What a process held with one thread may wait for its next free, if it is this little. */
+#define NOT_WORTH_A_THREAD (2 * MIB)
 #define DEFAULT_MAX_MAPPINGS 65530
 /* A limit on threads that is this low was chosen to fit the program's own. */
 #define FEW_TASKS 256
@@ -74,7 +76,7 @@ void lazy_after_fork(bool child)
 void lazy_saw_threads(int more)
 {
 	uint64_t signals = os_block_signals();
-	bool is_alone = reclaimer_saw_threads(more);
+	bool is_alone = reclaimer_saw_threads(more, heaps_held() > NOT_WORTH_A_THREAD);
 
 	heaps_pauses += has_policy && more > 0; /* the new thread inherits it */
 	lazy_expect_mappings(2 * more);		/* a stack and its guard */
@@ -90,8 +92,11 @@ void lazy_saw_threads(int more)
 
 void lazy_give_up_reclaimer(void)
 {
-	uint64_t signals = os_block_signals();
+	uint64_t signals;
 
+	if (reclaimer_mode() == RECLAIMER_ALONE)
+		return;
+	signals = os_block_signals();
 	reclaimer_refuse();
 	lazy_flush_all();
 	os_restore_signals(signals);

@@ -17,7 +17,7 @@ void lazy_after_fork(bool child);
 
 /* The program has that many more threads. It starts with none counted. */
 void lazy_saw_threads(int more);
-/* It needs the reclaimer's place under a limit on threads. */
+/* Until the program has one thread again, it does without a reclaimer and holds nothing. */
 void lazy_give_up_reclaimer(void);
 /* Round a call that changes the user of every thread that libc knows of. */
 void lazy_pause_reclaimer(bool pause);

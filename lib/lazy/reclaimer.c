@@ -131,12 +131,14 @@ void reclaimer_wake(void)
 	update_and_unlock();
 }
 
-bool reclaimer_saw_threads(int more)
+bool reclaimer_saw_threads(int more, bool is_needed)
 {
 	bool is_alone;
 
 	lock_acquire(&it.lock);
 	is_alone = it.threads > 1 && it.threads + more <= 1;
+	if (it.threads <= 1)
+		it.state = is_needed ? BUSY : IDLE;
 	it.threads += more;
 	it.refused = it.refused && !is_alone;
 	it.pauses = is_alone ? 0 : it.pauses;

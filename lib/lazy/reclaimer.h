@@ -25,8 +25,11 @@ void reclaimer_in_child(void);
 /* After holding anything. The mode may be RECLAIMER_REFUSED afterwards. */
 void reclaimer_wake(void);
 
-/* The program has that many more threads. Returns whether it now has one, and had more. */
-bool reclaimer_saw_threads(int more);
+/*
+ * The program has that many more threads. Returns whether it now has one, and had more. With its
+ * second, the reclaimer starts only if it `is_needed`.
+ */
+bool reclaimer_saw_threads(int more, bool is_needed);
 /* Round a call that changes every thread that libc knows of. These nest. */
 void reclaimer_pause(void);
 void reclaimer_resume(void);

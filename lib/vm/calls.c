@@ -122,6 +122,8 @@ static const struct row {
 	[SYS_prlimit64]              = BY_ARGUMENT(1, resources, NO_RANGE),
 	[SYS_set_mempolicy]          = DOES(VM_SET_NUMA_POLICY, NO_RANGE),
 	[SYS_seccomp]                = DOES(VM_FILTER_CALLS, NO_RANGE),
+	[SYS_unshare]                = DOES(VM_UNSHARE, NO_RANGE),
+	[SYS_setns]                  = DOES(VM_UNSHARE, NO_RANGE),
 	[SYS_clone]                  = BY_ARGUMENT(0, clone_flags, NO_RANGE),
 	/* Through syscall(), it cannot share memory and survive. */
 	[SYS_clone3]                 = DOES(VM_FORK, NO_RANGE),

@@ -39,6 +39,7 @@ enum vm_effect {
 	VM_LIMIT, /* on addresses or threads */
 	VM_SET_NUMA_POLICY,
 	VM_FILTER_CALLS,
+	VM_UNSHARE, /* parts the thread from the files, folders or namespaces of the others */
 	VM_FORK,
 	VM_END_THREAD,
 };

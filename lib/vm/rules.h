@@ -11,6 +11,8 @@
 #define DEFAULT_EPOCH (30 * NS_PER_MS)
 /* The smallest block of malloc that is held. */
 #define MIN_BLOCK (128 * KIB)
+/* glibc may serve a shorter block from its heaps. */
+#define MAX_MMAP_THRESHOLD (32 * MIB)
 /* The most that is held with one thread. glibc keeps as much at the top of a heap. */
 #define ALONE_LIMIT (64 * MIB)
 /* The most that --madvise leaves resident. */

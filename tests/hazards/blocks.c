@@ -272,6 +272,43 @@ HAZARD(blocks_are_split_merged_and_grown_in_place, 0)
 	free(low);
 }
 
+static size_t count_mappings(void)
+{
+	FILE *maps = fopen("/proc/self/maps", "re");
+	size_t lines = 0;
+
+	for (int letter; (letter = getc(maps)) != EOF;)
+		lines += letter == '\n';
+	fclose(maps);
+	return lines;
+}
+
+HAZARD(growing_blocks_stay_few_mappings, 0)
+{
+	static char *blocks[100];
+	size_t before = count_mappings();
+
+	for (size_t size = 128 * KIB; size < 2 * MIB; size += 16 * KIB) {
+		for (size_t i = 0; i < ARRAY_SIZE(blocks); i++) {
+			CHECK((blocks[i] = realloc(blocks[i], size)));
+			CHECK(size == 128 * KIB || blocks[i][size - 16 * KIB - 1] == (char)i);
+			blocks[i][size - 1] = (char)i;
+		}
+	}
+	CHECK(count_mappings() < before + 3 * ARRAY_SIZE(blocks));
+}
+
+HAZARD(blocks_are_held_though_glibc_has_much_room, 0)
+{
+	static char *small[1000];
+
+	for (size_t i = 0; i < ARRAY_SIZE(small); i++)
+		small[i] = malloc(64 * KIB);
+	for (size_t i = 0; i < ARRAY_SIZE(small) - 1; i++)
+		free(small[i]);
+	CHECK(lingers(release(allocate(4 * MAPPED, 1))) == reusing);
+}
+
 HAZARD(block_that_shrinks_to_little_moves_to_glibc, 0)
 {
 	char *block = realloc(allocate(MIB, 1), 100);

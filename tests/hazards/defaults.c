@@ -85,6 +85,36 @@ HAZARD(one_thread_keeps_at_most_64_mib, ALONE | DEFAULT_EPOCH)
 	CHECK(count_threads() == 1);
 }
 
+/* Below a live block, glibc keeps what one thread frees, however much that is. */
+HAZARD(one_thread_with_many_blocks_faults_as_on_glibc, ALONE | DEFAULT_EPOCH)
+{
+	static char *blocks[200];
+	long before = 0;
+
+	free(malloc(2 * MIB));
+	for (int round = 0; round < 6; round++) {
+		before = faults();
+		for (size_t i = 0; i < ARRAY_SIZE(blocks); i++)
+			memset(blocks[i] = malloc(MIB), 1, MIB);
+		CHECK(malloc(100 * KIB)); /* NOLINT(clang-analyzer-unix.Malloc) */
+		for (size_t i = 0; i < ARRAY_SIZE(blocks); i++)
+			free(blocks[i]);
+	}
+	CHECK((size_t)(faults() - before) < 20 * MIB / page);
+}
+
+HAZARD(small_temporaries_leave_the_allowance_alone, 0)
+{
+	double share = 1;
+
+	for (int round = 0; round < 4; round++) {
+		share = use_blocks(BLOCKS, BLOCK);
+		for (int i = 0; i < 100000; i++)
+			free(malloc(4000));
+	}
+	CHECK(share < 0.1 || !reusing);
+}
+
 static void *use_many_blocks(void *unused)
 {
 	for (int round = 0; round < 4; round++)

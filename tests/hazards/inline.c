@@ -79,16 +79,16 @@ HAZARD(harmless_inline_call_changes_nothing, 0)
 	unmap_deferred(map(page), page);
 }
 
-HAZARD(inline_vmsplice_of_a_block, 0)
+HAZARD(inline_vmsplice_of_a_block, COLD)
 {
 	call *inline_call = load("libinline-vmsplice.so");
-	char *block = memset(malloc(20 * MIB), 1, 2 * page), *received = map(page);
+	char *block = memset(malloc(40 * MIB), 1, 2 * page), *received = map(page);
 	struct iovec data = { block, page };
 	int ends[2];
 
 	CHECK(!pipe(ends) && inline_call(0, ends[1], (long)&data, 1, 0, 0) == (long)page);
 	free(block);
-	free(memset(malloc(20 * MIB), 2, 2 * page));
+	free(memset(malloc(40 * MIB), 2, 2 * page));
 	CHECK(read(ends[0], received, page) == (long)page && is_filled(received, page, 1));
 }
 
@@ -110,4 +110,16 @@ HAZARD(search_takes_no_descriptor, COLD)
 	CHECK_EVENTUALLY(opening);
 	warm_up();
 	unmap_deferred(map(page), page);
+}
+
+HAZARD(search_ends_no_record_lock, ALONE | COLD | DEFAULT_EPOCH)
+{
+	struct flock lock = { .l_type = F_RDLCK };
+	int fd = open("/proc/self/exe", O_RDONLY);
+
+	CHECK(!fcntl(fd, F_SETLK, &lock));
+	warm_up();
+	unmap_deferred(map(page), page);
+	lock.l_type = F_WRLCK;
+	CHECK(!fcntl(fd, F_OFD_GETLK, &lock) && lock.l_type == F_RDLCK);
 }

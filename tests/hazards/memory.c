@@ -190,3 +190,17 @@ HAZARD(realloc_fills_no_new_pages, 0)
 	free(sparse);
 	free(full);
 }
+
+HAZARD(freed_small_blocks_make_way_for_large_ones, 0)
+{
+	static char *small[HUGE_SIZE / 2048];
+
+	for (size_t i = 0; i < ARRAY_SIZE(small); i++)
+		small[i] = touch(malloc(2000), 1);
+	touch(malloc(5000), 1);
+	for (size_t i = 0; i < ARRAY_SIZE(small); i++)
+		free(small[i]);
+	for (size_t total = 0; total < HUGE_SIZE; total += MIB)
+		touch(malloc(MIB), MIB);
+	check_peak(HUGE_SIZE);
+}

@@ -199,6 +199,24 @@ HAZARD(reclaimer_gives_way_under_a_thread_limit, ALONE)
 	CHECK(count_threads() == 3);
 }
 
+static void *free_with_own_descriptors(void *unused)
+{
+	CHECK(!unshare(CLONE_FILES));
+	churn(10);
+	return unused;
+}
+
+HAZARD(reclaimer_keeps_no_descriptors_of_an_ended_thread, 0)
+{
+	int ends[2];
+	char byte;
+
+	CHECK(!pipe2(ends, O_NONBLOCK));
+	pthread_join(start_thread(free_with_own_descriptors, NULL), NULL);
+	CHECK(!close(ends[1]));
+	CHECK_EVENTUALLY(churn(1), read(ends[0], &byte, 1) == 0);
+}
+
 HAZARD(reclaimer_leaves_room_for_a_child, ALONE)
 {
 	skip_unless((geteuid() || !setuid(65534)) && !unshare(CLONE_NEWUSER), "user namespaces");

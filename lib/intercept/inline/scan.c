@@ -34,8 +34,11 @@ static enum inline_use check_file(const char *path)
 	long size = fd < 0 ? fd : os_syscall(SYS_lseek, fd, 0, SEEK_END);
 	long bytes = size < 0 ? size : os_syscall(SYS_mmap, NULL, size, PROT_READ, MAP_PRIVATE, fd);
 	enum inline_use use = INLINE_MEMORY;
+	struct flock held = { .l_type = F_WRLCK };
 
-	if (fd >= 0)
+	/* Closing any descriptor of a file ends the record locks that its table has on that file.
+	 */
+	if (fd >= 0 && (os_syscall(SYS_fcntl, fd, F_OFD_GETLK, &held) || held.l_pid <= 0))
 		os_syscall(SYS_close, fd);
 	if (!os_failed(bytes)) {
 		use = image_check((const uint8_t *)bytes, (size_t)size);
