@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "lazy/heat.h"
 
+#include "heap/allowance.h"
 #include "lazy/config.h"
 #include "sys/clock.h"
 
@@ -38,6 +39,9 @@ bool heat_saw_unmap(uintptr_t start, size_t length)
 		cost = 0;
 	}
 	cost += COST_OF_A_CALL + (entry & WRITABLE ? min_u64(length, HOT) : 0);
+	/* The kernel has it, and the next request will come back for it. */
+	if (heat_is_hot() && entry & WRITABLE)
+		allowance_saw_release(length);
 	return true;
 }
 

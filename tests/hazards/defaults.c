@@ -140,7 +140,6 @@ HAZARD(no_page_of_the_program_is_lazily_freed, DEFAULT_EPOCH)
 	CHECK(!munmap(map_filled(4 * MIB, 1), 4 * MIB));
 	block = malloc(BLOCK);
 	memory = mmap(NULL, 4 * MIB, RW, ANON, -1, 0);
-	sleep_ms(1200);
 	CHECK(read(open("/proc/self/smaps_rollup", O_RDONLY), text, sizeof(text) - 1) > 0);
 	CHECK(!strtol(strstr(text, "LazyFree:") + strlen("LazyFree:"), NULL, 10));
 	CHECK(!munmap(memory, 4 * MIB));

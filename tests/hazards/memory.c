@@ -195,6 +195,7 @@ HAZARD(freed_small_blocks_make_way_for_large_ones, 0)
 {
 	static char *small[HUGE_SIZE / 2048];
 
+	raise_mmap_threshold(2 * MIB);
 	for (size_t i = 0; i < ARRAY_SIZE(small); i++)
 		small[i] = touch(malloc(2000), 1);
 	touch(malloc(5000), 1);

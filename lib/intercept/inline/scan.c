@@ -6,12 +6,14 @@
 #include "lazy/ranges.h"
 #include "lazy/reclaimer.h"
 #include "sys/lock.h"
+#include "sys/memory.h"
 #include "sys/task.h"
 
 #include <fcntl.h>
 #include <limits.h>
 
 #define MAPS "/proc/thread-self/maps"
+#define WINDOW (16 * MIB)
 
 static struct lock lock; /* guards the rest. Its holder has signals blocked */
 static bool has_scanned;
@@ -19,6 +21,8 @@ static uintptr_t exempt[3];    /* code of libc, of the dynamic linker, and ours 
 static uint64_t checked[1024]; /* hashes of lines of MAPS */
 static char text[2 * PATH_MAX];
 static enum inline_use worst;
+static struct range window;
+static size_t window_used;
 
 /* Code that cannot be read may do anything. */
 static void note(enum inline_use use, const char *path)
@@ -28,23 +32,45 @@ static void note(enum inline_use use, const char *path)
 	worst = max_u64(worst, use);
 }
 
+static void close_window(void)
+{
+	if (window.start)
+		os_syscall(SYS_munmap, window.start, range_length(window));
+	window = (struct range){ 0 };
+	window_used = 0;
+}
+
+/* Files are mapped side by side, so that one shootdown ends many. */
+static long map_file(long fd, size_t size)
+{
+	size_t length = round_up(size, os_page_size());
+	long start;
+
+	if (window_used + length > range_length(window)) {
+		close_window();
+		start = os_syscall(SYS_mmap, NULL, max_u64(length, WINDOW), PROT_NONE,
+				   MAP_PRIVATE | MAP_ANONYMOUS, -1);
+		if (os_failed(start))
+			return start;
+		window = (struct range){ start, start + max_u64(length, WINDOW) };
+	}
+	start = (long)(window.start + window_used);
+	window_used += length;
+	return os_syscall(SYS_mmap, start, size, PROT_READ, MAP_PRIVATE | MAP_FIXED, fd);
+}
+
 static enum inline_use check_file(const char *path)
 {
 	long fd = os_syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC);
 	long size = fd < 0 ? fd : os_syscall(SYS_lseek, fd, 0, SEEK_END);
-	long bytes = size < 0 ? size : os_syscall(SYS_mmap, NULL, size, PROT_READ, MAP_PRIVATE, fd);
-	enum inline_use use = INLINE_MEMORY;
+	long bytes = size < 0 ? size : map_file(fd, (size_t)size);
 	struct flock held = { .l_type = F_WRLCK };
 
 	/* Closing any descriptor of a file ends the record locks that its table has on that file.
 	 */
 	if (fd >= 0 && (os_syscall(SYS_fcntl, fd, F_OFD_GETLK, &held) || held.l_pid <= 0))
 		os_syscall(SYS_close, fd);
-	if (!os_failed(bytes)) {
-		use = image_check((const uint8_t *)bytes, (size_t)size);
-		os_syscall(SYS_munmap, bytes, size);
-	}
-	return use;
+	return os_failed(bytes) ? INLINE_MEMORY : image_check((const uint8_t *)bytes, (size_t)size);
 }
 
 /* Not strtoul(), which needs a thread that libc has set up. */
@@ -95,6 +121,7 @@ static void *read_maps(void *unused)
 		kept = (size_t)(end - line);
 		memmove(text, line, kept);
 	}
+	close_window();
 	if (length < 0 || kept)
 		note(INLINE_MEMORY, MAPS);
 	if (fd >= 0)
