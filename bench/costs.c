@@ -26,13 +26,13 @@ static double compare_sizes(const char *work, const char *few, const char *many,
 void bench_mappings(void)
 {
 	puts("  replacing 64 of them, which stay in cache");
-	print_figure("cost of a cycle", compare_sizes("beside", "5000", "50000", DEFERS_MOST),
+	print_figure("cost of a cycle", compare_sizes("beside", "1000", "10000", DEFERS_MOST),
 		     " times");
 	puts("  replacing any of them");
-	print_figure("cost of a cycle", compare_sizes("live", "5000", "50000", DEFERS_MOST),
+	print_figure("cost of a cycle", compare_sizes("live", "1000", "10000", DEFERS_MOST),
 		     " times");
 	puts("  only zeroing any of that many pages, with no call");
-	print_figure("cost of a page", compare_sizes("zero", "5000", "50000", IS_LOADED), " times");
+	print_figure("cost of a page", compare_sizes("zero", "1000", "10000", IS_LOADED), " times");
 }
 
 void bench_threads(void)
@@ -94,7 +94,7 @@ static void compare_burst(const char *mappings)
 void bench_burst(void)
 {
 	compare_burst("256");
-	compare_burst("50000");
+	compare_burst("10000");
 }
 
 static struct sample run_once(const struct side *side, void *command)

@@ -31,7 +31,7 @@ static const struct benchmark {
 	{ "discard", bench_discard, "scattered one-page discards through the linked call" },
 	{ "jemalloc", bench_jemalloc, "jemalloc with no decay, two threads, under --madvise" },
 	{ "rcu", bench_rcu, "unmapping under a liburcu reader" },
-	{ "mappings", bench_mappings, "5,000 live mappings against 50,000" },
+	{ "mappings", bench_mappings, "1,000 live mappings against 10,000" },
 	{ "threads", bench_threads, "20 threads against 200" },
 	{ "scaling", bench_scaling, "the total rate of one-page cycles on 64 threads against 2" },
 	{ "tail", bench_tail, "the 99.9th percentile of a one-page cycle" },

@@ -10,7 +10,7 @@
  *   ecotlb-stress zero N      no call at all: zeroes one of N pages at random; the time of each
  *   ecotlb-stress burst N     N mappings are made and freed, twice; the time until RSS is back
  *   ecotlb-stress extra N     the same; in place of a time, the most RSS seen beyond what is live
- *   ecotlb-stress idle N      the same; the wake-ups of other threads, from 100 ms after it
+ *   ecotlb-stress idle N      the same; the wake-ups of other threads, from 3 s after it
  */
 #include "sys/call.h"
 #include "sys/clock.h"
@@ -59,6 +59,8 @@ static int replace(size_t count, size_t chosen)
 	char **all = must(calloc(count, sizeof(*all)));
 	uint64_t ops = 0, began;
 
+	/* Only what is mapped once the process is hot can be deferred. */
+	munmap(map_and_touch(32 * MIB), 32 * MIB);
 	for (size_t i = 0; i < count; i++)
 		all[i] = map_and_touch(page);
 	for (began = os_now_ns(); ops % 64 || os_now_ns() - began < DURATION_NS; ops++) {
@@ -203,8 +205,8 @@ static int idle(size_t count)
 	long before;
 
 	run_burst(count, false);
-	/* Its array of pointers may be a large block of malloc's, which is held for a second. */
-	os_sleep_ns(NS_PER_S + 100 * NS_PER_MS);
+	/* The reclaimer ends after two idle seconds. */
+	os_sleep_ns(3 * NS_PER_S);
 	before = sleeps_of_others();
 	os_sleep_ns(200 * NS_PER_MS);
 	return report(1, (double)(sleeps_of_others() - before));

@@ -315,6 +315,31 @@ static bool claim(struct heap *heap, struct range range, const struct heap_reque
 	return true;
 }
 
+/* The kernel may keep it waiting, so the lock is dropped. Meanwhile the range is in no set. */
+static struct extent *map_gap(struct heap *heap, struct range gap,
+			      const struct heap_request *request, const struct usage *usage)
+{
+	struct extent *extent;
+	long error;
+
+	if (!range_length(gap) || !extents_reserve(&heap->pool))
+		return NULL;
+	extents_remove(&heap->gaps, gap);
+	heap_unlock(heap);
+	error = map_at(gap, request);
+	heap_lock(heap);
+	if (!error) {
+		heap_saw_mapped(heap, gap, usage);
+		if ((extent = extents_find(&heap->live, gap)))
+			return extent;
+		heap_syscall(SYS_munmap,
+			     (const long[6]){ (long)gap.start, (long)range_length(gap) });
+	}
+	if (error != -EEXIST && !extents_find(&heap->live, gap))
+		heap_saw_unmapped(heap, gap);
+	return NULL;
+}
+
 struct extent *heap_take(struct heap *heap, const struct heap_request *request, struct place *place)
 {
 	struct usage usage = { .key = request->key, .joins_any = request->fit == FIT_ANY };
@@ -328,6 +353,8 @@ struct extent *heap_take(struct heap *heap, const struct heap_request *request, 
 	else
 		usage.serial = next_serial(heap);
 	usage.reused = place->reused;
+	if (!place->reused)
+		return map_gap(heap, place->range, request, &usage);
 	return claim(heap, place->range, request) ? add_live(heap, place->range, &usage) : NULL;
 }
 

@@ -50,7 +50,7 @@ uint32_t heap_age_of(const struct heap *heap, const struct extent *extent);
 void heap_lock(struct heap *heap);
 void heap_unlock(struct heap *heap);
 
-/* Returns the new live extent, or NULL. */
+/* Returns the new live extent, or NULL. It may drop the lock for a time. */
 struct extent *heap_take(struct heap *heap, const struct heap_request *request,
 			 struct place *place);
 /* Adds the request to the end of the extent, if there is room. */
