@@ -31,7 +31,7 @@ same_output() {
 		done
 		# These options may pass a free through, but the library must still have seen it.
 		[[ $option != --minimal-syscalls || ! ${files-} ]] || ((deferred += passed_through, 1))
-		[[ $option != --no-reuse ]] || malloc_held=1
+		[[ $option != --no-reuse ]] || ((++malloc_held))
 		((condition)) || { echo "FAILED: $condition" && exit 1; }
 	done
 }
