@@ -117,9 +117,11 @@ struct extent *extents_add(struct extents *set, struct range range, const struct
 	struct extent *node;
 
 	debug_assert(range.start < range.end && !extents_find(set, range));
-	if (!set->pool->spare && !extents_reserve(set->pool))
-		return NULL;
+	if (!set->pool->spare)
+		extents_reserve(set->pool);
 	node = set->pool->spare;
+	if (!node)
+		return NULL;
 	set->pool->spare = node->next;
 	set->pool->count--;
 	set->count++;

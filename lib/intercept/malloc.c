@@ -344,7 +344,8 @@ static NOINLINE void *slow_realloc(void *block, size_t size)
 	if (pages.start && size >= SMALLEST && (moved = resize(block, pages, size)))
 		return moved;
 	if (old_size || is_private() || (pages.start && (WITH_FAR || size < SMALLEST)))
-		return move(block, old_size ?: next.malloc_usable_size(block), malloc(size), size);
+		return move(block, old_size ?: next.malloc_usable_size(block), malloc(size ?: 1),
+			    size);
 	/* A large block of glibc's stays so, since it is remapped with no copy. */
 	if (size < SMALLEST ||
 	    (state != OFF && (old_size = next.malloc_usable_size(block)) < SMALLEST))

@@ -136,14 +136,16 @@ bool heaps_release_within(enum heap_id id, struct range range)
 
 bool heaps_flush(enum heap_id id)
 {
-	struct visit visit;
+	struct heap *heap = heaps_get(id);
+	uint64_t signals;
 
-	if (!heaps_get(id))
+	if (!heap)
 		return true;
-	visit = heaps_enter(id);
-	if (visit.heap)
-		heap_recall(visit.heap);
-	heaps_leave(&visit);
+	signals = os_block_signals();
+	heap_lock(heap);
+	heap_recall(heap);
+	heap_unlock(heap);
+	os_restore_signals(signals);
 	return heaps_release_within(id, ALL_ADDRESSES);
 }
 

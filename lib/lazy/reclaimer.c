@@ -73,7 +73,8 @@ static void stop(void)
 	it.stopping = true;
 	interrupt();
 	os_task_join(&it.task);
-	it.started = it.stopping = false;
+	it.stopping = false;
+	it.started = false;
 }
 
 /* Starts or stops the thread, as all that is known calls for, and drops the lock. */

@@ -64,8 +64,10 @@ struct instruction {
 
 static const uint8_t *read_opcode(const uint8_t *at, struct instruction *it, bool *is_short)
 {
-	for (int i = 0; i < 14 && memchr("\x26\x2e\x36\x3e\x64\x65\x66\x67\xf0\xf2\xf3", *at, 11);
-	     i++)
+	static const uint8_t prefixes[] = { 0x26, 0x2e, 0x36, 0x3e, 0x64, 0x65,
+					    0x66, 0x67, 0xf0, 0xf2, 0xf3 };
+
+	for (int i = 0; i < 14 && memchr(prefixes, *at, sizeof(prefixes)); i++)
 		*is_short |= *at++ == 0x66;
 	if ((*at & 0xf0) == 0x40)
 		it->rex = *at++;
