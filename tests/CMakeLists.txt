@@ -143,12 +143,14 @@ target_link_libraries(radix-torture PRIVATE ecotlb-host)
 get_target_property(hook_sources ecotlb-preload SOURCES)
 list(TRANSFORM hook_sources PREPEND ${PROJECT_SOURCE_DIR}/lib/)
 list(FILTER hook_sources EXCLUDE REGEX "/(scan|task_direct).c$")
-add_library(torture-preload MODULE ${hook_sources} ${lazy_sources} ${vm_sources} torture/no_scan.c)
+add_library(torture-preload MODULE ${hook_sources} ${lazy_sources} ${vm_sources}
+  torture/kernel_order.c torture/no_scan.c)
 target_compile_options(torture-preload PRIVATE -fsanitize=thread)
 target_compile_definitions(torture-preload PRIVATE WITH_FAR=0 ECOTLB_DEBUG=1)
 target_link_libraries(torture-preload PRIVATE ecotlb-settings)
 target_link_options(torture-preload PRIVATE -fsanitize=thread
   LINKER:--version-script=${here}/torture/preload.map
+  LINKER:--wrap=os_syscall6
   LINKER:--wrap=bypass_find_interposer,--defsym=__wrap_bypass_find_interposer=libraries_scan)
 set_target_properties(torture-preload PROPERTIES
   EXPORT_COMPILE_COMMANDS OFF LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})

@@ -264,8 +264,9 @@ static enum lazy_counter pass_reason(struct heap *heap, struct range range)
 			return PASS_STOPPED;
 		if (kind_of(usage) == KIND_FILE && file_may_be_locked(&usage->key))
 			return PASS_LOCKED;
-		/* Nothing would be saved by holding it. */
-		if (usage->policy &&
+		/* Nothing would be saved by holding it, unless the allowance can grow to take it.
+		 */
+		if ((usage->policy || lazy_config.hold) &&
 		    range_length(range_overlap(extent->range, range)) > heaps_allowance())
 			return PASS_LARGE;
 	}

@@ -53,7 +53,7 @@ HAZARD(files_are_closed_at_once_with_one_thread, ALONE | FILES | DEFAULT_EPOCH)
 	files_are_closed_at_once_by_default();
 }
 
-HAZARD(first_free_keeps_only_the_base_allowance, 0)
+HAZARD(first_free_keeps_only_the_base_allowance, COLD)
 {
 	uint64_t before = read_status("RssAnon:");
 

@@ -204,9 +204,9 @@ case_symbols() {
 	cat "$source_folder"/include/ecotlb/*.h | tr '\n' ' ' | grep -oP 'ECOTLB_API [^(;]*\b\Kecotlb_\w+(?=\()' | sort | diff listed -
 	[[ $(needed_by "$build/libecotlb.so") == 'libc libnuma' ]]
 
-	# A preload library has only names that a libc has.
+	# A preload library has only names that a libc has, and AddressSanitizer's hook for its options.
 	libc=$(ldd "$build/ecotlb" | awk '$1 == "libc.so.6" { print $3 }')
-	{ exports_of "$libc" && printf '%s\n' __gmon_start__ _Fork mseal process_madvise; } | sort -u >known
+	{ exports_of "$libc" && printf '%s\n' __asan_default_options __gmon_start__ _Fork mseal process_madvise; } | sort -u >known
 	for library in "$build"/libecotlb-preload{,-far}.so; do
 		[[ $(needed_by "$library") == libc && -z $(exports_of "$library" | comm -23 - known) ]]
 	done
