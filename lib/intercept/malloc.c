@@ -143,9 +143,10 @@ static void *take(size_t size, size_t alignment, bool zero)
 		return NULL;
 	if (!may_be_ours((void *)pages.start))
 		zone = heap_zone(heaps_get(BLOCKS)).start;
+	zero &= range_length(dirty) > 0;
 	if (zero && WITH_FAR)
 		far_zero(dirty);
-	else if (zero && range_length(dirty))
+	else if (zero)
 		zero_range(dirty, MAP_PRIVATE | MAP_ANONYMOUS);
 	return chunk_make(pages, offset);
 }
