@@ -73,7 +73,7 @@ boot() {
 	timeout --foreground "${minutes}m" qemu-system-x86_64 -accel tcg,thread=multi -cpu Nehalem -smp "$cpus,sockets=2" -m 2G \
 		"${nodes[@]}" -nodefaults -display none -serial stdio -no-reboot -kernel "$1" \
 		-drive "file=$work/disk,format=raw,if=none,id=disk,snapshot=on" -device nvme,drive=disk,serial=1 \
-		-append "root=/dev/nvme0n1 rootwait rw init=/init console=ttyS0 quiet panic=-1 panic_on_warn=1 oops=panic mitigations=off init_on_alloc=0 trace_event=$events trace_instance=second,$events" \
+		-append "root=/dev/nvme0n1 rootwait rw init=/init console=ttyS0 quiet panic=-1 panic_on_warn=1 oops=panic softlockup_panic=1 panic_print=0x60 mitigations=off init_on_alloc=0 trace_event=$events trace_instance=second,$events" \
 		</dev/null | sed -u 's/\r//'
 }
 
@@ -83,8 +83,9 @@ for kernel; do
 	echo "== ${kernel##*/}"
 	for _ in 1 2 3 4 5 6; do
 		boot "$kernel" | tee "$work/log" || echo "QEMU failed, or ran for over $minutes minutes"
-		# The other tracepoints are still patched.
-		grep -qF 'int3: 0000 [#1]' "$work/log" || break
+		# The other tracepoints are still patched. The stale int3 ends in an oops, or loops for ever.
+		grep -qF 'int3: 0000 [#1]' "$work/log" ||
+			{ grep -q 'soft lockup' "$work/log" && grep -qE 'text_poke|exc_int3' "$work/log"; } || break
 		! grep -qE '\*\*\*(Failed|Exception|Timeout)' "$work/log" || break
 		echo "QEMU ran code that the kernel had replaced, so this boot says nothing"
 	done
