@@ -144,6 +144,37 @@ set_source_files_properties(intercept/malloc.c intercept/far/blocks.c PROPERTIES
 set_source_files_properties(intercept/libraries.c PROPERTIES
   COMPILE_OPTIONS "-O2;-foptimize-sibling-calls;-fno-sanitize=all")
 
+# libecotlb-cores
+
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  # The names of the system calls, for messages.
+  execute_process(COMMAND ${CMAKE_C_COMPILER} -dM -E -include sys/syscall.h -x c /dev/null
+    OUTPUT_VARIABLE macros)
+  string(REGEX MATCHALL "__NR_[a-z0-9_]+ [0-9]+" calls "${macros}")
+  list(TRANSFORM calls REPLACE "__NR_(.+) (.+)" "[\\2] = \"\\1\",")
+  list(JOIN calls "\n" calls)
+  file(GENERATE OUTPUT call_names.h CONTENT "${calls}\n")
+
+  add_shared(ecotlb-cores cores/cores.map
+    cores/api.c cores/buffers.c cores/calls.c cores/clone.c cores/exec.c cores/files.c
+    cores/frame.c cores/gate.c cores/launch.c cores/layouts.c cores/memory.c cores/run.c
+    cores/signals.c cores/start.c cores/startup.c cores/supervisor.c cores/thread.c cores/trap.c
+    cores/user.c cores/view.c sys/call_direct.c)
+  make_bare(ecotlb-cores)
+  target_include_directories(ecotlb-cores PRIVATE ${CMAKE_CURRENT_BINARY_DIR}
+    INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  target_link_libraries(ecotlb-cores PRIVATE ecotlb-emu-bare ${CMAKE_DL_LIBS})
+  # A program that chooses its scheme by the variable calls nothing of it.
+  target_link_options(ecotlb-cores PRIVATE LINKER:-z,initfirst,-z,defs,-Bsymbolic-functions
+    INTERFACE LINKER:--no-as-needed)
+  set_target_properties(ecotlb-cores PROPERTIES
+    VERSION ${PROJECT_VERSION} SOVERSION 0 EXPORT_NAME cores)
+  add_library(ecotlb::cores ALIAS ecotlb-cores)
+  # These run on the program's thread pointer, where a canary may not be in the TLB.
+  set_source_files_properties(cores/gate.c cores/trap.c sys/call_direct.c PROPERTIES
+    COMPILE_OPTIONS -fno-stack-protector)
+endif()
+
 if(NOT ECOTLB_COMMAND)
   return()
 endif()

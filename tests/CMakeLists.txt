@@ -94,6 +94,9 @@ check(interrupts/no-reuse ${here}/interrupts.sh ${PROJECT_BINARY_DIR} 90 --no-re
 foreach(folder confined differential emu far hazards heap profile)
   add_subdirectory(${folder})
 endforeach()
+if(TARGET ecotlb-cores)
+  add_subdirectory(cores)
+endif()
 
 # The rest have sanitizers of their own, or run no code of ours that the above do not.
 if(ECOTLB_SANITIZE)

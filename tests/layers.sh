@@ -15,10 +15,11 @@ declare -A uses=(
 	[far]='sys util'
 	[intercept]='advice vm heap lazy far sys util'
 	[emu]='ring sys util'
+	[cores]='emu sys util'
 	[render]='sys util'
 	[compare]='emu profile render vm sys util'
 	[profile]='advice bpf render vm sys util'
-	[tools]='advice bpf compare emu far intercept lazy profile render vm sys util'
+	[tools]='advice bpf compare cores emu far intercept lazy profile render vm sys util'
 )
 status=0 edges=''
 

@@ -1,7 +1,7 @@
 # Every subcommand but `run`; module.h says why.
 add_library(ecotlb-commands MODULE
-  calibrate.c child.c cli.c compare.c doctor.c emulate.c input.c measure.c output.c parts.c
-  predict.c report.c results.c)
+  calibrate.c child.c cli.c compare.c doctor.c emulate.c emulate_program.c findings.c input.c
+  measure.c output.c parts.c predict.c report.c results.c ${PROJECT_SOURCE_DIR}/lib/cores/launch.c)
 target_sources(ecotlb-commands PRIVATE
   try.c try/ranking.c try/side.c try/speedup.c try/survey.c try/trial.c)
 target_link_libraries(ecotlb-commands PRIVATE ecotlb-compare ecotlb-far-settings ecotlb-profile)
@@ -32,6 +32,9 @@ target_link_libraries(ecotlb-command PRIVATE ecotlb-far-settings ${CMAKE_DL_LIBS
 set_target_properties(ecotlb-command PROPERTIES
   OUTPUT_NAME ecotlb RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 add_dependencies(ecotlb-command ecotlb-preload ecotlb-preload-far)
+if(TARGET ecotlb-cores)
+  add_dependencies(ecotlb-command ecotlb-cores)
+endif()
 
 file(RELATIVE_PATH libraries ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
 set_source_files_properties(cli.c PROPERTIES COMPILE_DEFINITIONS LIBRARY_FOLDER="${libraries}")

@@ -47,15 +47,20 @@ struct child child_start(char **command, void (*prepare)(void *context), void *c
 {
 	/* These must stop us too, or a shell would not see the job stop. */
 	static const int job_control[] = { SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT };
-	struct sigaction on_child;
-	sigset_t signals, before;
+	static struct sigaction on_child; /* these two as they came to us, for every child */
+	static sigset_t before;
+	static bool has_blocked;
 	struct child child = { 0 };
+	sigset_t signals;
 
 	sigfillset(&signals);
 	for (size_t i = 0; i < ARRAY_SIZE(job_control); i++)
 		sigdelset(&signals, job_control[i]);
-	sigprocmask(SIG_BLOCK, &signals, &before);
-	sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = SIG_DFL }, &on_child);
+	if (!has_blocked) {
+		sigprocmask(SIG_BLOCK, &signals, &before);
+		sigaction(SIGCHLD, &(struct sigaction){ .sa_handler = SIG_DFL }, &on_child);
+		has_blocked = true;
+	}
 	child.signals = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
 	if (child.signals < 0)
 		exit_not_started(*command, errno);

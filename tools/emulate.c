@@ -12,42 +12,55 @@
 #include "sys/features.h"
 #include "util/vec.h"
 
+#include <sys/wait.h>
+#include <unistd.h>
+
 #define DEFAULT_MACHINE "commodity-16"
+#define WORKLOAD_OPTIONS "wcnKFPorLR"
 
 static const char usage[] =
-	"usage: ecotlb emulate [OPTION...]\n"
+	"usage: ecotlb emulate [OPTION...] -- COMMAND [ARG...]\n"
+	"       ecotlb emulate [OPTION...]\n"
 	"\n"
-	"Runs shootdown schemes side by side on software TLBs, checked by an oracle.\n"
+	"Runs a command, or a built-in workload, under shootdown schemes on software TLBs, "
+	"checked\n"
+	"by an oracle. Each of a command's threads is a core, and it runs once for each scheme.\n"
 	"\n"
 	"  --engine NAME       how cores and TLBs are made (mprotect)\n"
-	"  --policy NAME,...   the schemes (all that can run); ./mine.so is one of your own\n"
-	"  --workload NAME     what the cores do (munmap); ./mine.so is one of your own\n"
-	"  --ops N             operations for each scheme, over all cores\n"
-	"  --pages N           in each mapping, up to 512\n"
-	"  --footprint N       pages in swap, numa, tiering or pbzip2, from 64 to 16384\n"
-	"  --read-after-free   in munmap, cores read on after the free, to show stale hits\n"
-	"  --seed N            for the workload, and when each core first switches (1)\n"
-	"  --lock-step         cores take turns on a fixed schedule: counts repeat, with no times\n"
+	"  --policy NAME,...   the schemes (ecotlb for a command, and otherwise all that can "
+	"run);\n"
+	"                      ./mine.so is one of your own\n"
+	"  --json, --csv       print that instead of a table\n"
+	"  --output FILE       write the results there (stderr for a command, and otherwise "
+	"stdout)\n"
+	"  --machine NAME|FILE the costs for sim: commodity-16 (the default), numa-120, rdma-12,\n"
+	"                      no-invpcid-12, haswell-48, skylake-8, or a machine file. On real\n"
+	"                      cores, a file from 'ecotlb calibrate' prices the shootdowns\n"
 	"\n"
-	"  --cores N           up to 256, or 1024 simulated (the machine's; at most 16 real)\n"
-	"  --cores A..B[:STEP] a run for each number in the range\n"
-	"  --sockets N         that share the simulated cores evenly, up to 64 (the machine's)\n"
-	"  --nodes N           NUMA nodes, up to 8 (the host's, or what the workload needs)\n"
 	"  --tick TIME         between timer ticks (1ms)\n"
 	"  --slice TIME        between context switches (30ms)\n"
 	"  --slots N           in each core's ring (enough for a slice)\n"
-	"  --tlb N             entries in each core's TLB (1024)\n"
+	"  --tlb N             entries in each core's TLB, up to 65536 (1024)\n"
+	"  --seed N            for the workload, and when each core first switches (1)\n"
 	"  --kpti              the kernel has page tables of its own\n"
 	"  --no-invpcid        the CPU lacks that instruction, which matters under KPTI\n"
 	"  --atlb-sets N, --invtbl-sets N\n"
 	"                      of ATTC's two tables (262144 and 2097152)\n"
 	"\n"
-	"  --machine NAME|FILE the costs for sim: commodity-16 (the default), numa-120, rdma-12,\n"
-	"                      no-invpcid-12, haswell-48, skylake-8, or a machine file. On real\n"
-	"                      cores, a file from 'ecotlb calibrate' prices the shootdowns\n"
+	"Without a command:\n"
+	"  --workload NAME     what the cores do (munmap); ./mine.so is one of your own\n"
+	"  --ops N             operations for each scheme, over all cores\n"
+	"  --pages N           in each mapping, up to 512\n"
+	"  --footprint N       pages in swap, numa, tiering or pbzip2, from 64 to 16384\n"
+	"  --read-after-free   in munmap, cores read on after the free, to show stale hits\n"
+	"  --lock-step         cores take turns on a fixed schedule: counts repeat, with no times\n"
+	"  --cores N           up to 256, or 1024 simulated (the machine's; at most 16 real)\n"
+	"  --cores A..B[:STEP] a run for each number in the range\n"
+	"  --sockets N         that share the simulated cores evenly, up to 64 (the machine's)\n"
+	"  --nodes N           NUMA nodes, up to 8 (the host's, or what the workload needs)\n"
 	"  --trace FILE        write each state's three phases on each core, for Perfetto\n"
-	"  --json, --csv       print that instead of a table\n"
 	"\n"
+	"  ecotlb emulate --policy pcid,ecotlb -- rg -j2 --mmap -c main /usr/include\n"
 	"  ecotlb emulate --policy pcid,ecotlb --slots 64\n"
 	"  ecotlb emulate --workload web --cores 8\n"
 	"  ecotlb emulate --engine sim --machine numa-120 --cores 1..120 --ops 200 --csv\n";
@@ -148,6 +161,8 @@ static void read_option(struct plan *plan, int option)
 		plan->machine = optarg;
 	else if (option == 'R')
 		plan->trace = optarg;
+	else if (option == 'O')
+		plan->output = optarg;
 	else if (!read_machine_option(config, option))
 		plan->json = true;
 }
@@ -189,11 +204,37 @@ static void check_plan(struct plan *plan)
 	}
 	if (plan->trace)
 		cli_check_output(plan->trace);
+	if (plan->output)
+		cli_check_output(plan->output);
+}
+
+static void check_command(struct plan *plan, const char *workload_option)
+{
+	if (workload_option)
+		cli_exit(EXIT_USAGE,
+			 "emulate: --%s is for built-in workloads, and not for a command",
+			 workload_option);
+	if (plan->config.engine && !plan->config.engine->clear)
+		cli_exit(EXIT_USAGE, "emulate: a command runs on the mprotect or the uffd engine");
+	if (plan->config.tlb_entries && plan->config.tlb_entries < MIN_PROGRAM_TLB)
+		cli_exit(EXIT_USAGE, "emulate: a command needs a --tlb of at least %d",
+			 MIN_PROGRAM_TLB);
+	if (!plan->policies.count)
+		parts_add_policies(&plan->policies, (char[]){ "ecotlb" });
+	plan->config.nodes = 1;
 }
 
 static void show_progress(const struct emu_config *config, uint64_t ops_done)
 {
 	cli_progress(config->policy->label.name, ops_done, config->ops);
+}
+
+static bool is_sound(const struct plan *plan, unsigned index)
+{
+	if (plan->results[index].count[EMU_VIOLATIONS])
+		os_log("the oracle caught %s in a violation",
+		       plan->policies.all[index]->label.name);
+	return !plan->results[index].count[EMU_VIOLATIONS];
 }
 
 /* Returns whether the oracle passed them all. */
@@ -209,16 +250,31 @@ static bool run_schemes(struct plan *plan)
 		cli_progress_end();
 		if (error)
 			exit(EXIT_FAILURE);
-		if (plan->results[i].count[EMU_VIOLATIONS]) {
-			os_log("the oracle caught %s in a violation",
-			       plan->policies.all[i]->label.name);
-			sound = false;
-		}
+		sound &= is_sound(plan, i);
 	}
 	return sound;
 }
 
-static int run_plan(struct plan *plan)
+/* Adds the results for one number of cores to the output, or to `*json`. */
+static void add_results(FILE *out, const struct plan *plan, json_t **json, bool first)
+{
+	if (plan->json) {
+		json_t *more = plan_to_json(plan);
+
+		if (*json)
+			json_array_extend(json_object_get(*json, "results"),
+					  json_object_get(more, "results"));
+		*json = *json ?: json_incref(more);
+		json_decref(more);
+	} else if (plan->csv) {
+		plan_print_csv(out, plan, first);
+	} else {
+		fputs(first ? "" : "\n", out);
+		plan_print(out, plan);
+	}
+}
+
+static int run_workload(FILE *out, struct plan *plan)
 {
 	int status = EXIT_SUCCESS;
 	json_t *json = NULL;
@@ -229,28 +285,59 @@ static int run_plan(struct plan *plan)
 	for (bool first = true; plan->config.cores <= plan->last_cores;
 	     plan->config.cores += plan->step, first = false) {
 		status = run_schemes(plan) ? status : EXIT_FAILURE;
-		if (plan->json) {
-			json_t *more = plan_to_json(plan);
-
-			if (json)
-				json_array_extend(json_object_get(json, "results"),
-						  json_object_get(more, "results"));
-			json = json ?: json_incref(more);
-			json_decref(more);
-		} else if (plan->csv) {
-			plan_print_csv(plan, first);
-		} else {
-			fputs(first ? "" : "\n", stdout);
-			plan_print(plan);
-		}
+		add_results(out, plan, &json, first);
 	}
 	if (json)
-		cli_write_json("-", json);
+		cli_print_json(out, json);
 	if (plan->trace) {
 		emu_trace_end(plan->config.trace);
 		cli_buffer_end(&trace, plan->trace);
 	}
 	return status;
+}
+
+/* Returns the first status that is not 0, as from wait(). Only whole runs have results. */
+static int run_command(FILE *out, struct plan *plan)
+{
+	off_t input = lseek(STDIN_FILENO, 0, SEEK_CUR);
+	struct child child = { 0 };
+	json_t *json = NULL;
+	unsigned done = 0;
+	int status = 0;
+
+	program_check(plan);
+	for (plan->config.cores = 1; done < plan->policies.count && !child.interrupted; done++) {
+		/* So that each run reads the same, if that is a file. */
+		if (input >= 0)
+			lseek(STDIN_FILENO, input, SEEK_SET);
+		plan->config.policy = plan->policies.all[done];
+		if (!program_run(plan, done, &child)) {
+			status = child.status ?: W_EXITCODE(EXIT_FAILURE, 0);
+			break;
+		}
+		plan->config.cores = max_u64(plan->config.cores, plan->reports[done]->cores);
+		if (!is_sound(plan, done))
+			child.status = child.status ?: W_EXITCODE(EXIT_FAILURE, 0);
+		status = status ?: child.status;
+	}
+	plan->policies.count = done;
+	if (done)
+		add_results(out, plan, &json, true);
+	if (json)
+		cli_print_json(out, json);
+	return status;
+}
+
+static int run_plan(struct plan *plan)
+{
+	struct cli_buffer buffer;
+	FILE *out = plan->output ? cli_buffer_begin(&buffer) : plan->command ? stderr : stdout;
+	int status =
+		plan->command ? run_command(out, plan) : W_EXITCODE(run_workload(out, plan), 0);
+
+	if (plan->output)
+		cli_buffer_end(&buffer, plan->policies.count ? plan->output : NULL);
+	return child_propagate_status(&(struct child){ .status = status });
 }
 
 int command_emulate(int argc, char **argv)
@@ -278,19 +365,34 @@ int command_emulate(int argc, char **argv)
 		{ "seed", required_argument, NULL, 's' },
 		{ "machine", required_argument, NULL, 'm' },
 		{ "trace", required_argument, NULL, 'R' },
+		{ "output", required_argument, NULL, 'O' },
 		{ "json", no_argument, NULL, 'j' },
 		{ "csv", no_argument, NULL, 'v' },
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
 	};
-	struct plan plan = { .config = { .seed = 1, .progress = show_progress }, .step = 1 };
+	static struct plan plan = { .config = { .seed = 1, .progress = show_progress }, .step = 1 };
+	const char *workload_option = NULL;
 
 	for (int option; (option = cli_next_option(argc, argv, "", options)) != -1;) {
 		if (option == 'h')
 			return help();
 		read_option(&plan, option);
+		for (const struct option *known = options; known->name; known++) {
+			if (known->val == option && strchr(WORKLOAD_OPTIONS, option))
+				workload_option = known->name;
+		}
 	}
-	cli_no_more_arguments(argc, argv);
+	if (!strcmp(argv[optind - 1], "--")) {
+		if (optind == argc)
+			cli_exit(EXIT_USAGE, "emulate: no command follows '--'");
+		plan.command = argv + optind;
+		check_command(&plan, workload_option);
+	} else if (optind < argc) {
+		cli_exit(EXIT_USAGE,
+			 "emulate: unexpected argument '%s'; a command comes after '--'",
+			 argv[optind]);
+	}
 	os_features_init();
 	load_machine(&plan);
 	check_plan(&plan);

@@ -10,16 +10,19 @@ static void write_text(const char *path, const char *text)
 	cli_exit_unless_written(path, os_write_output(path, text));
 }
 
+void cli_print_json(FILE *out, json_t *json)
+{
+	json_dumpf(must_have(json), out, JSON_INDENT(2) | JSON_REAL_PRECISION(9));
+	fputc('\n', out);
+	json_decref(json);
+}
+
 void cli_write_json(const char *path, json_t *json)
 {
-	char *text = json_dumps(json, JSON_INDENT(2) | JSON_REAL_PRECISION(9)), *line = NULL;
+	struct cli_buffer buffer;
 
-	if (!text || asprintf(&line, "%s\n", text) < 0)
-		cli_exit(EXIT_FAILURE, "out of memory");
-	write_text(path, line);
-	free(line);
-	free(text);
-	json_decref(json);
+	cli_print_json(cli_buffer_begin(&buffer), json);
+	cli_buffer_end(&buffer, path);
 }
 
 FILE *cli_buffer_begin(struct cli_buffer *buffer)

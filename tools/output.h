@@ -6,7 +6,8 @@
 #include <jansson.h>
 #include <stdio.h>
 
-/* Takes the reference. */
+/* These take the reference. */
+void cli_print_json(FILE *out, json_t *json);
 void cli_write_json(const char *path, json_t *json);
 
 /* A file that is put together in memory, and then written whole, unless `path` is NULL. */

@@ -101,6 +101,7 @@ static const struct emu_policy *find_policy(const char *name, struct own_policy 
 		return find_built_in("--policy", emu_policies, name);
 	check("--policy", name, own_policy_init(own, load("--policy", name, "ecotlb_scheme")),
 	      &own->policy.label);
+	own->policy.file = realpath(name, own->file);
 	return &own->policy;
 }
 

@@ -2,6 +2,8 @@
 /* The results of `ecotlb emulate`, with the schemes side by side. */
 #include "emu/config.h"
 #include "emulate.h"
+#include "sys/cpus.h"
+#include "util/string_table.h"
 #include "util/units.h"
 
 #include <inttypes.h>
@@ -85,6 +87,32 @@ static double timing_of(const struct plan *plan, const struct emu_result *result
 									       : values[timing];
 }
 
+static double mean_ns(const struct plan *plan, const struct emu_result *result, int call)
+{
+	const struct cores_report *report = plan->reports[result - plan->results];
+
+	return result->untimed || !report->calls[call].count
+		       ? NAN
+		       : (double)report->calls[call].ns / (double)report->calls[call].count;
+}
+
+static void add_program(json_t *json, const struct plan *plan, unsigned index)
+{
+	const struct cores_report *report = plan->reports[index];
+	json_t *calls = json_object();
+
+	for (int call = 0; call < FREEING_CALLS; call++)
+		json_object_set_new(
+			calls, freeing_call_names[call],
+			json_pack("{sI sI so?}", "calls", (json_int_t)report->calls[call].count,
+				  "pages", (json_int_t)report->calls[call].pages, "mean_ns",
+				  json_real(mean_ns(plan, &plan->results[index], call))));
+	json_object_set_new(json, "cores", json_integer((json_int_t)report->cores));
+	json_object_set_new(json, "threads", json_integer(report->threads));
+	json_object_set_new(json, "children", json_integer(report->children));
+	json_object_set_new(json, "calls", calls);
+}
+
 static json_t *result_to_json(const struct plan *plan, unsigned index)
 {
 	const struct emu_result *result = &plan->results[index];
@@ -96,8 +124,9 @@ static json_t *result_to_json(const struct plan *plan, unsigned index)
 
 	json_object_set_new(json, "sim_events", json_integer((json_int_t)result->sim_events));
 	json_object_set_new(json, "duration_ns",
-			    result->untimed ? json_null()
-					    : json_integer((json_int_t)result->duration_ns));
+			    result->untimed || plan->command
+				    ? json_null()
+				    : json_integer((json_int_t)result->duration_ns));
 	for (int i = 0; i < TIMINGS; i++)
 		json_object_set_new(json, timings[i].key,
 				    json_real(timing_of(plan, result, i)) ?: json_null());
@@ -107,21 +136,30 @@ static json_t *result_to_json(const struct plan *plan, unsigned index)
 					    ? json_null()
 					    : json_integer((json_int_t)result->count[i]));
 	json_object_set_new(json, "sockets", json_integer(sockets_of(&plan->config)));
+	if (plan->command)
+		add_program(json, plan, index);
+	findings_add(json, plan, index);
 	return json;
 }
 
 json_t *plan_to_json(const struct plan *plan)
 {
 	const struct emu_config *config = &plan->config;
-	json_t *results = json_array();
+	struct string_table strings = string_table_new();
+	json_t *results = json_array(), *command = plan->command ? json_array() : NULL;
 
+	for (char **word = plan->command; word && *word; word++)
+		json_array_append_new(command,
+				      json_string(string_table_add(&strings, *word) ?: ""));
+	string_table_free(&strings);
 	for (unsigned i = 0; i < plan->policies.count; i++)
 		json_array_append_new(results, result_to_json(plan, i));
 	/* clang-format off */
-	return json_pack("{si ss ss si si si si sI sI si si sI sb sb sb sb ss* so* so}",
+	return json_pack("{si ss ss? so* si si si si sI sI si si sI sb sb sb sb ss* so* so}",
 		"format", 1,
 		"engine", config->engine->label.name,
-		"workload", config->workload->label.name,
+		"workload", command ? NULL : config->workload->label.name,
+		"command", command,
 		"cores", config->cores,
 		"nodes", config->nodes,
 		"pages", config->pages,
@@ -141,30 +179,32 @@ json_t *plan_to_json(const struct plan *plan)
 	/* clang-format on */
 }
 
-/* The fields of the JSON, none of which needs quotes. What is null there is empty here. */
-static void print_csv_line(json_t *result, bool names)
+/* The plain fields of the JSON, none of which needs quotes. What is null there is empty here. */
+static void print_csv_line(FILE *out, json_t *result, bool names)
 {
 	const char *key, *separator = "";
 	json_t *value;
 
 	json_object_del(result, "why");
 	json_object_foreach(result, key, value) {
-		printf("%s%s", separator, names ? key : json_string_value(value) ?: "");
+		if (json_is_array(value) || json_is_object(value))
+			continue;
+		fprintf(out, "%s%s", separator, names ? key : json_string_value(value) ?: "");
 		if (!names && !json_is_string(value) && !json_is_null(value))
-			json_dumpf(value, stdout, JSON_ENCODE_ANY | JSON_REAL_PRECISION(9));
+			json_dumpf(value, out, JSON_ENCODE_ANY | JSON_REAL_PRECISION(9));
 		separator = ",";
 	}
-	putchar('\n');
+	fputc('\n', out);
 }
 
-void plan_print_csv(const struct plan *plan, bool with_header)
+void plan_print_csv(FILE *out, const struct plan *plan, bool with_header)
 {
 	for (unsigned i = 0; i < plan->policies.count; i++) {
 		json_t *result = result_to_json(plan, i);
 
 		if (with_header && !i)
-			print_csv_line(result, true);
-		print_csv_line(result, false);
+			print_csv_line(out, result, true);
+		print_csv_line(out, result, false);
 		json_decref(result);
 	}
 }
@@ -177,11 +217,11 @@ static int width_of(const struct plan *plan, const struct emu_result *result)
 /* Prints one line of the table. `value` is in terms of `result`. */
 #define PRINT_ROW(label, format, value) \
 	do { \
-		printf("%-27s", label); \
+		fprintf(out, "%-27s", label); \
 		for (const struct emu_result *result = plan->results; \
 		     result < plan->results + plan->policies.count; result++) \
-			printf(" %*" format, width_of(plan, result), value); \
-		putchar('\n'); \
+			fprintf(out, " %*" format, width_of(plan, result), value); \
+		fputc('\n', out); \
 	} while (0)
 
 static struct unit_text microseconds(double ns)
@@ -193,7 +233,7 @@ static struct unit_text microseconds(double ns)
 	return text;
 }
 
-static void print_machine(const struct plan *plan)
+static void print_machine(FILE *out, const struct plan *plan)
 {
 	const struct emu_config *config = &plan->config;
 	struct emu_topology topology = emu_topology_of(config);
@@ -203,49 +243,100 @@ static void print_machine(const struct plan *plan)
 
 	for (int i = COST_CALL; i < EMU_PARAMETERS; i++)
 		assumed += emu_cost_is_assumed(config->costs, i);
-	printf("Machine: %s, as %u socket%s with up to %u core%s%s.\n", plan->machine, sockets,
-	       sockets == 1 ? "" : "s", size, size == 1 ? "" : "s", sockets == 1 ? "" : " each");
-	printf("Of its %d costs, %d are assumed; --json lists them.\n", EMU_PARAMETERS - COST_CALL,
-	       assumed);
+	fprintf(out, "Machine: %s, as %u socket%s with up to %u core%s%s.\n", plan->machine,
+		sockets, sockets == 1 ? "" : "s", size, size == 1 ? "" : "s",
+		sockets == 1 ? "" : " each");
+	fprintf(out, "Of its %d costs, %d are assumed; --json lists them.\n",
+		EMU_PARAMETERS - COST_CALL, assumed);
 	if (config->cores > described)
-		printf("It describes only %u cores, so these times are extrapolated.%s\n",
-		       described, config->sockets ? "" : " --sockets sets the topology.");
+		fprintf(out, "It describes only %u cores, so these times are extrapolated.%s\n",
+			described, config->sockets ? "" : " --sockets sets the topology.");
 }
 
-static void print_settings(const struct plan *plan)
+static void print_program(FILE *out, const struct plan *plan)
+{
+	struct os_cpus cpus = { 0 };
+
+	os_allowed_cpus(&cpus);
+	fputs("The times compare the schemes with each other: a signal stands in for an interrupt, "
+	      "and\n"
+	      "a system call for an invalidation. They leave out the emulator's traps and "
+	      "misses.\n",
+	      out);
+	if (plan->config.cores > cpus.count)
+		fprintf(out,
+			"Oversubscribed: with %u threads on %u CPUs, a thread that waits for a CPU "
+			"counts as\n"
+			"running, and times include such waits.\n",
+			plan->config.cores, cpus.count);
+	if (plan->reports[0]->children)
+		fprintf(out, "Not counted: %u child process%s, which ran on Linux itself.\n",
+			plan->reports[0]->children, plan->reports[0]->children == 1 ? "" : "es");
+}
+
+static void print_calls(FILE *out, const struct plan *plan)
+{
+	for (int call = 0; call < FREEING_CALLS; call++) {
+		uint64_t count = 0;
+
+		for (unsigned i = 0; i < plan->policies.count; i++)
+			count += plan->reports[i]->calls[call].count;
+		if (!count)
+			continue;
+		PRINT_ROW(freeing_call_names[call], PRIu64,
+			  plan->reports[result - plan->results]->calls[call].count);
+		PRINT_ROW("  pages", PRIu64,
+			  plan->reports[result - plan->results]->calls[call].pages);
+		PRINT_ROW("  time of each, mean (us)", "s",
+			  microseconds(mean_ns(plan, result, call)).text);
+	}
+}
+
+static void print_settings(FILE *out, const struct plan *plan)
 {
 	const struct emu_config *config = &plan->config;
 
-	printf("Basis: %s. Engine %s, workload %s, cores %u, nodes %u, pages %u,\n"
-	       "tick %s, slice %s, slots %u, TLB %u, seed %" PRIu64 "%s%s.\n",
-	       config->engine->basis, config->engine->label.name, config->workload->label.name,
-	       config->cores, config->nodes, config->pages,
-	       unit_format(UNIT_TIME, config->tick_ns).text,
-	       unit_format(UNIT_TIME, config->slice_ns).text, config->slots, config->tlb_entries,
-	       config->seed, config->kpti ? ", KPTI" : "",
-	       config->no_invpcid ? ", no INVPCID" : "");
+	fprintf(out, "Basis: %s. Engine %s, ", config->engine->basis, config->engine->label.name);
+	if (!plan->command)
+		fprintf(out, "workload %s, cores %u, nodes %u, pages %u,\n",
+			config->workload->label.name, config->cores, config->nodes, config->pages);
+	fprintf(out, "tick %s, slice %s, slots %u, TLB %u, seed %" PRIu64 "%s%s.\n",
+		unit_format(UNIT_TIME, config->tick_ns).text,
+		unit_format(UNIT_TIME, config->slice_ns).text, config->slots, config->tlb_entries,
+		config->seed, config->kpti ? ", KPTI" : "",
+		config->no_invpcid ? ", no INVPCID" : "");
 	if (config->footprint)
-		printf("Footprint: %u pages.\n", config->footprint);
-	if (plan->results->oversubscribed)
-		puts("Oversubscribed: with more cores than CPUs, times include waiting for a CPU.");
+		fprintf(out, "Footprint: %u pages.\n", config->footprint);
+	if (plan->command)
+		print_program(out, plan);
+	else if (plan->results->oversubscribed)
+		fputs("Oversubscribed: with more cores than CPUs, times include waiting for a "
+		      "CPU.\n",
+		      out);
 	if (config->engine->spend)
-		print_machine(plan);
+		print_machine(out, plan);
 	if (is_priced(plan))
-		printf("Simulated: each shootdown at the %.2f us that the machine file gives for "
-		       "one.\n",
-		       plan->file.shootdown_ns / NS_PER_US);
-	putchar('\n');
+		fprintf(out,
+			"Simulated: each shootdown at the %.2f us that the machine file gives for "
+			"one.\n",
+			plan->file.shootdown_ns / NS_PER_US);
+	fputc('\n', out);
 }
 
-void plan_print(const struct plan *plan)
+void plan_print(FILE *out, const struct plan *plan)
 {
 	const char *untimed = NULL;
 
-	print_settings(plan);
+	print_settings(out, plan);
 	PRINT_ROW("", "s", plan->policies.all[result - plan->results]->label.name);
-	PRINT_ROW("operations", PRIu64, result->ops);
+	if (plan->command)
+		PRINT_ROW("most threads at once", PRIu64,
+			  plan->reports[result - plan->results]->cores);
+	PRINT_ROW(plan->command ? "freeing calls" : "operations", PRIu64, result->ops);
 	for (int i = 0; i < (is_priced(plan) ? TIMINGS : PRICED); i++)
 		PRINT_ROW(timings[i].label, "s", microseconds(timing_of(plan, result, i)).text);
+	if (plan->command)
+		print_calls(out, plan);
 	PRINT_ROW("held at the peak (KiB)", PRIu64, result->peak_held_bytes / KIB);
 	for (int i = 0; i < EMU_COUNTERS; i++) {
 		bool shown = counters[i].always;
@@ -258,5 +349,7 @@ void plan_print(const struct plan *plan)
 			PRINT_ROW(counters[i].label, PRIu64, result->count[i]);
 	}
 	if (untimed)
-		printf("\n- No time: %s.\n", untimed);
+		fprintf(out, "\n- No time: %s.\n", untimed);
+	for (unsigned i = 0; i < plan->policies.count; i++)
+		findings_print(out, plan, i);
 }

@@ -33,7 +33,7 @@ static bool take_fault(struct ecotlb_emu_core *core, uint32_t page, bool store)
 	return result != FAULT_REFUSED;
 }
 
-void emu_take_miss(struct ecotlb_emu_core *core, uint32_t page, bool store)
+bool emu_try_miss(struct ecotlb_emu_core *core, uint32_t page, bool store)
 {
 	bool allowed;
 
@@ -43,11 +43,17 @@ void emu_take_miss(struct ecotlb_emu_core *core, uint32_t page, bool store)
 	allowed = tlb_fill(core, page, store, false) || take_fault(core, page, store);
 	core->count[allowed ? EMU_MISSES : EMU_FAULTS]++;
 	emu_enable_interrupts(core);
-	if (!allowed && core->on_fault)
+	return allowed;
+}
+
+void emu_take_miss(struct ecotlb_emu_core *core, uint32_t page, bool store)
+{
+	if (emu_try_miss(core, page, store))
+		return;
+	if (core->on_fault)
 		siglongjmp(*core->on_fault, 1);
-	if (!allowed)
-		emu_fail(core, "the workload touched a page that is %s",
-			 store ? "not writable" : "not mapped");
+	emu_fail(core, "the workload touched a page that is %s",
+		 store ? "not writable" : "not mapped");
 }
 
 void ecotlb_emu_judge(struct ecotlb_emu_core *core, const struct ecotlb_emu_region *region,

@@ -7,8 +7,6 @@
 #include "sys/features.h"
 #include "sys/log.h"
 
-#include <math.h>
-
 static const void *find(const struct emu_label *const *list, const char *name, int *error)
 {
 	const void *found = name ? emu_find(list, name) : NULL;
@@ -58,29 +56,6 @@ static int configure(const struct ecotlb_emu_opts *opts, struct emu_config *conf
 	return -EINVAL;
 }
 
-static void copy_result(const struct emu_result *all, struct ecotlb_emu_result *theirs)
-{
-	const struct ecotlb_emu_result ours = {
-		.ops = all->ops,
-		.op_ns = all->untimed ? NAN : all->op_ns.mean,
-		.op_p50_ns = all->untimed ? NAN : all->op_ns.p50,
-		.op_p99_ns = all->untimed ? NAN : all->op_ns.p99,
-		.interrupts = all->count[EMU_INTERRUPTS],
-		.sweeps = all->count[EMU_SWEEPS],
-		.range_flushes = all->count[EMU_RANGE_FLUSHES],
-		.full_flushes = all->count[EMU_FULL_FLUSHES],
-		.tlb_misses = all->count[EMU_MISSES],
-		.fallbacks = all->count[EMU_FALLBACKS],
-		.stale_hits = all->count[EMU_STALE_HITS],
-		.peak_held_bytes = all->peak_held_bytes,
-		.rescued = all->count[EMU_RESCUED],
-		.frames_reused = all->count[EMU_FRAMES_REUSED],
-		.violations = all->count[EMU_VIOLATIONS],
-	};
-
-	api_copy_out(theirs, &ours, sizeof(ours));
-}
-
 int ecotlb_emu_run(const struct ecotlb_emu_opts *theirs, struct ecotlb_emu_result *result)
 {
 	struct emu_workload workload;
@@ -97,6 +72,6 @@ int ecotlb_emu_run(const struct ecotlb_emu_opts *theirs, struct ecotlb_emu_resul
 		return api_result(error);
 	if (emu_execute(&config, &all))
 		return api_result(-ECANCELED);
-	copy_result(&all, result);
+	own_copy_result(&all, result);
 	return 0;
 }

@@ -31,7 +31,7 @@ static void move_lazily(struct ecotlb_emu_core *core, const struct batch *batch,
 	for (const uint32_t *page = batch->pages; page < batch->pages + batch->count; page++) {
 		struct page *it = page_at(core, *page);
 
-		it->moved = (uint32_t)(it->pte >> PTE_SERIAL_SHIFT);
+		it->moved = pte_serial(it->pte);
 		pages_hold_frame(core, &change, batch->copy_out(core, *page, batch->node));
 	}
 	core->machine->pools.held_states++;

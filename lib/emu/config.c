@@ -145,3 +145,19 @@ bool emu_config_is_valid(const struct emu_config *config, struct emu_config_erro
 			config->policy->label.name);
 	return true;
 }
+
+const char *emu_why_untimed(const struct emu_config *config, uint64_t ops)
+{
+	bool is_program = !config->workload || config->workload->program;
+
+	if (config->lock_step)
+		return "lock-step has no time";
+	if (config->policy->hooks->flags & ECOTLB_EMU_HARDWARE && !config->engine->spend)
+		return is_program
+			       ? "it needs hardware, for which signals stand in"
+			       : "it needs hardware, for which signals stand in; use --engine sim";
+	if (!ops)
+		return is_program ? "the program freed nothing"
+				  : "the workload never called ecotlb_emu_done()";
+	return NULL;
+}

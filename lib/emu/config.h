@@ -17,5 +17,7 @@ bool emu_config_is_valid(const struct emu_config *config, struct emu_config_erro
  * since a machine file says nothing of the hops to sockets that it lacks.
  */
 struct emu_topology emu_topology_of(const struct emu_config *config);
+/* NULL, or why the times of a run with that many operations mean nothing. */
+const char *emu_why_untimed(const struct emu_config *config, uint64_t ops);
 
 #endif

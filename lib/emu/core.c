@@ -98,7 +98,7 @@ static uint32_t masked_events(const struct ecotlb_emu_core *core)
 	return core->calling || core->scheduling ? EMU_TICK : 0;
 }
 
-static void serve(struct ecotlb_emu_core *core)
+void emu_serve(struct ecotlb_emu_core *core)
 {
 	uint64_t began = is_virtual(core) ? ecotlb_emu_now(core) : 0;
 	uint32_t later = masked_events(core);
@@ -129,7 +129,7 @@ void emu_enable_interrupts(struct ecotlb_emu_core *core)
 		if (!core->events)
 			return;
 		emu_enter_kernel(core);
-		serve(core);
+		emu_serve(core);
 		if (core->on_return)
 			core->on_return(core);
 	}
@@ -209,7 +209,7 @@ void emu_wait_for(struct ecotlb_emu_core *core, const volatile void *channel, ui
 	if (!core->events)
 		return;
 	if (core->irqs_disabled)
-		serve(core);
+		emu_serve(core);
 	else
 		emu_enable_interrupts(core);
 }
@@ -230,15 +230,36 @@ void emu_race_point(struct ecotlb_emu_core *core)
 		emu_wait(core, NULL);
 }
 
-void ecotlb_emu_barrier(struct ecotlb_emu_core *core)
+static void barrier(struct ecotlb_emu_core *core, _Atomic uint64_t *arrivals)
 {
 	struct emu_machine *machine = core->machine;
 	uint32_t cores = machine->config.cores;
 	/* Each arrival releases its core's work to the loads of every other core below. */
-	uint64_t all_here = (machine->arrivals++ / cores + 1) * cores;
+	uint64_t all_here = ((*arrivals)++ / cores + 1) * cores;
 
-	if (machine->arrivals == all_here)
-		emu_wake(core, &machine->arrivals, true);
-	while (machine->arrivals < all_here)
-		emu_wait(core, &machine->arrivals);
+	if (*arrivals == all_here)
+		emu_wake(core, arrivals, true);
+	for (;; emu_wait(core, arrivals)) {
+		/* Read first: a core that has returned has made all of its arrivals. */
+		bool one_returned = arrivals == &machine->arrivals && machine->closing_arrivals;
+
+		if (*arrivals >= all_here)
+			return;
+		if (one_returned)
+			emu_fail(
+				core,
+				"it waits at barrier %lu, but another core has returned from the "
+				"workload; every core must call ecotlb_emu_barrier() equally often",
+				all_here / cores - 1);
+	}
+}
+
+void ecotlb_emu_barrier(struct ecotlb_emu_core *core)
+{
+	barrier(core, &core->machine->arrivals);
+}
+
+void emu_closing_barrier(struct ecotlb_emu_core *core)
+{
+	barrier(core, &core->machine->closing_arrivals);
 }

@@ -17,7 +17,7 @@
 #define EMU_MAX_SPACES ECOTLB_EMU_MAX_SPACES
 #define EMU_MAX_POLICIES 32
 #define EMU_MAX_NODES 8
-#define EMU_MAX_TLB 8192
+#define EMU_MAX_TLB 65536
 #define EMU_MAX_SETS (1U << 21)
 
 /* Any faster, and a core would do nothing but take ticks. */
@@ -44,7 +44,7 @@ struct emu_engine {
 	/* Calls emu_core_main() on every core. Returns 0, or -1 after logging the cause. */
 	int (*run)(struct emu_machine *machine);
 	/* The TLB has gained an entry, or lost all in a range. Pages count across spaces. */
-	void (*open)(struct ecotlb_emu_core *core, uint32_t page, uint32_t frame, bool writable);
+	void (*open)(struct ecotlb_emu_core *core, uint32_t page, uint32_t frame, int prot);
 	void (*close)(struct ecotlb_emu_core *core, uint32_t first, uint32_t pages);
 	/* Makes the target call emu_raise(EMU_INTERRUPT). */
 	void (*interrupt)(struct ecotlb_emu_core *core, uint32_t target, double delay_ns);
@@ -52,6 +52,10 @@ struct emu_engine {
 	void (*relax)(struct ecotlb_emu_core *core);
 	uint64_t (*now)(struct ecotlb_emu_core *core);
 	void (*fail)(struct ecotlb_emu_core *core); /* never returns */
+
+	/* Only an engine with a window has these. The first may be NULL. */
+	int (*open_descriptor)(void); /* for `window_descriptor`; negative errno on failure */
+	void (*clear)(struct ecotlb_emu_core *core); /* maps the whole window anew, all closed */
 
 	/* Only an engine with virtual time has these. `channel` and `until_ns` may be 0. */
 	void (*spend)(struct ecotlb_emu_core *core, double ns);
@@ -64,6 +68,7 @@ struct emu_engine {
 struct emu_policy {
 	struct emu_label label;
 	const struct ecotlb_emu_scheme *hooks;
+	const char *file;      /* that it was loaded from, or NULL */
 	bool takes_access_bit; /* each change of an entry clears it */
 	bool lower_bound;      /* where schemes differ in a cost, it pays the least */
 	size_t (*state_size)(const struct emu_config *config);
@@ -71,7 +76,8 @@ struct emu_policy {
 	/* In user space, before munmap and mmap. True if the kernel is not to be called. */
 	bool (*keep_mapping)(struct ecotlb_emu_core *core, const struct ecotlb_emu_region *region);
 	bool (*reuse_mapping)(struct ecotlb_emu_core *core, uint32_t pages, uint64_t pte,
-			      uint32_t offset, struct ecotlb_emu_region *region);
+			      uint64_t identity, struct ecotlb_emu_region *region);
+	void (*unmap_kept)(struct ecotlb_emu_core *core);
 
 	/* The host has withdrawn a frame. By default, every core of the VM flushes. */
 	void (*host_shoot)(struct ecotlb_emu_core *core, const struct tlb_entry *old);
@@ -93,6 +99,12 @@ struct emu_policy_list {
 	const struct emu_policy *all[EMU_MAX_POLICIES];
 };
 
+/* What the kernel needs of a real program's files. `identity` is that of a mapped page. */
+struct emu_program {
+	void (*read_page)(uint64_t identity, void *to);
+	void (*release_page)(uint64_t identity); /* its address has been released */
+};
+
 struct emu_workload {
 	struct emu_label label;
 	struct ecotlb_emu_workload body;
@@ -102,7 +114,9 @@ struct emu_workload {
 	uint32_t footprint; /* 0 if it takes none */
 	uint64_t ops;	    /* 0 for 10,000 pages' worth */
 
-	/* For the sim engine only. Each is 0 or NULL for the usual. */
+	const struct emu_program *program; /* NULL unless it stands for a real one */
+
+	/* For the sim engine and for programs. Each is 0 or NULL for the usual. */
 	uint32_t window_pages; /* of all its spaces together */
 	uint32_t words;	       /* that it uses of each page */
 	void (*lock_space)(struct ecotlb_emu_core *core, _Atomic uint32_t *lock, bool write);
@@ -176,6 +190,31 @@ enum emu_counter {
 	EMU_COUNTERS
 };
 
+enum emu_violation_kind {
+	VIOLATION_FREED_FRAME,	 /* a TLB entry outlived its frame */
+	VIOLATION_REVOKED_ENTRY, /* or its shootdown, or its address */
+	VIOLATION_WRONG_FRAME,	 /* an access reached a frame that was freed or reused */
+	VIOLATION_WRONG_VALUE,
+	VIOLATION_UNWRITTEN, /* its page is one of the file's */
+	VIOLATION_BAD_FREE,  /* a frame was freed twice, or written while it was free */
+	VIOLATION_KINDS
+};
+
+#define NO_PAGE UINT32_MAX
+#define EMU_KEPT_VIOLATIONS 256
+
+/* The first ones. All are counted. */
+struct emu_violations {
+	_Atomic uint64_t count;
+	struct emu_violation {
+		uint32_t kind;
+		uint32_t core;
+		uint32_t space;
+		uint32_t page; /* in that space, or NO_PAGE */
+		uint64_t ns;   /* from the start of the run until the oracle saw it */
+	} first[EMU_KEPT_VIOLATIONS];
+};
+
 struct emu_result {
 	uint64_t ops;
 	struct spread op_ns;
@@ -185,6 +224,7 @@ struct emu_result {
 	uint64_t duration_ns; /* from the start of the first operation to the end of the last */
 	uint64_t sim_events;
 	bool oversubscribed;
+	struct emu_violations violations;
 };
 
 #endif

@@ -83,7 +83,7 @@ static enum fault_result resolve(struct ecotlb_emu_core *core, uint32_t page, bo
 {
 	uint64_t pte = page_at(core, page)->pte, set = store ? PTE_WRITABLE | PTE_DIRTY : 0;
 
-	if (!(pte & PTE_MAPPED) || (store && !(pte & PTE_MAY_WRITE)))
+	if (!(pte & PTE_MAPPED) || pte & PTE_NO_ACCESS || (store && !(pte & PTE_MAY_WRITE)))
 		return FAULT_REFUSED;
 	if (pte & PTE_PRESENT && (!store || pte & PTE_WRITABLE))
 		return FAULT_RETRY;

@@ -40,15 +40,15 @@ static void shut_down(struct ecotlb_emu_core *core)
 		ecotlb_emu_wait(core);
 		if (core->on_entry)
 			core->on_entry(core);
-		ecotlb_emu_barrier(core);
+		emu_closing_barrier(core);
 	}
 	sched_unload(core);
-	ecotlb_emu_barrier(core);
+	emu_closing_barrier(core);
 	if (core->id == 0)
-		core->count[EMU_VIOLATIONS] += oracle_audit(core->machine);
+		oracle_audit(core);
 }
 
-void emu_core_main(struct ecotlb_emu_core *core)
+void emu_core_start(struct ecotlb_emu_core *core)
 {
 	const struct emu_config *config = &core->machine->config;
 
@@ -68,13 +68,20 @@ void emu_core_main(struct ecotlb_emu_core *core)
 	core->next_switch = ecotlb_emu_now(core) +
 			    config->slice_ns / 1024 * (1 + ecotlb_emu_random(core, 1024));
 	sched_load(core, 0);
+}
+
+void emu_core_main(struct ecotlb_emu_core *core)
+{
+	const struct emu_config *config = &core->machine->config;
+
+	emu_core_start(core);
 	emu_leave_kernel(core);
 
 	ecotlb_emu_barrier(core);
 	config->workload->body.run(core);
 	while (core->swap.serial)
 		ecotlb_emu_pause(core, 0);
-	ecotlb_emu_barrier(core);
+	emu_closing_barrier(core);
 
 	shut_down(core);
 	core->ended = true;

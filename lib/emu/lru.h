@@ -4,8 +4,6 @@
 
 #include "emu/types.h"
 
-#define NO_PAGE UINT32_MAX
-
 /* These put a page at the end of a list, unless it is on one. */
 void lru_activate(struct ecotlb_emu_core *core, uint32_t page);
 void lru_deactivate(struct ecotlb_emu_core *core, uint32_t page);

@@ -6,6 +6,7 @@
 #include "emu/trace_file.h"
 #include "emu/types.h"
 #include "sys/call.h"
+#include "sys/clock.h"
 #include "sys/log.h"
 #include "sys/memory.h"
 
@@ -49,7 +50,8 @@ static struct tlb_entry *lay_out(struct emu_machine *machine, struct arena *aren
 	machine->file = arena_alloc(arena, ECOTLB_EMU_FILE_PAGES, sizeof(struct file_page));
 	machine->disk =
 		arena_alloc(arena, ECOTLB_EMU_FILE_PAGES, machine->words * sizeof(uint64_t));
-	machine->swap_area = arena_alloc(arena, machine->pages, machine->words * sizeof(uint64_t));
+	machine->swap_area = arena_alloc(arena, config->workload->program ? 0 : machine->pages,
+					 machine->words * sizeof(uint64_t));
 	machine->owners = arena_alloc(arena, machine->pages, sizeof(uint64_t));
 	machine->generations = arena_alloc(arena, host_frames, sizeof(uint32_t));
 	machine->pools.next_guest = arena_alloc(arena, machine->frame_count, sizeof(uint32_t));
@@ -62,6 +64,7 @@ static struct tlb_entry *lay_out(struct emu_machine *machine, struct arena *aren
 							: policy->hooks->state_size);
 	machine->op_ns = arena_alloc(arena, config->ops, sizeof(double));
 	machine->trace = config->trace ? arena_alloc(arena, 1, sizeof(struct trace_log)) : NULL;
+	machine->violations = arena_alloc(arena, 1, sizeof(struct emu_violations));
 	machine->ring = arena_alloc(arena, 1, ring_size);
 	return arena_alloc(arena, config->cores, config->tlb_entries * sizeof(struct tlb_entry));
 }
@@ -80,6 +83,7 @@ static void populate(struct emu_machine *machine, struct tlb_entry *tlbs)
 		core->tlb = tlbs + (size_t)id * config->tlb_entries;
 		core->random = hash_mix(hash_mix(1, config->seed), id);
 	}
+	machine->began = config->lock_step || config->engine->spend ? 0 : os_now_ns();
 	for (uint32_t space = 0; space < machine->space_count; space++)
 		machine->spaces[space].search_limit = FIRST_SEARCH_LIMIT;
 	if (config->workload->body.shared)
@@ -87,8 +91,7 @@ static void populate(struct emu_machine *machine, struct tlb_entry *tlbs)
 		       config->workload->body.shared_size);
 }
 
-/* Returns NULL with errno. */
-static struct emu_machine *create(const struct emu_config *config, size_t *size)
+struct emu_machine *emu_create(const struct emu_config *config, size_t *size)
 {
 	struct emu_machine plan = {
 		.config = *config,
@@ -108,7 +111,9 @@ static struct emu_machine *create(const struct emu_config *config, size_t *size)
 	plan.space_pages = window_pages_of(config) / plan.space_count / 64 * 64;
 	plan.pages = plan.space_pages * plan.space_count;
 	/* Each core may be copying a page. */
-	plan.frame_count = 1 + plan.pages + ECOTLB_EMU_FILE_PAGES + 2 * config->cores;
+	plan.frame_count = config->workload->program
+				   ? MAX_FRAMES
+				   : 1 + plan.pages + ECOTLB_EMU_FILE_PAGES + 2 * config->cores;
 	lay_out(&plan, &arena, (size_t)ring_size);
 	*size = arena.used;
 	machine = mmap(NULL, *size, PROT_READ | PROT_WRITE,
@@ -135,13 +140,9 @@ static void collect_results(struct emu_machine *machine, struct emu_result *resu
 		.sim_events = machine->sim_events,
 		.oversubscribed = !config->engine->spend && config->cores > machine->cpus.count,
 	};
+	memcpy(&result->violations, machine->violations, sizeof(result->violations));
 	result->op_ns.mean = 0;
-	if (config->lock_step)
-		result->untimed = "lock-step has no time";
-	else if (config->policy->hooks->flags & ECOTLB_EMU_HARDWARE && !config->engine->spend)
-		result->untimed = "it needs hardware, for which signals stand in; use --engine sim";
-	else if (!result->ops)
-		result->untimed = "the workload never called ecotlb_emu_done()";
+	result->untimed = emu_why_untimed(config, result->ops);
 	for (const struct ecotlb_emu_core *core = machine->cores;
 	     core < machine->cores + config->cores; core++) {
 		began = core->last_op ? min_u64(began, core->first_op) : began;
@@ -161,7 +162,7 @@ int emu_execute(const struct emu_config *config, struct emu_result *result)
 	const char *why_unavailable =
 		config->engine->why_unavailable ? config->engine->why_unavailable() : NULL;
 	size_t size = 0;
-	struct emu_machine *machine = why_unavailable ? NULL : create(config, &size);
+	struct emu_machine *machine = why_unavailable ? NULL : emu_create(config, &size);
 	int status;
 
 	if (!machine) {

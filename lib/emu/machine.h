@@ -6,5 +6,7 @@
 
 /* Returns 0, or -1 after logging the cause. Violations are a result, not a failure. */
 int emu_execute(const struct emu_config *config, struct emu_result *result);
+/* Builds one in a shared mapping of `size` bytes, with no frames yet. Returns NULL with errno. */
+struct emu_machine *emu_create(const struct emu_config *config, size_t *size);
 
 #endif

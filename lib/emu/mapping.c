@@ -7,8 +7,8 @@
 #include "emu/pools.h"
 #include "emu/vtime.h"
 
-static struct ecotlb_emu_region region_at(struct ecotlb_emu_core *core, uint32_t first,
-					  uint32_t pages, uint64_t identity)
+struct ecotlb_emu_region mapping_region(struct ecotlb_emu_core *core, uint32_t first,
+					uint32_t pages, uint64_t identity)
 {
 	struct emu_machine *machine = core->machine;
 	size_t page = page_in(core, core->space, first);
@@ -43,6 +43,18 @@ static uint64_t bits_of(unsigned flags)
 	       (flags & ECOTLB_EMU_FAR ? PTE_FAR : 0);
 }
 
+void mapping_install(struct ecotlb_emu_core *core, struct ecotlb_emu_region region, uint64_t bits)
+{
+	charge(core, COST_KPTI, core->machine->config.kpti);
+	space_lock(core, region.space, true);
+	charge(core, COST_MAP, 1);
+	each_page(page, core, &region) {
+		page_at(core, page)->identity = region.identity++;
+		pte_change(core, page, PTE_ALL, bits);
+	}
+	space_unlock(core, region.space, true);
+}
+
 struct ecotlb_emu_region mapping_map(struct ecotlb_emu_core *core, uint32_t pages, unsigned flags,
 				     uint32_t offset)
 {
@@ -53,15 +65,9 @@ struct ecotlb_emu_region mapping_map(struct ecotlb_emu_core *core, uint32_t page
 	emu_enter_kernel(core);
 	identity = flags & ECOTLB_EMU_FILE ? FILE_IDENTITY + offset
 					   : (2 + machine->mappings++) << IDENTITY_PAGE_BITS;
-	region = region_at(core, pools_take_addresses(core, core->space, pages), pages, identity);
-	charge(core, COST_KPTI, machine->config.kpti);
-	space_lock(core, region.space, true);
-	charge(core, COST_MAP, 1);
-	each_page(page, core, &region) {
-		page_at(core, page)->identity = identity++;
-		pte_change(core, page, PTE_ALL, bits_of(flags));
-	}
-	space_unlock(core, region.space, true);
+	region = mapping_region(core, pools_take_addresses(core, core->space, pages), pages,
+				identity);
+	mapping_install(core, region, bits_of(flags));
 	emu_leave_kernel(core);
 	return region;
 }
@@ -78,7 +84,8 @@ struct ecotlb_emu_region ecotlb_emu_map(struct ecotlb_emu_core *core, uint32_t p
 			 "cannot map %u pages with flags %u at %u: a space has %u, and the file %u",
 			 pages, flags, offset, machine->space_pages, ECOTLB_EMU_FILE_PAGES);
 	if (policy_of(core)->reuse_mapping &&
-	    policy_of(core)->reuse_mapping(core, pages, bits_of(flags), offset, &region))
+	    policy_of(core)->reuse_mapping(core, pages, bits_of(flags), FILE_IDENTITY + offset,
+					   &region))
 		return region;
 	return mapping_map(core, pages, flags, offset);
 }
@@ -122,6 +129,8 @@ void ecotlb_emu_release(struct ecotlb_emu_core *core, const struct ecotlb_emu_ch
 				pools_write_back(core, it->identity - FILE_IDENTITY);
 			if (it->old_pte & PTE_PRESENT && !(it->old_pte & PTE_OWN))
 				pools_put_file_frame(core, it->identity - FILE_IDENTITY);
+			if (program_of(core))
+				program_of(core)->release_page(it->identity);
 		}
 		pools_free_addresses(core, change);
 	}
@@ -247,6 +256,28 @@ void ecotlb_emu_discard(struct ecotlb_emu_core *core, struct ecotlb_emu_region r
 
 /* The synchronous ones */
 
+void mapping_replace(struct ecotlb_emu_core *core, struct ecotlb_emu_region region, uint64_t bits)
+{
+	struct ecotlb_emu_change change = pages_begin(core, &region, CHANGE_REMAP), frames = change;
+
+	frames.kind = CHANGE_DISCARD;
+	each_page(page, core, &change)
+		take_frame(core, &frames, pte_change(core, page, PTE_ALL, bits));
+	if (needs_flush(core, &change))
+		pages_shoot_down(core, &change);
+	core->machine->pools.held_states++;
+	ecotlb_emu_release(core, &frames);
+	each_page(page, core, &change) {
+		if (page_at(core, page)->old_pte & PTE_MAPPED)
+			program_of(core)->release_page(page_at(core, page)->identity);
+		page_at(core, page)->identity = region.identity++;
+	}
+	if (!bits)
+		pools_free_addresses(core, &change);
+	pages_unlock(core, &change);
+	pages_end(core, &change);
+}
+
 /* As in Linux, whose pte_needs_flush() holds for a right that is added, too. */
 static bool allow_writes(struct ecotlb_emu_core *core, uint32_t page)
 {
@@ -260,33 +291,46 @@ static bool allow_writes(struct ecotlb_emu_core *core, uint32_t page)
 	return true;
 }
 
-void ecotlb_emu_protect(struct ecotlb_emu_core *core, struct ecotlb_emu_region region,
-			bool writable)
+/* Returns whether a TLB may have an entry with the old ones. */
+static bool set_rights(struct ecotlb_emu_core *core, uint32_t page, uint64_t rights)
+{
+	uint64_t pte = page_at(core, page)->pte;
+
+	if (rights & PTE_MAY_WRITE && !((pte ^ rights) & (PTE_NO_ACCESS | PTE_EXECUTABLE)))
+		return allow_writes(core, page);
+	pte = pte_change(core, page, PTE_RIGHTS | PTE_WRITABLE,
+			 rights | (rights & PTE_MAY_WRITE && pte & PTE_OWN ? PTE_WRITABLE : 0));
+	return !(pte & PTE_NO_ACCESS) && (pte & PTE_PRESENT || may_have_stale_entries(core));
+}
+
+void mapping_protect(struct ecotlb_emu_core *core, struct ecotlb_emu_region region, uint64_t rights)
 {
 	struct ecotlb_emu_change change = pages_begin(core, &region, CHANGE_PROTECT);
-	bool any = !writable && may_have_stale_entries(core);
+	bool any = false;
 
-	each_page(page, core, &change) {
-		if (writable)
-			any |= allow_writes(core, page);
-		else
-			any |= pte_change(core, page, PTE_MAY_WRITE | PTE_WRITABLE, 0) &
-			       PTE_PRESENT;
-	}
+	each_page(page, core, &change)
+		any |= set_rights(core, page, rights);
 	if (any)
 		pages_shoot_down(core, &change);
 	pages_unlock(core, &change);
 	pages_end(core, &change);
 }
 
-struct ecotlb_emu_region ecotlb_emu_remap(struct ecotlb_emu_core *core,
-					  struct ecotlb_emu_region region)
+void ecotlb_emu_protect(struct ecotlb_emu_core *core, struct ecotlb_emu_region region,
+			bool writable)
+{
+	mapping_protect(core, region, writable ? PTE_MAY_WRITE : 0);
+}
+
+struct ecotlb_emu_region mapping_move(struct ecotlb_emu_core *core, struct ecotlb_emu_region region,
+				      uint32_t first)
 {
 	struct emu_machine *machine = core->machine;
 	struct ecotlb_emu_change change = pages_begin(core, &region, CHANGE_REMAP);
-	struct ecotlb_emu_region moved =
-		region_at(core, pools_take_addresses(core, region.space, region.pages),
-			  region.pages, region.identity);
+	struct ecotlb_emu_region moved = mapping_region(
+		core,
+		first == NO_PAGE ? pools_take_addresses(core, region.space, region.pages) : first,
+		region.pages, region.identity);
 	uint32_t to = page_in(core, moved.space, moved.first);
 
 	each_page(page, core, &change)
@@ -306,6 +350,12 @@ struct ecotlb_emu_region ecotlb_emu_remap(struct ecotlb_emu_core *core,
 	pages_unlock(core, &change);
 	pages_end(core, &change);
 	return moved;
+}
+
+struct ecotlb_emu_region ecotlb_emu_remap(struct ecotlb_emu_core *core,
+					  struct ecotlb_emu_region region)
+{
+	return mapping_move(core, region, NO_PAGE);
 }
 
 void ecotlb_emu_sync(struct ecotlb_emu_core *core, struct ecotlb_emu_region region)

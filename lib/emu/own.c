@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
-/* Checks a scheme or a workload that comes from outside. */
+/* The caller's sized structs: its scheme, its workload and its result. */
 #include "emu/own.h"
+
+#include <math.h>
 
 #define KNOWN_FLAGS \
 	(ECOTLB_EMU_PCIDS | ECOTLB_EMU_BATCHED | ECOTLB_EMU_CONCURRENT | ECOTLB_EMU_HARDWARE | \
@@ -32,4 +34,27 @@ const char *own_workload_init(struct emu_workload *own, const struct ecotlb_emu_
 		return "`shared_size` is over the limit of 1 GiB";
 	own->label.name = own->body.name ?: "the workload";
 	return NULL;
+}
+
+void own_copy_result(const struct emu_result *all, struct ecotlb_emu_result *theirs)
+{
+	const struct ecotlb_emu_result ours = {
+		.ops = all->ops,
+		.op_ns = all->untimed ? NAN : all->op_ns.mean,
+		.op_p50_ns = all->untimed ? NAN : all->op_ns.p50,
+		.op_p99_ns = all->untimed ? NAN : all->op_ns.p99,
+		.interrupts = all->count[EMU_INTERRUPTS],
+		.sweeps = all->count[EMU_SWEEPS],
+		.range_flushes = all->count[EMU_RANGE_FLUSHES],
+		.full_flushes = all->count[EMU_FULL_FLUSHES],
+		.tlb_misses = all->count[EMU_MISSES],
+		.fallbacks = all->count[EMU_FALLBACKS],
+		.stale_hits = all->count[EMU_STALE_HITS],
+		.peak_held_bytes = all->peak_held_bytes,
+		.rescued = all->count[EMU_RESCUED],
+		.frames_reused = all->count[EMU_FRAMES_REUSED],
+		.violations = all->count[EMU_VIOLATIONS],
+	};
+
+	api_copy_out(theirs, &ours, sizeof(ours));
 }

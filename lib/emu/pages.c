@@ -109,8 +109,8 @@ struct ecotlb_emu_change pages_lock(struct ecotlb_emu_core *core,
 	       change.pages);
 	each_page(page, core, &change) {
 		page_lock(core, page);
-		if (!(page_at(core, page)->pte & PTE_MAPPED) ||
-		    page_at(core, page)->identity != identity++)
+		if (!program_of(core) && (!(page_at(core, page)->pte & PTE_MAPPED) ||
+					  page_at(core, page)->identity != identity++))
 			emu_fail(core, "the region is no longer mapped");
 		page_at(core, page)->old_pte = 0;
 	}
@@ -156,6 +156,8 @@ uint64_t pte_change(struct ecotlb_emu_core *core, uint32_t page, uint64_t clear,
 	while (!atomic_compare_exchange_weak(&it->pte, &pte,
 					     ((pte & ~clear) | set) + (1ULL << PTE_SERIAL_SHIFT)))
 		;
+	if (pte_serial(pte) == pte_serial(UINT64_MAX))
+		it->revoked = 0;
 	it->old_pte = pte;
 	it->armed_by = 0;
 	return pte;
@@ -168,10 +170,11 @@ void pte_install(struct ecotlb_emu_core *core, uint32_t page, uint32_t frame, ui
 	/* A file's page is writable only from a write fault, as in Linux. */
 	if (pte & PTE_OWN && pte & PTE_MAY_WRITE)
 		set |= PTE_WRITABLE;
-	core->machine->owners[page] = guest_frame(core->machine, frame)[0];
+	if (!program_of(core))
+		core->machine->owners[page] = guest_frame(core->machine, frame)[0];
 	pte_change(core, page, PTE_FRAME | PTE_WRITABLE | PTE_SWAPPED | PTE_HINTED | PTE_ACCESSED,
 		   (uint64_t)frame << PTE_FRAME_SHIFT | PTE_PRESENT | set);
-	if (pte & PTE_OWN)
+	if (pte & PTE_OWN && !program_of(core))
 		lru_activate(core, page);
 }
 
@@ -208,7 +211,11 @@ uint32_t page_copy(struct ecotlb_emu_core *core, uint32_t page, uint32_t node, u
 	uint32_t old = pte_frame(page_at(core, page)->pte);
 	uint32_t frame = pools_take_frame(core, node, page_at(core, page)->identity);
 
-	copy_words(machine, guest_frame(machine, frame), guest_frame(machine, old));
+	if (old == FILE_FRAME)
+		program_of(core)->read_page(page_at(core, page)->identity,
+					    (void *)guest_frame(machine, frame));
+	else
+		copy_words(machine, guest_frame(machine, frame), guest_frame(machine, old));
 	charge(core, COST_COPY, 1);
 	pte_install(core, page, frame, set | PTE_OWN);
 	return old;

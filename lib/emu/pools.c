@@ -16,6 +16,13 @@ static struct pools *lock_pools(struct ecotlb_emu_core *core)
 static void await_release(struct ecotlb_emu_core *core, bool first, bool anything_held,
 			  const char *what)
 {
+	if (!anything_held && program_of(core))
+		emu_fail(core,
+			 "the program has used up the %s: it can map %lu GiB and touch %lu GiB",
+			 what,
+			 (uint64_t)(core->machine->pages - core->machine->spaces->lowest) *
+				 core->machine->page_size / GIB,
+			 (uint64_t)MAX_FRAMES * core->machine->page_size / GIB);
 	if (!anything_held)
 		emu_fail(core, "the workload has used up the %s; try fewer cores or pages", what);
 	core->count[EMU_MEMORY_WAITS] += first;
@@ -49,21 +56,21 @@ static uint32_t find_run(const uint64_t *bits, uint32_t from, uint32_t to, uint3
 /* Onwards from the last, so that a frame comes back at another address; but soon round again. */
 static uint32_t find_addresses(struct emu_machine *machine, uint32_t index, uint32_t pages)
 {
-	uint64_t *bits = machine->pools.addresses + index * machine->space_pages / 64;
 	struct space *space = &machine->spaces[index];
-	uint32_t end;
+	uint64_t *bits =
+		machine->pools.addresses + (index * machine->space_pages + space->lowest) / 64;
+	uint32_t size = machine->space_pages - space->lowest, end;
 
-	space->search_limit =
-		min_u64(max_u64(space->search_limit, 2 * pages), machine->space_pages);
+	space->search_limit = min_u64(max_u64(space->search_limit, 2 * pages), size);
 	while (!(end = find_run(bits, space->cursor, space->search_limit, pages)
 			       ?: find_run(bits, 0, space->search_limit, pages)) &&
-	       space->search_limit < machine->space_pages)
-		space->search_limit = min_u64(2 * space->search_limit, machine->space_pages);
-	if (end) {
-		mark(bits, end - pages, pages, true);
-		space->cursor = end;
-	}
-	return end;
+	       space->search_limit < size)
+		space->search_limit = min_u64(2 * space->search_limit, size);
+	if (!end)
+		return 0;
+	mark(bits, end - pages, pages, true);
+	space->cursor = end;
+	return space->lowest + end;
 }
 
 uint32_t pools_take_addresses(struct ecotlb_emu_core *core, uint32_t space, uint32_t pages)
@@ -76,6 +83,22 @@ uint32_t pools_take_addresses(struct ecotlb_emu_core *core, uint32_t space, uint
 		spin_unlock(&pools->locked);
 		if (end)
 			return end - pages;
+		await_release(core, first, held, "addresses");
+	}
+}
+
+bool pools_claim_addresses(struct ecotlb_emu_core *core, uint32_t page, uint32_t pages, bool wait)
+{
+	for (bool first = true;; first = false) {
+		struct pools *pools = lock_pools(core);
+		bool held = pools->held_states,
+		     is_free = find_run(pools->addresses, page, page + pages, pages);
+
+		if (is_free)
+			mark(pools->addresses, page, pages, true);
+		spin_unlock(&pools->locked);
+		if (is_free || !wait)
+			return is_free;
 		await_release(core, first, held, "addresses");
 	}
 }
@@ -185,15 +208,20 @@ void pools_update_peak(struct ecotlb_emu_core *core)
 	spin_unlock(&pools->locked);
 }
 
-/* The file. A page is cached only while it is mapped, so that these frames are reused too. */
+/*
+ * The file. A page is cached only while it is mapped, so that these frames are reused too. Linux
+ * does all of this for a real program's files.
+ */
 
 uint32_t pools_get_file_frame(struct ecotlb_emu_core *core, uint32_t index)
 {
 	struct emu_machine *machine = core->machine;
-	struct file_page *page = &machine->file[index];
 	uint32_t spare = NO_FRAME, frame;
 
+	if (program_of(core))
+		return FILE_FRAME;
 	for (;; spare = pools_take_frame(core, core->node, FILE_IDENTITY + index)) {
+		struct file_page *page = &machine->file[index];
 		struct pools *pools = lock_pools(core);
 
 		if (!page->frame && spare) {
@@ -214,12 +242,17 @@ uint32_t pools_get_file_frame(struct ecotlb_emu_core *core, uint32_t index)
 
 void pools_put_file_frame(struct ecotlb_emu_core *core, uint32_t index)
 {
-	struct file_page *page = &core->machine->file[index];
-	struct pools *pools = lock_pools(core);
-	uint32_t frame = --page->users ? NO_FRAME : page->frame;
+	struct file_page *page;
+	struct pools *pools;
+	uint32_t frame;
 
+	if (program_of(core))
+		return;
+	page = &core->machine->file[index];
+	pools = lock_pools(core);
+	frame = --page->users ? NO_FRAME : page->frame;
 	if (frame) {
-		core->count[EMU_VIOLATIONS] += oracle_unwritten(core->machine, index);
+		oracle_check_written(core, index);
 		page->frame = NO_FRAME;
 	}
 	spin_unlock(&pools->locked);
@@ -231,11 +264,14 @@ void pools_put_file_frame(struct ecotlb_emu_core *core, uint32_t index)
 void pools_write_back(struct ecotlb_emu_core *core, uint32_t index)
 {
 	struct emu_machine *machine = core->machine;
-	struct pools *pools = lock_pools(core);
+	struct pools *pools;
 
+	core->count[EMU_WRITTEN_BACK]++;
+	if (program_of(core))
+		return;
+	pools = lock_pools(core);
 	copy_words(machine, machine->disk + (size_t)index * machine->words,
 		   guest_frame(machine, machine->file[index].frame));
 	spin_unlock(&pools->locked);
-	core->count[EMU_WRITTEN_BACK]++;
 	charge(core, COST_WRITE, 1);
 }

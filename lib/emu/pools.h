@@ -7,6 +7,8 @@
 /* These two wait while all is held. */
 uint32_t pools_take_addresses(struct ecotlb_emu_core *core, uint32_t space, uint32_t pages);
 uint32_t pools_take_frame(struct ecotlb_emu_core *core, uint32_t node, uint64_t identity);
+/* Takes these very ones, which must be unmapped. Without `wait`, fails if any is held. */
+bool pools_claim_addresses(struct ecotlb_emu_core *core, uint32_t page, uint32_t pages, bool wait);
 uint32_t pools_take_host_frame(struct ecotlb_emu_core *core, uint32_t node, uint64_t stamp);
 void pools_free_addresses(struct ecotlb_emu_core *core, const struct ecotlb_emu_change *change);
 void pools_free_frame(struct ecotlb_emu_core *core, uint32_t frame);

@@ -110,7 +110,7 @@ static void install(struct ecotlb_emu_core *core, uint32_t page, const struct tl
 	}
 	entry_copy(entry, found);
 	core->cached[core->space]++;
-	engine_of(core)->open(core, page, found->frame, found->writable);
+	engine_of(core)->open(core, page, found->frame, tlb_protection(found));
 }
 
 /* A clean page is cached read-only, so that its first write comes back to set the dirty bit. */
@@ -122,9 +122,11 @@ static bool translate(struct ecotlb_emu_core *core, uint32_t page, uint64_t pte,
 	*entry = (struct tlb_entry){ page + 1,
 				     frame,
 				     pte_frame(pte),
-				     (uint32_t)(pte >> PTE_SERIAL_SHIFT),
+				     pte_serial(pte),
 				     core->machine->generations[frame],
-				     pte & PTE_WRITABLE && pte & PTE_DIRTY };
+				     pte & PTE_WRITABLE && pte & PTE_DIRTY,
+				     pte & PTE_EXECUTABLE,
+				     0 };
 	return frame != NO_FRAME;
 }
 
@@ -146,7 +148,7 @@ static bool walk(struct ecotlb_emu_core *core, uint32_t page, bool store, struct
 
 	/* Pairs with pte_change(): it sees the bits, or we see the change. */
 	do {
-		if ((pte & needs) != needs)
+		if ((pte & (needs | PTE_NO_ACCESS)) != needs)
 			return false;
 	} while ((pte & sets) != sets && !atomic_compare_exchange_weak(place, &pte, pte | sets));
 	/* If the host is moving the frame, the fault waits for it at the page's lock. */

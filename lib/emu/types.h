@@ -34,13 +34,22 @@
 #define PTE_SWAPPED 0x400ULL
 #define PTE_HINTED 0x800ULL   /* absent only to see who touches it */
 #define PTE_TO_HINT 0x1000ULL /* the first sweeper is to make it so */
-#define PTE_FRAME_SHIFT 13
-#define PTE_SERIAL_SHIFT 33 /* counts its changes, for the oracle */
+#define PTE_KEPT 0x2000ULL    /* the program has unmapped it, and the `reuse` scheme has not */
+/* The rights of a real program's mapping, with PTE_MAY_WRITE. The hardware reads these too. */
+#define PTE_NO_ACCESS 0x4000ULL
+#define PTE_EXECUTABLE 0x8000ULL
+#define PTE_RIGHTS (PTE_MAY_WRITE | PTE_NO_ACCESS | PTE_EXECUTABLE)
+#define PTE_FRAME_SHIFT 16
+#define PTE_SERIAL_SHIFT 39 /* counts its changes, for the oracle */
 #define PTE_FRAME ((1ULL << PTE_SERIAL_SHIFT) - (1ULL << PTE_FRAME_SHIFT))
 #define PTE_ALL ((1ULL << PTE_SERIAL_SHIFT) - 1)
 
 /* Each page of a window can be a mapping of its own, and vm.max_map_count is 65530. */
 #define WINDOW_PAGES 32768
+
+#define MAX_FRAMES (1U << (PTE_SERIAL_SHIFT - PTE_FRAME_SHIFT))
+/* Stands for every page of a real program's files, which stay in Linux's page cache. */
+#define FILE_FRAME (MAX_FRAMES - 1)
 
 #define NO_FRAME 0 /* neither kind of frame has this number */
 #define VMS 2	   /* in a guest, spaces belong to these in turn */
@@ -94,6 +103,8 @@ struct tlb_entry {
 	uint32_t serial; /* these two are the oracle's */
 	uint32_t generation;
 	bool writable;
+	bool executable;
+	uint8_t stale; /* for a real program: 1 more than the call that left it behind, or 0 */
 };
 
 struct core_mask {
@@ -115,8 +126,9 @@ struct space {
 	_Atomic bool lru_locked;
 	struct lru_list active, inactive;
 	/* Under the pools' lock: */
+	uint32_t lowest; /* addresses are sought from here, and the next two count from here */
 	uint32_t cursor;
-	uint32_t search_limit; /* addresses are sought below this */
+	uint32_t search_limit;
 };
 
 /* A lazy scan, whose pages stay locked until every core has swept it. */
@@ -271,6 +283,8 @@ struct emu_machine {
 	void *state;
 	double *op_ns;
 	struct trace_log *trace;
+	struct emu_violations *violations;
+	uint64_t began;
 
 	struct space spaces[EMU_MAX_SPACES];
 	struct core_mask ran[VMS];
@@ -282,8 +296,9 @@ struct emu_machine {
 	_Atomic uint64_t swaps;
 	_Atomic uint64_t fill_count;
 	alignas(CACHE_LINE) _Atomic uint64_t ops_done;
-	alignas(CACHE_LINE) _Atomic uint64_t arrivals;
-	alignas(CACHE_LINE) _Atomic uint32_t turn; /* these two are for lock-step */
+	alignas(CACHE_LINE) _Atomic uint64_t arrivals; /* at the workload's barriers */
+	_Atomic uint64_t closing_arrivals;	       /* at those that follow the workload */
+	alignas(CACHE_LINE) _Atomic uint32_t turn;     /* these two are for lock-step */
 	uint64_t rounds;
 	uint64_t sim_events;
 };
@@ -306,6 +321,12 @@ static inline const struct ecotlb_emu_scheme *hooks_of(const struct ecotlb_emu_c
 static inline bool has_pcids(const struct ecotlb_emu_core *core)
 {
 	return hooks_of(core)->flags & ECOTLB_EMU_PCIDS;
+}
+
+/* NULL if the cores run a workload. */
+static inline const struct emu_program *program_of(const struct ecotlb_emu_core *core)
+{
+	return core->machine->config.workload->program;
 }
 
 static inline const struct emu_engine *engine_of(const struct ecotlb_emu_core *core)
@@ -347,6 +368,11 @@ static inline uint32_t pte_frame(uint64_t pte)
 	return (uint32_t)((pte & PTE_FRAME) >> PTE_FRAME_SHIFT);
 }
 
+static inline uint32_t pte_serial(uint64_t pte)
+{
+	return (uint32_t)(pte >> PTE_SERIAL_SHIFT);
+}
+
 static inline bool in_guest(const struct ecotlb_emu_core *core)
 {
 	return core->machine->config.workload->body.guest;
@@ -381,8 +407,14 @@ static inline void entry_copy(struct tlb_entry *to, const struct tlb_entry *from
 static inline void copy_words(const struct emu_machine *machine, volatile uint64_t *to,
 			      const volatile uint64_t *from)
 {
-	for (uint32_t i = 1; i < machine->words; i++)
-		to[i] = from ? from[i] : 0;
+	if (!machine->config.workload->program) {
+		for (uint32_t i = 1; i < machine->words; i++)
+			to[i] = from ? from[i] : 0;
+	} else if (from) {
+		memcpy((void *)to, (const void *)from, machine->page_size);
+	} else {
+		memset((void *)to, 0, machine->page_size);
+	}
 }
 
 static inline void mask_add(struct core_mask *mask, uint32_t core)

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* For a build without the profiler: eBPF never loads, so calibrate and doctor go on without it. */
+#include "profile/place.h"
 #include "profile/probes.h"
 #include "profile/sideband.h"
 #include "profile/tracer.h"
@@ -36,6 +37,13 @@ void tracer_close(struct tracer *tracer)
 void sideband_close(struct sideband *sideband)
 {
 	(void)sideband;
+}
+
+bool place_name(struct string_table *strings, const char *path, uint64_t file_offset,
+		struct frame *frame)
+{
+	*frame = (struct frame){ .module = string_table_add(strings, path), .offset = file_offset };
+	return false;
 }
 
 /* The rest take probes that have loaded. */

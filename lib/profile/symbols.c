@@ -2,6 +2,8 @@
 /* Names and lines, from a module or from its separate debug file. */
 #define HAVE_DECL_BASENAME 1 /* for libiberty */
 #include "profile/symbols.h"
+#include "bpf/profile.h"
+#include "profile/place.h"
 
 #include <dwarf.h>
 #include <elfutils/libdwfl.h>
@@ -84,25 +86,71 @@ static void resolve(Dwfl_Module *module, struct string_table *strings, struct fr
 	frame->inlined = innermost_inlined(strings, &unit, address - bias);
 }
 
-static void resolve_module(const struct module *module, struct recording *recording)
+/* `*opened` is NULL if it cannot be read. */
+static Dwfl *open_module(const struct module *module, Dwfl_Module **opened)
 {
 	static const Dwfl_Callbacks callbacks = { .find_elf = dwfl_build_id_find_elf,
 						  .find_debuginfo = dwfl_standard_find_debuginfo };
-	const char *path = string_table_add(&recording->strings, module->path);
-	const char *build_id = string_table_add(&recording->strings, module->build_id);
 	Dwfl *dwfl = must_have(dwfl_begin(&callbacks));
 	int fd = dup(module->fd);
-	Dwfl_Module *opened =
-		fd < 0 ? NULL : dwfl_report_elf(dwfl, module->path, module->path, fd, 0, true);
 
-	if (!opened && fd >= 0)
+	*opened = fd < 0 ? NULL : dwfl_report_elf(dwfl, module->path, module->path, fd, 0, true);
+	if (!*opened && fd >= 0)
 		close(fd);
 	dwfl_report_end(dwfl, NULL, NULL);
+	return dwfl;
+}
+
+static void resolve_module(const struct module *module, struct recording *recording)
+{
+	const char *path = string_table_add(&recording->strings, module->path);
+	const char *build_id = string_table_add(&recording->strings, module->build_id);
+	Dwfl_Module *opened;
+	Dwfl *dwfl = open_module(module, &opened);
+
 	vec_each(struct frame, frame, &recording->frames) {
 		if (opened && frame->module == path && frame->build_id == build_id)
 			resolve(opened, &recording->strings, frame);
 	}
 	dwfl_end(dwfl);
+}
+
+static bool has_empty_frame(Dwarf_CFI *cfi, uint64_t address)
+{
+	Dwarf_Frame *rules = NULL;
+	Dwarf_Op *ops;
+	size_t count;
+	bool is_empty = cfi && !dwarf_cfi_addrframe(cfi, address, &rules) &&
+			!dwarf_frame_cfa(rules, &ops, &count) && count == 1 &&
+			ops->atom == DW_OP_bregx && ops->number == REGISTER_SP &&
+			ops->number2 == sizeof(uint64_t);
+
+	free(rules);
+	return is_empty;
+}
+
+bool place_name(struct string_table *strings, const char *path, uint64_t file_offset,
+		struct frame *frame)
+{
+	struct modules modules = modules_new();
+	struct stat file = { .st_ino = 0 };
+	struct module *module;
+	Dwfl_Module *opened;
+	bool is_leaf;
+	Dwfl *dwfl;
+
+	stat(path, &file);
+	module = modules_get(&modules, path, file.st_ino);
+	module_open(module, 0, 0, 0);
+	*frame = (struct frame){ .module = string_table_add(strings, path),
+				 .offset = module_address(module, file_offset) };
+	dwfl = open_module(module, &opened);
+	if (opened)
+		resolve(opened, strings, frame);
+	is_leaf = opened && has_empty_frame(module_cfi(&modules, module), frame->offset);
+	dwfl_end(dwfl);
+	modules_free(&modules);
+	return is_leaf;
 }
 
 void symbols_resolve(struct modules *modules, struct recording *recording)

@@ -7,17 +7,19 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+/* The largest NR_CPUS. The kernel refuses a mask that is shorter than its own. */
+#define MAX_POSSIBLE_CPUS 8192
+
 int os_allowed_cpus(struct os_cpus *cpus)
 {
-	struct bitmask *mask = numa_allocate_cpumask();
-	int error = numa_sched_getaffinity(0, mask) < 0 ? -errno : 0;
+	cpu_set_t mask[MAX_POSSIBLE_CPUS / CPU_SETSIZE];
+	int error = sched_getaffinity(0, sizeof(mask), mask) ? -errno : 0;
 
 	cpus->count = 0;
 	for (int cpu = 0; !error && cpu < CPU_SETSIZE; cpu++) {
-		if (numa_bitmask_isbitset(mask, (unsigned)cpu))
+		if (CPU_ISSET(cpu, mask))
 			cpus->id[cpus->count++] = cpu;
 	}
-	numa_bitmask_free(mask);
 	return error ?: (cpus->count ? 0 : -ERANGE);
 }
 

@@ -22,6 +22,8 @@ static const char *const names[OS_FEATURES] = {
 	[OS_UFFD_WP] = "uffd_wp",
 	[OS_DIRECT_IO] = "direct_io",
 	[OS_AIO] = "aio",
+	[OS_SYSCALL_DISPATCH] = "syscall_dispatch",
+	[OS_FS_BASE] = "fsgsbase",
 };
 
 static _Atomic unsigned missing;

@@ -25,6 +25,8 @@ enum os_feature {
 	OS_CSD_EVENTS,
 	OS_FLUSH_EVENTS,
 	OS_PERF_EVENTS,
+	OS_SYSCALL_DISPATCH,
+	OS_FS_BASE, /* the instructions that set it */
 	OS_FEATURES
 };
 

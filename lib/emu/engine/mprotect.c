@@ -8,10 +8,8 @@
 
 #include <sys/mman.h>
 
-static void open_page(struct ecotlb_emu_core *core, uint32_t page, uint32_t frame, bool writable)
+static void open_page(struct ecotlb_emu_core *core, uint32_t page, uint32_t frame, int prot)
 {
-	int prot = PROT_READ | (writable ? PROT_WRITE : 0);
-
 	if (window_page_at(page)->frame == frame)
 		window_protect(core, page, 1, prot);
 	else
@@ -23,21 +21,16 @@ static void close_pages(struct ecotlb_emu_core *core, uint32_t first, uint32_t p
 	window_protect(core, first, pages, PROT_NONE);
 }
 
-static void prepare(struct ecotlb_emu_core *core)
+static void clear(struct ecotlb_emu_core *core)
 {
-	(void)core;
-	window_handle(SIGSEGV);
-}
-
-static int run(struct emu_machine *machine)
-{
-	return window_run(machine, PROT_NONE, prepare);
+	window_clear(core, PROT_NONE);
 }
 
 const struct emu_engine emu_engine_mprotect = {
 	.label = { "mprotect", "a process per core; a miss is a real protection fault" },
 	PROCESS_ENGINE,
-	.run = run,
+	.run = window_run,
 	.open = open_page,
 	.close = close_pages,
+	.clear = clear,
 };

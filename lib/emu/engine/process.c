@@ -21,7 +21,14 @@ struct ecotlb_emu_core *process_core;
 
 void process_fail(const char *call)
 {
-	emu_fail(process_core, "%s: %s", call, strerror(errno));
+	emu_fail(process_core, "%s: %s", call, os_error_text(errno));
+}
+
+long process_check(const char *call, long result)
+{
+	if (os_to_libc(result) == -1)
+		process_fail(call);
+	return result;
 }
 
 void process_end(struct ecotlb_emu_core *core)

@@ -36,5 +36,7 @@ void process_handle(int signal, void (*handler)(int, siginfo_t *, void *));
 
 /* Logs that `call` failed with errno, and ends the core, and so the run. */
 _Noreturn void process_fail(const char *call);
+/* The same if `result` is a negative errno. Otherwise it returns that. */
+long process_check(const char *call, long result);
 
 #endif

@@ -284,9 +284,9 @@ static int run(struct emu_machine *machine)
 }
 
 /* An access looks in the TLB itself, so there is nothing to mirror. */
-static void open_page(struct ecotlb_emu_core *core, uint32_t page, uint32_t frame, bool writable)
+static void open_page(struct ecotlb_emu_core *core, uint32_t page, uint32_t frame, int prot)
 {
-	(void)core, (void)page, (void)frame, (void)writable;
+	(void)core, (void)page, (void)frame, (void)prot;
 }
 
 static void close_pages(struct ecotlb_emu_core *core, uint32_t first, uint32_t pages)

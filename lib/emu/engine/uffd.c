@@ -14,8 +14,6 @@
 
 #define FEATURES (UFFD_FEATURE_SIGBUS | UFFD_FEATURE_MINOR_SHMEM)
 
-static int uffd;
-
 static const char *why_unavailable(void)
 {
 	return os_uffd_works(true, FEATURES)
@@ -32,15 +30,17 @@ static struct uffdio_range range_of(struct ecotlb_emu_core *core, uint32_t first
 
 static void register_range(struct uffdio_range range, uint64_t mode)
 {
-	if (ioctl(uffd, UFFDIO_REGISTER, &(struct uffdio_register){ range, mode, 0 }))
-		process_fail("UFFDIO_REGISTER");
+	struct uffdio_register request = { range, mode, 0 };
+
+	process_check("UFFDIO_REGISTER",
+		      os_syscall(SYS_ioctl, window_descriptor, UFFDIO_REGISTER, &request));
 }
 
-static void open_page(struct ecotlb_emu_core *core, uint32_t page, uint32_t frame, bool writable)
+static void open_page(struct ecotlb_emu_core *core, uint32_t page, uint32_t frame, int prot)
 {
 	struct uffdio_continue fill = { range_of(core, page, 1), UFFDIO_CONTINUE_MODE_DONTWAKE, 0 };
-	int prot = PROT_READ | (writable ? PROT_WRITE : 0);
 	struct window_page *backing = window_page_at(page);
+	long error;
 
 	if (backing->frame != frame) {
 		window_map(core, page, frame, prot, 0);
@@ -48,39 +48,37 @@ static void open_page(struct ecotlb_emu_core *core, uint32_t page, uint32_t fram
 	} else if (backing->prot != prot) {
 		window_protect(core, page, 1, backing->prot = prot);
 	}
+	do {
+		error = os_syscall(SYS_ioctl, window_descriptor, UFFDIO_CONTINUE, &fill);
+	} while (error == -EAGAIN || error == -EINTR);
 	/* It is there already if only its rights have changed. */
-	while (ioctl(uffd, UFFDIO_CONTINUE, &fill) && errno != EEXIST) {
-		if (errno != EAGAIN && errno != EINTR)
-			process_fail("UFFDIO_CONTINUE");
-	}
+	process_check("UFFDIO_CONTINUE", error == -EEXIST ? 0 : error);
 }
 
 static void close_pages(struct ecotlb_emu_core *core, uint32_t first, uint32_t pages)
 {
-	if (madvise(window_address(core, first), range_of(core, first, pages).len, MADV_DONTNEED))
-		process_fail("madvise");
+	process_check("madvise", os_syscall(SYS_madvise, window_address(core, first),
+					    range_of(core, first, pages).len, MADV_DONTNEED));
 }
 
-static void prepare(struct ecotlb_emu_core *core)
+static int open_descriptor(void)
 {
-	uffd = os_uffd_open(true, FEATURES);
-	if (uffd < 0)
-		process_fail("userfaultfd");
+	return os_uffd_open(true, FEATURES);
+}
+
+static void clear(struct ecotlb_emu_core *core)
+{
+	window_clear(core, PROT_READ | PROT_WRITE);
 	register_range(range_of(core, 0, core->machine->pages), UFFDIO_REGISTER_MODE_MISSING);
-	window_handle(SIGBUS);
-	window_handle(SIGSEGV);
-}
-
-static int run(struct emu_machine *machine)
-{
-	return window_run(machine, PROT_READ | PROT_WRITE, prepare);
 }
 
 const struct emu_engine emu_engine_uffd = {
 	.label = { "uffd", "the same, but userfaultfd serves the misses" },
 	PROCESS_ENGINE,
 	.why_unavailable = why_unavailable,
-	.run = run,
+	.run = window_run,
 	.open = open_page,
 	.close = close_pages,
+	.open_descriptor = open_descriptor,
+	.clear = clear,
 };

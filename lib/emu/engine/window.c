@@ -10,7 +10,8 @@
 #include <unistd.h>
 
 /* Each core's process has its own. */
-static struct window_page window_pages[WINDOW_PAGES];
+static struct window_page *window_pages;
+int window_descriptor;
 
 struct window_page *window_page_at(uint32_t page)
 {
@@ -21,17 +22,30 @@ void window_map(struct ecotlb_emu_core *core, uint32_t page, uint32_t frame, int
 {
 	struct emu_machine *machine = core->machine;
 
-	if (mmap(window_address(core, page), machine->page_size, prot,
-		 MAP_SHARED | MAP_FIXED | flags, machine->frames_fd,
-		 (off_t)frame * machine->page_size) == MAP_FAILED)
-		process_fail("mmap");
+	process_check("mmap", os_syscall(SYS_mmap, window_address(core, page), machine->page_size,
+					 prot, MAP_SHARED | MAP_FIXED | flags, machine->frames_fd,
+					 (off_t)frame * machine->page_size));
 	window_pages[page] = (struct window_page){ frame, prot };
+}
+
+void window_clear(struct ecotlb_emu_core *core, int prot)
+{
+	const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+	struct emu_machine *machine = core->machine;
+
+	window_pages = (void *)process_check(
+		"mmap",
+		os_syscall(SYS_mmap, window_pages, machine->pages * sizeof(*window_pages),
+			   PROT_READ | PROT_WRITE, flags | (window_pages ? MAP_FIXED : 0), -1));
+	process_check("mmap", os_syscall(SYS_mmap, machine->window,
+					 (size_t)machine->pages * machine->page_size, prot,
+					 flags | MAP_FIXED, -1));
 }
 
 void window_protect(struct ecotlb_emu_core *core, uint32_t first, uint32_t pages, int prot)
 {
-	if (mprotect(window_address(core, first), (size_t)pages * core->machine->page_size, prot))
-		process_fail("mprotect");
+	process_check("mprotect", os_syscall(SYS_mprotect, window_address(core, first),
+					     (size_t)pages * core->machine->page_size, prot));
 }
 
 static bool is_store(struct ecotlb_emu_core *core, uint32_t page, const ucontext_t *context)
@@ -61,9 +75,16 @@ static void on_miss(int number, siginfo_t *info, void *context)
 	raise(number);
 }
 
-void window_handle(int signal)
+static void prepare(struct ecotlb_emu_core *core)
 {
-	process_handle(signal, on_miss);
+	const struct emu_engine *engine = engine_of(core);
+
+	if (engine->open_descriptor)
+		window_descriptor =
+			(int)process_check(engine->label.name, engine->open_descriptor());
+	engine->clear(core);
+	process_handle(SIGSEGV, on_miss);
+	process_handle(SIGBUS, on_miss);
 }
 
 /* Each node's frames go where its first core runs. Best effort. */
@@ -83,21 +104,32 @@ static void place_memory(struct emu_machine *machine)
 	}
 }
 
-int window_run(struct emu_machine *machine, int prot, void (*prepare)(struct ecotlb_emu_core *core))
+static size_t size_of_frames(const struct emu_machine *machine)
 {
-	size_t frames = (size_t)machine->frame_count * machine->config.nodes * machine->page_size;
-	size_t window = (size_t)machine->pages * machine->page_size;
-	int status = -1;
+	return (size_t)machine->frame_count * machine->config.nodes * machine->page_size;
+}
+
+bool window_map_frames(struct emu_machine *machine)
+{
+	size_t size = size_of_frames(machine);
 
 	machine->frame_size = machine->page_size;
 	machine->frames_fd = memfd_create("ecotlb-frames", MFD_CLOEXEC);
-	machine->frames = machine->frames_fd < 0 || ftruncate(machine->frames_fd, (off_t)frames)
+	machine->frames = machine->frames_fd < 0 || ftruncate(machine->frames_fd, (off_t)size)
 				  ? MAP_FAILED
-				  : mmap(NULL, frames, PROT_READ | PROT_WRITE,
+				  : mmap(NULL, size, PROT_READ | PROT_WRITE,
 					 MAP_SHARED | MAP_NORESERVE, machine->frames_fd, 0);
-	machine->window = machine->frames == MAP_FAILED
+	return machine->frames != MAP_FAILED;
+}
+
+int window_run(struct emu_machine *machine)
+{
+	size_t window = (size_t)machine->pages * machine->page_size;
+	int status = -1;
+
+	machine->window = !window_map_frames(machine)
 				  ? MAP_FAILED
-				  : mmap(NULL, window, prot,
+				  : mmap(NULL, window, PROT_NONE,
 					 MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 	if (machine->window == MAP_FAILED) {
 		os_log("cannot map the emulated memory: %s", strerror(errno));
@@ -107,7 +139,7 @@ int window_run(struct emu_machine *machine, int prot, void (*prepare)(struct eco
 		munmap(machine->window, window);
 	}
 	if (machine->frames != MAP_FAILED)
-		munmap(machine->frames, frames);
+		munmap(machine->frames, size_of_frames(machine));
 	if (machine->frames_fd >= 0)
 		close(machine->frames_fd);
 	return status;

@@ -158,7 +158,8 @@ static void walked(struct ecotlb_emu_core *core, const struct tlb_entry *entry)
 	uint32_t index = index_of(core, entry->tag - 1);
 	struct tlb_entry *set = set_at(core, index), *place = NULL;
 
-	add_pointer(core, (struct pointer){ entry->frame, index });
+	if (entry->frame != FILE_FRAME)
+		add_pointer(core, (struct pointer){ entry->frame, index });
 	for (int way = 0; way < WAYS; way++) {
 		if (set[way].tag == entry->tag || (!place && !set[way].tag))
 			place = &set[way];

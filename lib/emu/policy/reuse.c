@@ -7,7 +7,6 @@
 #include "emu/core.h"
 #include "emu/locks.h"
 #include "emu/mapping.h"
-#include "emu/oracle.h"
 #include "emu/pages.h"
 #include "emu/pools.h"
 #include "emu/vtime.h"
@@ -47,12 +46,31 @@ static struct held_range take(struct ecotlb_emu_core *core, struct range_pool *p
 
 	memmove(&pool->ranges[index], &pool->ranges[index + 1],
 		(--pool->count - index) * sizeof(range));
+	each_page(page, core, &range.region)
+		page_at(core, page)->pte &= ~PTE_KEPT;
 	pool->pages -= range.region.pages;
 	core->machine->pools.held_pages -= range.resident;
 	return range;
 }
 
-/* A private or written file mapping differs from a new one, as does a protected range. */
+static uint32_t take_all(struct ecotlb_emu_core *core, struct range_pool *pool,
+			 struct ecotlb_emu_region *batch)
+{
+	uint32_t count = 0;
+
+	while (pool->count)
+		batch[count++] = take(core, pool, pool->count - 1).region;
+	return count;
+}
+
+/* A file mapping that was or may be written differs from a new one, as does a protected range. */
+static bool is_like_new(const struct ecotlb_emu_core *core, uint64_t pte)
+{
+	if (!(pte & PTE_MAY_WRITE))
+		return program_of(core) && (pte & (PTE_FILE | PTE_DIRTY | PTE_OWN)) == PTE_FILE;
+	return !(pte & PTE_FILE && pte & (PTE_PRIVATE | PTE_DIRTY));
+}
+
 static bool describe(struct ecotlb_emu_core *core, struct held_range *range)
 {
 	uint64_t identity = range->region.identity;
@@ -63,8 +81,7 @@ static bool describe(struct ecotlb_emu_core *core, struct held_range *range)
 		uint64_t pte = page_at(core, page)->pte;
 
 		if ((pte & PTE_MAPPING) != range->kind || !(pte & PTE_MAPPED) ||
-		    !(pte & PTE_MAY_WRITE) || page_at(core, page)->identity != identity++ ||
-		    (pte & PTE_FILE && pte & (PTE_PRIVATE | PTE_DIRTY)))
+		    !is_like_new(core, pte) || page_at(core, page)->identity != identity++)
 			return false;
 		range->resident +=
 			(pte & PTE_OWN && !(pte & PTE_SWAPPED)) + page_at(core, page)->more_pages;
@@ -84,11 +101,11 @@ static uint32_t add(struct ecotlb_emu_core *core, const struct held_range *range
 		twice |= pool->ranges[i].region.first == range->region.first;
 	if (pool->count &&
 	    (pool->count == UNMAP_BATCH || pool->ranges->since + EPOCH_NS < range->since ||
-	     pool->pages + range->region.pages > core->machine->space_pages / HELD_SHARE)) {
-		while (pool->count)
-			batch[count++] = take(core, pool, pool->count - 1).region;
-	}
+	     pool->pages + range->region.pages > core->machine->space_pages / HELD_SHARE))
+		count = take_all(core, pool, batch);
 	pool->ranges[pool->count++] = *range;
+	each_page(page, core, &range->region)
+		page_at(core, page)->pte |= PTE_KEPT;
 	pool->pages += range->region.pages;
 	core->machine->pools.held_pages += range->resident;
 	spin_unlock(&pool->locked);
@@ -118,6 +135,16 @@ static bool keep_mapping(struct ecotlb_emu_core *core, const struct ecotlb_emu_r
 	return true;
 }
 
+static void unmap_kept(struct ecotlb_emu_core *core)
+{
+	struct ecotlb_emu_region batch[UNMAP_BATCH];
+	struct range_pool *pool = lock_pool(core);
+	uint32_t count = take_all(core, pool, batch);
+
+	spin_unlock(&pool->locked);
+	mapping_unmap_batch(core, batch, count);
+}
+
 static void zero(struct ecotlb_emu_core *core, const struct held_range *range)
 {
 	each_page(page, core, &range->region) {
@@ -136,7 +163,7 @@ static void zero(struct ecotlb_emu_core *core, const struct held_range *range)
 }
 
 static bool reuse_mapping(struct ecotlb_emu_core *core, uint32_t pages, uint64_t kind,
-			  uint32_t offset, struct ecotlb_emu_region *region)
+			  uint64_t identity, struct ecotlb_emu_region *region)
 {
 	struct held_range range = { .kind = 0 };
 	struct range_pool *pool;
@@ -147,7 +174,7 @@ static bool reuse_mapping(struct ecotlb_emu_core *core, uint32_t pages, uint64_t
 		const struct held_range *held = &pool->ranges[i];
 
 		if (held->kind == kind && held->region.pages == pages &&
-		    (!(kind & PTE_FILE) || held->region.identity == FILE_IDENTITY + offset))
+		    (!(kind & PTE_FILE) || held->region.identity == identity))
 			range = take(core, pool, i);
 	}
 	spin_unlock(&pool->locked);
@@ -171,4 +198,5 @@ const struct emu_policy emu_policy_reuse = {
 				 ECOTLB_EMU_LINUX6_FAULTS },
 	.keep_mapping = keep_mapping,
 	.reuse_mapping = reuse_mapping,
+	.unmap_kept = unmap_kept,
 };

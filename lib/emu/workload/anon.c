@@ -14,7 +14,7 @@ static void run(struct ecotlb_emu_core *core)
 			 found = ecotlb_emu_load(core, &region, op % region.pages, 0);
 
 		ecotlb_emu_done(core, began);
-		ecotlb_emu_expect(core, found, 0);
+		expect_in(core, &region, op % region.pages, found, 0);
 		ecotlb_emu_pause(core, 0);
 	}
 }

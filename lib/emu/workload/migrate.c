@@ -13,7 +13,7 @@
 static void read_all(struct ecotlb_emu_core *core, const struct ecotlb_emu_region *region)
 {
 	for (uint32_t page = 0; core->id + 1 == ecotlb_emu_cores(core) && page < PAGES; page++)
-		ecotlb_emu_expect(core, ecotlb_emu_load(core, region, page, 0), 0);
+		expect_in(core, region, page, ecotlb_emu_load(core, region, page, 0), 0);
 }
 
 static void run(struct ecotlb_emu_core *core)

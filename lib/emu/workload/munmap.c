@@ -28,8 +28,8 @@ static void run_munmap(struct ecotlb_emu_core *core)
 		if (core->id)
 			continue;
 		for (uint32_t word = 0; word + 1 < core->machine->words; word++)
-			ecotlb_emu_expect(
-				core, ecotlb_emu_load(core, &region, region.pages - 1, word), op);
+			expect_in(core, &region, region.pages - 1,
+				  ecotlb_emu_load(core, &region, region.pages - 1, word), op);
 		began = ecotlb_emu_now(core);
 		ecotlb_emu_unmap(core, region);
 		ecotlb_emu_done(core, began);

@@ -31,7 +31,7 @@ static void run(struct ecotlb_emu_core *core)
 		uint64_t began = ecotlb_emu_now(core);
 
 		make_room(core);
-		ecotlb_emu_expect(core, ecotlb_emu_load(core, &input, page, 0), page);
+		expect_in(core, &input, page, ecotlb_emu_load(core, &input, page, 0), page);
 		ecotlb_emu_pause(core, PAGE_NS);
 		ecotlb_emu_done(core, began);
 	}

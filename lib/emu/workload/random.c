@@ -55,7 +55,7 @@ static void touch(struct worker *worker, struct slot *slot)
 		uint64_t value = ecotlb_emu_load(core, &slot->region, page, own_word(core));
 
 		if (checked && memory->written[page] && value != memory->written[page])
-			ecotlb_emu_expect(core, value, memory->written[page]);
+			expect_in(core, &slot->region, page, value, memory->written[page]);
 		value = 1 + worker->next_value++ % UINT16_MAX;
 		if (!ecotlb_emu_random(core, 32) &&
 		    ecotlb_emu_try(core, &slot->region, page, own_word(core), &value, true))

@@ -3,7 +3,7 @@
 #ifndef ECOTLB_EMU_WORKLOAD_WORKLOAD_H
 #define ECOTLB_EMU_WORKLOAD_WORKLOAD_H
 
-#include "emu/types.h"
+#include "emu/oracle.h"
 
 static inline const struct emu_config *config_of(const struct ecotlb_emu_core *core)
 {
@@ -15,6 +15,14 @@ static inline uint32_t own_word(const struct ecotlb_emu_core *core)
 	return core->id % ECOTLB_EMU_WORDS;
 }
 
+/* ecotlb_emu_expect(), which also knows the page. */
+static inline void expect_in(struct ecotlb_emu_core *core, const struct ecotlb_emu_region *region,
+			     uint32_t page, uint64_t found, uint64_t written)
+{
+	oracle_check_value(core, page_in(core, region->space, region->first + page), found,
+			   written);
+}
+
 /* Adds 1 to the core's word, which must be `*last` still, unless cores share words. */
 static inline void count_up(struct ecotlb_emu_core *core, const struct ecotlb_emu_region *region,
 			    uint32_t page, uint32_t *last)
@@ -22,7 +30,7 @@ static inline void count_up(struct ecotlb_emu_core *core, const struct ecotlb_em
 	uint64_t found = ecotlb_emu_load(core, region, page, own_word(core));
 
 	if (found != *last && ecotlb_emu_cores(core) <= ECOTLB_EMU_WORDS)
-		ecotlb_emu_expect(core, found, *last);
+		expect_in(core, region, page, found, *last);
 	ecotlb_emu_store(core, region, page, own_word(core), ++*last);
 }
 

@@ -1,0 +1,49 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * The files that the program has mapped. Each core maps their pages for itself, so a descriptor is
+ * kept for each. A page's identity is its file's number above its index in the file.
+ */
+#ifndef ECOTLB_CORES_FILES_H
+#define ECOTLB_CORES_FILES_H
+
+#include "cores/run.h"
+
+#include <sys/stat.h>
+
+#define FILE_SHIFT 40
+/* Two more bits of an identity, which madvise() sets. */
+#define WIPE_ON_FORK (1ULL << 63)
+#define OMIT_ON_FORK (1ULL << 62)
+
+extern const struct emu_program files_for_kernel;
+
+void files_init(void);
+
+/* The caller of these five holds the memory lock. */
+
+/* Returns the identity of the file's first page. */
+uint64_t files_find(const struct call *call, int fd, const struct stat *file);
+void files_add_pages(uint64_t identity, uint64_t pages);
+void files_close_unused(void);
+/* The program is about to lock the file: by a record lock, or by one that goes with the last use.
+ */
+void files_note_lock(int fd, bool record);
+/* Whether another process may be waiting for the last mapping of the file to go. */
+bool files_holds_lock(uint64_t identity);
+
+/* These need a page whose address has not been released. */
+int files_descriptor(uint64_t identity);
+bool files_is_writable(uint64_t identity);
+bool files_is_past_end(uint64_t identity);
+
+static inline uint64_t files_offset(uint64_t identity)
+{
+	return identity % (1ULL << FILE_SHIFT) * PAGE;
+}
+
+static inline uint16_t files_number(uint64_t identity)
+{
+	return (uint16_t)(identity >> FILE_SHIFT);
+}
+
+#endif

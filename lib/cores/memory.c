@@ -1,0 +1,526 @@
+/* SPDX-License-Identifier: MIT */
+/*
+ * One lock covers each whole call, since the program's ranges need not be those of one mapping.
+ * Only munmap and madvise can be lazy: after the others, the addresses are in use at once.
+ */
+#include "cores/memory.h"
+#include "cores/files.h"
+#include "cores/startup.h"
+#include "cores/thread.h"
+#include "cores/user.h"
+#include "cores/view.h"
+#include "emu/core.h"
+#include "emu/locks.h"
+#include "emu/mapping.h"
+#include "emu/pools.h"
+#include "sys/clock.h"
+
+#include <sys/sysmacros.h>
+
+#define MAP_DROPPED_ON_FORK 0x08 /* MAP_DROPPABLE, of Linux 6.11 */
+#define FORK_ADVICE (WIPE_ON_FORK | OMIT_ON_FORK)
+
+/* Pages of the window, with `end` exclusive. */
+struct span {
+	uint32_t first, end;
+};
+
+static struct {
+	_Atomic uint32_t lock;
+	uintptr_t lowest_break, current_break;
+	uint32_t highest; /* no page from here on was ever mapped */
+} * shared;
+
+#define each_run(run, span, mapped) \
+	for (struct span run = next_run((span).first, (span).end, mapped); \
+	     (run).first < (run).end; (run) = next_run((run).end, (span).end, mapped))
+
+void memory_init(uintptr_t initial_break)
+{
+	shared = run_map_shared(sizeof(*shared));
+	shared->lowest_break = shared->current_break = initial_break;
+	self->machine->spaces->lowest = HEAP_SIZE / PAGE;
+}
+
+static uint64_t pte_of(uint32_t page)
+{
+	return page < shared->highest ? page_at(self, page)->pte : 0;
+}
+
+static struct span next_run(uint32_t page, uint32_t end, bool mapped)
+{
+	struct span run;
+
+	while (page < end && !(pte_of(page) & PTE_MAPPED) == mapped)
+		page++;
+	for (run.first = page; page < end && !(pte_of(page) & PTE_MAPPED) != mapped;)
+		page++;
+	run.end = page;
+	return run;
+}
+
+static bool is_mapped(struct span span)
+{
+	return next_run(span.first, span.end, false).first == span.end;
+}
+
+static struct ecotlb_emu_region region_of(struct span span, uint64_t identity)
+{
+	return mapping_region(self, span.first, span.end - span.first, identity);
+}
+
+/* The part of a range that the TLBs cover. No page of it is one that the scheme has kept. */
+static struct span span_of(struct range range)
+{
+	struct range part = range_overlap(range, view_range());
+	struct span span = { 0 };
+
+	if (range_length(part))
+		span = (struct span){ view_page(part.start), view_page(part.end) };
+	for (uint32_t page = span.first; policy_of(self)->unmap_kept && page < span.end; page++) {
+		if (pte_of(page) & PTE_KEPT)
+			policy_of(self)->unmap_kept(self);
+	}
+	return span;
+}
+
+static uint64_t rights_of(uint64_t prot)
+{
+	return (prot & PROT_WRITE ? PTE_MAY_WRITE : 0) | (prot & PROT_EXEC ? PTE_EXECUTABLE : 0) |
+	       (prot & (PROT_READ | PROT_WRITE | PROT_EXEC) ? 0 : PTE_NO_ACCESS);
+}
+
+/* Counts a call that began then. What follows the timing is the emulator's own work. */
+static void end_call(enum freeing_call call, struct span span, uint64_t began)
+{
+	report->calls[call].ns += os_now_ns() - began;
+	ecotlb_emu_done(self, began);
+	report->calls[call].count++;
+	report->calls[call].pages += span.end - span.first;
+	thread_mark_stale(span.first, span.end - span.first, call);
+}
+
+/* Mapping and unmapping */
+
+static bool claim(struct span span, bool wait)
+{
+	bool claimed;
+
+	emu_enter_kernel(self);
+	claimed = pools_claim_addresses(self, span.first, span.end - span.first, wait);
+	emu_leave_kernel(self);
+	return claimed;
+}
+
+static struct span take_addresses(uint64_t pages)
+{
+	uint32_t first;
+
+	emu_enter_kernel(self);
+	first = pools_take_addresses(self, 0, min_u64(pages, self->machine->pages));
+	emu_leave_kernel(self);
+	return (struct span){ first, first + (uint32_t)pages };
+}
+
+static void install(struct span span, uint64_t bits, uint64_t identity)
+{
+	files_add_pages(identity, span.end - span.first);
+	shared->highest = max_u64(shared->highest, span.end);
+	emu_enter_kernel(self);
+	mapping_install(self, region_of(span, identity), bits);
+	emu_leave_kernel(self);
+}
+
+static void unmap_now(struct span span)
+{
+	each_run(run, span, true)
+		mapping_replace(self, region_of(run, 0), 0);
+}
+
+/* An address that a lazy free still holds cannot be given out, so this waits for the sweeps. */
+static void map_fixed(struct span span, uint64_t bits, uint64_t identity)
+{
+	uint64_t began = os_now_ns();
+
+	each_run(hole, span, false)
+		claim(hole, true);
+	if (next_run(span.first, span.end, true).first == span.end) {
+		install(span, bits, identity);
+		return;
+	}
+	files_add_pages(identity, span.end - span.first);
+	shared->highest = max_u64(shared->highest, span.end);
+	mapping_replace(self, region_of(span, identity), bits);
+	end_call(BY_MMAP, span, began);
+}
+
+/* Adds what a mapping's file decides to `bits`, and returns the identity of its first page. */
+static uint64_t find_backing(const struct call *call, uint64_t *bits)
+{
+	int flags = (int)call->arg[3], type = flags & MAP_TYPE, fd = (int)call->arg[4];
+	bool is_shared = type == MAP_SHARED || type == MAP_SHARED_VALIDATE;
+	struct stat file = { .st_mode = 0 };
+	uint64_t identity;
+
+	if (!(flags & MAP_ANONYMOUS))
+		os_syscall(SYS_fstat, fd, &file);
+	if (S_ISREG(file.st_mode)) {
+		*bits |= PTE_FILE | (is_shared ? 0 : PTE_PRIVATE);
+		return files_find(call, fd, &file) + call->arg[5] / PAGE;
+	}
+	if (!(flags & MAP_ANONYMOUS) && !(S_ISCHR(file.st_mode) && file.st_rdev == makedev(1, 5)))
+		run_refuse(call, "of anything but a regular file or /dev/zero");
+	if (!is_shared)
+		return type == MAP_DROPPED_ON_FORK ? WIPE_ON_FORK : 0;
+	fd = (int)os_syscall(SYS_memfd_create, "ecotlb-shared", MFD_CLOEXEC);
+	if (fd < 0 || os_syscall(SYS_ftruncate, fd, round_up(call->arg[1], PAGE)) ||
+	    os_syscall(SYS_fstat, fd, &file))
+		run_refuse(call, "of shared memory, since no file can be made for it");
+	*bits |= PTE_FILE;
+	identity = files_find(call, fd, &file);
+	os_syscall(SYS_close, fd);
+	return identity;
+}
+
+static long do_mmap(const struct call *call, struct range range)
+{
+	const int placing = MAP_FIXED | MAP_FIXED_NOREPLACE;
+	uint64_t pages = round_up(call->arg[1], PAGE) / PAGE,
+		 bits = PTE_MAPPED | rights_of(call->arg[2]), identity;
+	int flags = (int)call->arg[3];
+	struct span span = call->arg[0] ? span_of(range) : (struct span){ 0 };
+	struct ecotlb_emu_region reused;
+	/* Linux judges the arguments. */
+	long trial = os_syscall(SYS_mmap, 0, call->arg[1], call->arg[2],
+				flags & ~(placing | MAP_POPULATE | MAP_LOCKED), call->arg[4],
+				call->arg[5]);
+
+	if (os_failed(trial))
+		return trial;
+	os_syscall(SYS_munmap, trial, call->arg[1]);
+	if (flags & placing && call->arg[0] % PAGE)
+		return -EINVAL;
+	if (flags & (MAP_32BIT | MAP_GROWSDOWN | MAP_HUGETLB))
+		run_refuse(call, "with MAP_32BIT, MAP_GROWSDOWN or MAP_HUGETLB");
+	if (flags & placing && !range_contains(view_range(), range))
+		run_refuse(call, "at a fixed address that no earlier mmap gave out");
+	if (flags & MAP_FIXED_NOREPLACE && next_run(span.first, span.end, true).first < span.end)
+		return -EEXIST;
+	identity = find_backing(call, &bits);
+	if (flags & placing) {
+		map_fixed(span, bits, identity);
+		return (long)range.start;
+	}
+	if (span.end - span.first != pages || !claim(span, false)) {
+		if (policy_of(self)->reuse_mapping && pages < self->machine->pages &&
+		    !(identity & FORK_ADVICE) &&
+		    policy_of(self)->reuse_mapping(self, pages, bits, identity, &reused))
+			return (long)view_address(reused.first);
+		span = take_addresses(pages);
+	}
+	install(span, bits, identity);
+	return (long)view_address(span.first);
+}
+
+static long do_munmap(struct span span)
+{
+	uint64_t began = os_now_ns();
+	bool holds_lock = false;
+
+	for (uint32_t page = span.first; page < span.end; page++)
+		holds_lock |= pte_of(page) & PTE_FILE && pte_of(page) & PTE_MAPPED &&
+			      files_holds_lock(page_at(self, page)->identity);
+	if (holds_lock)
+		unmap_now(span);
+	each_run(run, span, true) {
+		uint64_t identity = page_at(self, run.first)->identity;
+
+		(identity & FORK_ADVICE ? mapping_unmap
+					: ecotlb_emu_unmap)(self, region_of(run, identity));
+	}
+	end_call(BY_MUNMAP, span, began);
+	/* A sleeping core's own mapping of the file would keep the lock. */
+	for (uint32_t id = 0; holds_lock && id < self->machine->config.cores; id++)
+		thread_wake(&self->machine->cores[id]);
+	return 0;
+}
+
+static long do_brk(uintptr_t wanted)
+{
+	uint32_t end = view_page(round_up(shared->current_break, PAGE)),
+		 new_end = view_page(round_up(wanted, PAGE));
+	uint64_t began = os_now_ns();
+
+	if (wanted < shared->lowest_break || wanted > view_range().start + HEAP_SIZE ||
+	    (new_end > end && !claim((struct span){ end, new_end }, false)))
+		return (long)shared->current_break;
+	if (new_end > end)
+		install((struct span){ end, new_end }, PTE_MAPPED | PTE_MAY_WRITE, 0);
+	if (new_end < end) {
+		unmap_now((struct span){ new_end, end });
+		end_call(BY_BRK, (struct span){ new_end, end }, began);
+	}
+	return (long)(shared->current_break = wanted);
+}
+
+static long do_mremap(const struct call *call, struct span old)
+{
+	uint64_t pages = round_up(call->arg[2], PAGE) / PAGE, flags = call->arg[3],
+		 began = os_now_ns();
+	struct span kept = { old.first, min_u64(old.end, old.first + pages) };
+	struct span new = { old.first, min_u64(old.first + pages, UINT32_MAX) };
+	uint64_t bits, identity;
+
+	if (!pages || flags & ~(uint64_t)(MREMAP_MAYMOVE | MREMAP_FIXED | MREMAP_DONTUNMAP) ||
+	    flags == MREMAP_FIXED)
+		return -EINVAL;
+	if (flags & MREMAP_DONTUNMAP || !call->arg[1])
+		run_refuse(call, "that leaves the old mapping in place");
+	if (!is_mapped(old) || pages > self->machine->pages)
+		return is_mapped(old) ? -ENOMEM : -EFAULT;
+	bits = pte_of(old.end - 1) & PTE_MAPPING;
+	identity = page_at(self, old.end - 1)->identity + 1;
+	if (flags & MREMAP_FIXED) {
+		new = span_of(range_of_pages(call->arg[4], call->arg[2], PAGE));
+		if (call->arg[4] % PAGE || (new.first < old.end &&old.first < new.end))
+			return -EINVAL;
+		if (new.end - new.first != pages)
+			run_refuse(call, "to a fixed address that no earlier mmap gave out");
+		unmap_now(new);
+		thread_mark_stale(new.first, pages, BY_MREMAP);
+		claim(new, true);
+	} else if (new.end > old.end && (new.end > self->machine->pages ||
+					 !claim((struct span){ old.end, new.end }, false))) {
+		if (!(flags & MREMAP_MAYMOVE))
+			return -ENOMEM;
+		new = take_addresses(pages);
+	}
+	unmap_now((struct span){ kept.end, old.end });
+	shared->highest = max_u64(shared->highest, new.end);
+	if (new.first != old.first)
+		mapping_move(self, region_of(kept, 0), new.first);
+	install((struct span){ new.first + (kept.end - kept.first), new.end }, bits, identity);
+	if (new.first != old.first || new.end < old.end)
+		end_call(BY_MREMAP,
+			 (struct span){ new.first == old.first ? new.end : old.first, old.end },
+			 began);
+	return (long)view_address(new.first);
+}
+
+/* Changing what is mapped */
+
+static bool is_shared_file(uint64_t pte)
+{
+	return (pte & (PTE_MAPPED | PTE_FILE | PTE_PRIVATE)) == (PTE_MAPPED | PTE_FILE);
+}
+
+static long do_mprotect(struct span span, uint64_t prot)
+{
+	uint64_t began = os_now_ns(), rights = rights_of(prot);
+	bool changes = false;
+
+	if (prot & ~(uint64_t)(PROT_READ | PROT_WRITE | PROT_EXEC) || !is_mapped(span))
+		return is_mapped(span) ? -EINVAL : -ENOMEM;
+	for (uint32_t page = span.first; page < span.end; page++) {
+		if (prot & PROT_WRITE && is_shared_file(pte_of(page)) &&
+		    !files_is_writable(page_at(self, page)->identity))
+			return -EACCES;
+		changes |= (pte_of(page) & PTE_RIGHTS) != rights;
+	}
+	if (changes)
+		mapping_protect(self, region_of(span, 0), rights);
+	end_call(BY_MPROTECT, span, began);
+	return 0;
+}
+
+static bool discards(uint64_t advice)
+{
+	return advice == MADV_DONTNEED || advice == MADV_FREE || advice == ADVICE_DONTNEED_LOCKED;
+}
+
+static long do_madvise(const struct call *call, struct span span)
+{
+	uint64_t began = os_now_ns(), advice = (int)call->arg[2];
+	uint64_t flag = advice == MADV_WIPEONFORK || advice == MADV_KEEPONFORK ? WIPE_ON_FORK
+			: advice == MADV_DONTFORK || advice == MADV_DOFORK     ? OMIT_ON_FORK
+									       : 0;
+
+	if (advice == MADV_REMOVE)
+		run_refuse(call, "with MADV_REMOVE");
+	/* As the kernels that lack the later advice, such as guard pages, say. */
+	if (advice > ADVICE_COLLAPSE || os_syscall(SYS_madvise, 0, 0, advice))
+		return -EINVAL;
+	for (uint32_t page = span.first; flag && page < span.end; page++) {
+		uint64_t *identity = &page_at(self, page)->identity;
+
+		*identity = advice == MADV_WIPEONFORK || advice == MADV_DONTFORK
+				    ? *identity | flag
+				    : *identity & ~flag;
+	}
+	if (discards(advice)) {
+		each_run(run, span, true)
+			ecotlb_emu_discard(self, region_of(run, 0));
+		end_call(BY_MADVISE, span, began);
+	}
+	return is_mapped(span) ? 0 : -ENOMEM;
+}
+
+static long do_msync(struct span span, uint64_t flags)
+{
+	long error = os_syscall(SYS_msync, 0, 0, flags) ?: is_mapped(span) ? 0 : -ENOMEM;
+
+	if (error || !(flags & MS_SYNC))
+		return error;
+	ecotlb_emu_sync(self, region_of(span, 0));
+	for (uint32_t page = span.first, synced = 0; !error && page < span.end; page++) {
+		uint64_t identity = page_at(self, page)->identity;
+
+		if (is_shared_file(pte_of(page)) && synced != files_number(identity)) {
+			synced = files_number(identity);
+			error = os_syscall(SYS_fdatasync, files_descriptor(identity));
+		}
+	}
+	return error;
+}
+
+static long call_locked(const struct call *call, struct range range)
+{
+	switch (call->number) {
+	case SYS_mmap:
+		return do_mmap(call, range);
+	case SYS_brk:
+		return do_brk(call->arg[0]);
+	case SYS_munmap:
+		return do_munmap(span_of(range));
+	case SYS_mremap:
+		return do_mremap(call, span_of(range));
+	case SYS_madvise:
+		return do_madvise(call, span_of(range));
+	case SYS_msync:
+		return do_msync(span_of(range), call->arg[2]);
+	default:
+		return do_mprotect(span_of(range), call->arg[2]);
+	}
+}
+
+static long call_outside(const struct call *call, struct range range)
+{
+	if (call->number == SYS_mremap)
+		return -ENOMEM; /* so that realloc() copies */
+	if (call->number == SYS_msync)
+		return thread_call(call->number, call->arg);
+	return call->number != SYS_madvise || discards(call->arg[2]) ? startup_change(call, range)
+								     : 0;
+}
+
+static void lock(void)
+{
+	emu_enter_kernel(self);
+	rw_lock(self, &shared->lock, true);
+	emu_leave_kernel(self);
+}
+
+long memory_call(const struct call *call)
+{
+	struct range range = range_of_pages(call->arg[0], call->arg[1], PAGE);
+	long result;
+
+	if (call->number != SYS_mmap && call->number != SYS_brk) {
+		if (call->arg[0] % PAGE || (!call->arg[1] && call->number != SYS_mremap))
+			return call->arg[0] % PAGE || call->number == SYS_munmap ? -EINVAL : 0;
+		if (!range_contains(view_range(), range)) {
+			result = range.end > 1ULL << 47 ? -EINVAL : call_outside(call, range);
+			if (result || !range_length(range_overlap(range, view_range())))
+				return result;
+		}
+	}
+	lock();
+	/* Which cores are idle decides whom a change reaches. */
+	if (call->number != SYS_mmap)
+		thread_visit_others();
+	result = call_locked(call, range);
+	files_close_unused();
+	rw_unlock(self, &shared->lock, true);
+	return result;
+}
+
+long memory_mincore(const struct call *call)
+{
+	struct range range = range_of_pages(call->arg[0], call->arg[1], PAGE);
+
+	for (uintptr_t at = range.start; at < range.end; at += PAGE) {
+		uint64_t pte = view_covers(at) ? pte_of(view_page(at)) : 0;
+		uint8_t resident = !!(pte & (PTE_PRESENT | PTE_FILE));
+		long error = !view_covers(at)	? os_syscall(SYS_mincore, at, PAGE, &resident)
+			     : pte & PTE_MAPPED ? 0
+						: -ENOMEM;
+
+		if (error || call->arg[0] % PAGE)
+			return error ?: -EINVAL;
+		if (!user_write(call->arg[2] + (at - range.start) / PAGE, &resident, 1))
+			return -EFAULT;
+	}
+	return 0;
+}
+
+void memory_note_lock(int fd, bool record)
+{
+	lock();
+	files_note_lock(fd, record);
+	rw_unlock(self, &shared->lock, true);
+}
+
+/* Forking */
+
+static bool continues(uint32_t page)
+{
+	uint64_t before = page_at(self, page - 1)->identity,
+		 identity = page_at(self, page)->identity;
+
+	return !((pte_of(page) ^ pte_of(page - 1)) & (PTE_MAPPING | PTE_KEPT)) &&
+	       (pte_of(page) & PTE_FILE ? identity == before + 1
+					: !((identity ^ before) & FORK_ADVICE));
+}
+
+static void copy_mapping(struct span span)
+{
+	uint64_t pte = pte_of(span.first), identity = page_at(self, span.first)->identity;
+	size_t length = (span.end - span.first) * PAGE;
+	int prot = pte & PTE_NO_ACCESS ? PROT_NONE
+				       : PROT_READ | (pte & PTE_MAY_WRITE ? PROT_WRITE : 0) |
+						 (pte & PTE_EXECUTABLE ? PROT_EXEC : 0);
+
+	if (pte & PTE_KEPT || identity & OMIT_ON_FORK)
+		return;
+	if (os_failed(os_syscall(SYS_mmap, view_address(span.first), length,
+				 is_shared_file(pte) ? prot : PROT_READ | PROT_WRITE,
+				 MAP_FIXED | MAP_NORESERVE |
+					 (is_shared_file(pte) ? MAP_SHARED : MAP_PRIVATE) |
+					 (pte & PTE_FILE ? 0 : MAP_ANONYMOUS),
+				 files_descriptor(identity), files_offset(identity))))
+		run_fail("cannot emulate fork, for want of memory");
+	for (uint32_t page = span.first; page < span.end && !(identity & WIPE_ON_FORK); page++) {
+		if (pte_of(page) & PTE_OWN)
+			memcpy((void *)view_address(page),
+			       (void *)guest_frame(self->machine, pte_frame(pte_of(page))), PAGE);
+	}
+	os_syscall(SYS_mprotect, view_address(span.first), length, prot);
+	if (identity & WIPE_ON_FORK)
+		os_syscall(SYS_madvise, view_address(span.first), length, MADV_WIPEONFORK);
+}
+
+void memory_to_linux(void)
+{
+	const uint64_t *taken = self->machine->pools.addresses;
+
+	os_syscall(SYS_munmap, view_range().start, range_length(view_range()));
+	os_syscall(SYS_brk, shared->current_break);
+	for (uint32_t page = 0, end; page < shared->highest; page = end) {
+		end = taken[page / 64] ? page + 1 : (page | 63) + 1;
+		if (!taken[page / 64] || !(pte_of(page) & PTE_MAPPED))
+			continue;
+		while (end < shared->highest && continues(end))
+			end++;
+		copy_mapping((struct span){ page, end });
+	}
+}
