@@ -3,6 +3,10 @@ include(CMakePackageConfigHelpers)
 
 install(TARGETS ecotlb ecotlb-static EXPORT ecotlb INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(TARGETS ecotlb-preload ecotlb-preload-far)
+if(TARGET ecotlb-cores)
+  install(TARGETS ecotlb-cores EXPORT ecotlb INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+  install(FILES ${PROJECT_BINARY_DIR}/ecotlb-cores.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
+endif()
 install(DIRECTORY include/ecotlb TYPE INCLUDE)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/ecotlb)
@@ -12,6 +16,7 @@ install(FILES ${PROJECT_BINARY_DIR}/ecotlb-config-version.cmake DESTINATION ${pa
 
 file(RELATIVE_PATH headers ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 configure_file(cmake/ecotlb.pc.in ecotlb.pc @ONLY)
+configure_file(cmake/ecotlb-cores.pc.in ecotlb-cores.pc @ONLY)
 install(FILES ${PROJECT_BINARY_DIR}/ecotlb.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
 # Each function that a page's NAME lists gets a page that points there.
@@ -59,7 +64,8 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 # CPack's own shlibs would warn of each library that is only preloaded or loaded, and has no version.
 set(control ${PROJECT_BINARY_DIR}/debian)
 file(GENERATE OUTPUT ${control}/shlibs
-  CONTENT "libecotlb $<TARGET_PROPERTY:ecotlb,SOVERSION> ecotlb (>= ${PROJECT_VERSION})\n")
+  CONTENT "libecotlb $<TARGET_PROPERTY:ecotlb,SOVERSION> ecotlb (>= ${PROJECT_VERSION})
+libecotlb-cores 0 ecotlb (>= ${PROJECT_VERSION})\n")
 file(GENERATE OUTPUT ${control}/triggers CONTENT "activate-noawait ldconfig\n")
 set(CPACK_DEBIAN_PACKAGE_CONTROL_EXTRA ${control}/shlibs ${control}/triggers)
 set(CPACK_PRE_BUILD_SCRIPTS ${CMAKE_CURRENT_LIST_DIR}/debian.cmake)

@@ -136,13 +136,13 @@ bool program_run(struct plan *plan, unsigned index, struct child *child)
 	await_end(child, report);
 	close(launch.fd);
 	close(child->signals);
-	if (report->failed)
-		os_log("%s", *report->failure ? report->failure : "the run could not start");
-	else if (!report->running)
+	if (*report->failure)
+		os_log("%s", report->failure);
+	else if (!report->failed && !report->running)
 		os_log("the emulator did not start in '%s', or in what it executed, so nothing was "
 		       "counted",
 		       *plan->command);
-	else if (!report->ended)
+	else if (!report->failed && !report->ended)
 		os_log("'%s' was killed before it could leave its counts", *plan->command);
 	if (report->failed || !report->running || !report->ended)
 		return false;

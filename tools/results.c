@@ -265,12 +265,12 @@ static void print_program(FILE *out, const struct plan *plan)
 	      out);
 	if (plan->config.cores > cpus.count)
 		fprintf(out,
-			"Oversubscribed: with %u threads on %u CPUs, a thread that waits for a CPU "
+			"Oversubscribed: with %u threads on %u CPU%s, a thread that waits for a CPU "
 			"counts as\n"
 			"running, and times include such waits.\n",
-			plan->config.cores, cpus.count);
+			plan->config.cores, cpus.count, cpus.count == 1 ? "" : "s");
 	if (plan->reports[0]->children)
-		fprintf(out, "Not counted: %u child process%s, which ran on Linux itself.\n",
+		fprintf(out, "Not counted: %u child process%s, which ran on Linux itself. In a script, put exec\nbefore the program to emulate.\n",
 			plan->reports[0]->children, plan->reports[0]->children == 1 ? "" : "es");
 }
 

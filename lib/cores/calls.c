@@ -240,7 +240,7 @@ static long change_group(const struct call *call)
 
 	if (is_vfork_child || (pid && pid != run_pid))
 		return supervisor_call(call);
-	if (self->id || !supervisor_await_alone())
+	if (self->id || !supervisor_is_alone())
 		run_refuse(call, "while the program has other threads");
 	return forward(call);
 }

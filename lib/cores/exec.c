@@ -86,6 +86,7 @@ long exec_call(const struct call *call)
 	int at = call->number == SYS_execveat;
 	bool goes_on = !is_vfork_child && report_fd >= 0;
 	char *path = buffers_take(PATH_MAX);
+	bool has_ended_others = false;
 	const char *obstacle;
 	uint64_t args[6];
 	long error = user_read_string(path, call->arg[at], PATH_MAX);
@@ -94,9 +95,13 @@ long exec_call(const struct call *call)
 	args[at] = (uintptr_t)path;
 	error = error < 0 ? error : copy_strings(&args[at + 1]) ?: copy_strings(&args[at + 2]);
 	/* execvp() tries many a path. */
-	error = error ?: at ? 0 : os_syscall(SYS_access, path, F_OK);
-	if (!error && !is_vfork_child && (self->id || !supervisor_await_alone()))
-		run_refuse(call, "while the program has other threads");
+	error = error ?: at ? 0 : os_syscall(SYS_access, path, X_OK);
+	if (!error && !is_vfork_child) {
+		if (self->id)
+			run_refuse(call, "by any thread but the first");
+		has_ended_others = !supervisor_is_alone();
+		supervisor_end_others();
+	}
 	if (!error && goes_on) {
 		obstacle = launch_obstacle(path);
 		if (obstacle)
@@ -107,6 +112,8 @@ long exec_call(const struct call *call)
 		report->running = false;
 	}
 	error = error ?: execute(call->number, args);
+	if (has_ended_others)
+		run_refuse(call, "that fails while the program has other threads");
 	if (goes_on) {
 		os_syscall(SYS_fcntl, report_fd, F_SETFD, FD_CLOEXEC);
 		report->running = true;

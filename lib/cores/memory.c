@@ -12,6 +12,7 @@
 #include "emu/core.h"
 #include "emu/locks.h"
 #include "emu/mapping.h"
+#include "emu/pages.h"
 #include "emu/pools.h"
 #include "sys/clock.h"
 
@@ -403,21 +404,39 @@ static long call_locked(const struct call *call, struct range range)
 	}
 }
 
-static long call_outside(const struct call *call, struct range range)
-{
-	if (call->number == SYS_mremap)
-		return -ENOMEM; /* so that realloc() copies */
-	if (call->number == SYS_msync)
-		return thread_call(call->number, call->arg);
-	return call->number != SYS_madvise || discards(call->arg[2]) ? startup_change(call, range)
-								     : 0;
-}
-
 static void lock(void)
 {
 	emu_enter_kernel(self);
 	rw_lock(self, &shared->lock, true);
 	emu_leave_kernel(self);
+}
+
+/* No TLB has the startup memory, but Linux would interrupt the others, so the scheme is asked to. */
+static long call_outside(const struct call *call, struct range range)
+{
+	enum freeing_call kind = call->number == SYS_munmap ? BY_MUNMAP : call->number == SYS_madvise ? BY_MADVISE : BY_MPROTECT;
+	uint64_t began;
+	long error;
+
+	if (call->number == SYS_mremap)
+		return -ENOMEM; /* so that realloc() copies */
+	if (call->number == SYS_msync)
+		return thread_call(call->number, call->arg);
+	if (kind == BY_MADVISE && !discards(call->arg[2]))
+		return 0;
+	error = startup_change(call, range);
+	if (error || range_length(range_overlap(range, view_range())))
+		return error;
+	lock();
+	thread_visit_others();
+	began = os_now_ns();
+	emu_enter_kernel(self);
+	pages_shoot(self, &(struct ecotlb_emu_change){ .kind = CHANGE_PROTECT });
+	emu_leave_kernel(self);
+	end_call(kind, (struct span){ 0 }, began);
+	report->calls[kind].pages += range_length(range) / PAGE;
+	rw_unlock(self, &shared->lock, true);
+	return 0;
 }
 
 long memory_call(const struct call *call)

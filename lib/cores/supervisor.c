@@ -292,16 +292,26 @@ void supervisor_pass_on(int signal)
 		os_syscall(SYS_tgkill, run_pid, supervisor, signal);
 }
 
-bool supervisor_await_alone(void)
+bool supervisor_is_alone(void)
 {
 	for (uint32_t id = 0; id < self->machine->config.cores; id++) {
-		if (id != self->id && self->machine->cores[id].pid &&
-		    !self->machine->cores[id].ended)
+		if (id != self->id && self->machine->cores[id].pid && !self->machine->cores[id].ended)
 			return false;
 	}
-	thread_enter_linux();
+	return true;
+}
+
+/* With its pid gone from the core, a process's end is no news to reap_core(). */
+void supervisor_end_others(void)
+{
+	thread_stop_others();
+	for (uint32_t id = 1; id < self->machine->config.cores; id++) {
+		pid_t pid = atomic_exchange(&self->machine->cores[id].pid, 0);
+
+		if (pid > 0)
+			os_syscall(SYS_kill, pid, SIGKILL);
+	}
 	while (shared->processes)
 		os_syscall(SYS_sched_yield);
-	thread_leave_linux();
-	return true;
+	thread_resume_others();
 }

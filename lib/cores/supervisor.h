@@ -22,8 +22,9 @@ void supervisor_pass_on(int signal);
  */
 _Atomic pid_t *supervisor_expect_child(const struct call *call);
 void supervisor_count_cores(int more);
-/* False if there are other threads. Otherwise the supervisor has nothing left of them. */
-bool supervisor_await_alone(void);
+bool supervisor_is_alone(void);
+/* For the first core's exec: ends the other threads, and waits until nothing is left of them. */
+void supervisor_end_others(void);
 /* Brings the report up to date. */
 void supervisor_report(void);
 

@@ -250,8 +250,8 @@ void thread_enter_linux(void)
 	give_back(self);
 }
 
-/* Takes the core back, once no other has stopped it. */
-static void resume(void)
+/* Takes the core back, once no other has stopped it. Returns whether it was idle. */
+static bool resume(void)
 {
 	for (;;) {
 		uint32_t stopper;
@@ -269,22 +269,29 @@ static void resume(void)
 			  &(_Atomic uint32_t){ 0 });
 	view_catch_up();
 	mark_if_asked(self);
-	if (self->idle)
-		sched_wake(self);
+	if (!self->idle)
+		return false;
+	sched_wake(self);
+	return true;
+}
+
+static long count_sleeps(void)
+{
+	struct rusage usage = { .ru_nvcsw = 0 };
+
+	os_syscall(SYS_getrusage, RUSAGE_THREAD, &usage);
+	return usage.ru_nvcsw;
 }
 
 void thread_leave_linux(void)
 {
-	struct rusage usage = { .ru_nvcsw = 0 };
-	bool seen_asleep = self->idle;
+	long before = sleeps;
 
-	os_syscall(SYS_getrusage, RUSAGE_THREAD, &usage);
-	resume();
-	if (usage.ru_nvcsw != sleeps && !seen_asleep) {
+	sleeps = count_sleeps();
+	if (!resume() && sleeps != before) {
 		sched_sleep(self);
 		sched_wake(self);
 	}
-	sleeps = usage.ru_nvcsw;
 	emu_leave_kernel(self);
 }
 
@@ -418,7 +425,7 @@ void thread_attach(struct ecotlb_emu_core *core)
 								      O_RDONLY | O_CLOEXEC));
 
 	self = core;
-	sleeps = 0;
+	sleeps = count_sleeps();
 	event._sigev_un._tid = core->pid;
 	if (os_syscall(SYS_timer_create, CLOCK_MONOTONIC, &event, &timer) ||
 	    os_syscall(SYS_timer_settime, timer, TIMER_ABSTIME, &ticks, NULL))

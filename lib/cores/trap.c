@@ -5,6 +5,7 @@
 #include "cores/supervisor.h"
 #include "cores/thread.h"
 #include "cores/user.h"
+#include "sys/clock.h"
 #include "sys/features.h"
 
 #include <linux/audit.h>
@@ -46,6 +47,23 @@ static void on_call(const siginfo_t *info, ucontext_t *context)
 	signals_return(context, &call, result);
 }
 
+/*
+ * A miss takes a thousand times as long as on hardware, so its time does not count toward the
+ * slice. Otherwise a scheme that flushes at each switch would do little but refill. The way into
+ * the trap and out again is taken to be the shortest time between two misses.
+ */
+static bool on_access(siginfo_t *info, ucontext_t *context)
+{
+	static uint64_t last_end, shortest = UINT32_MAX;
+	uint64_t began = os_now_ns();
+	bool served = user_fault(info, context, context);
+
+	shortest = min_u64(shortest, began - last_end);
+	last_end = os_now_ns();
+	self->next_switch += last_end - began + (shortest < UINT32_MAX ? shortest : 0);
+	return served;
+}
+
 static NOINLINE void serve(int signal, siginfo_t *info, ucontext_t *context)
 {
 	bool is_access = signal == SIGSEGV || signal == SIGBUS;
@@ -60,7 +78,7 @@ static NOINLINE void serve(int signal, siginfo_t *info, ucontext_t *context)
 	if (signal == KICK_SIGNAL ? info->si_code != SI_TKILL && info->si_code != SI_TIMER
 				  : info->si_code <= 0)
 		supervisor_pass_on(signal);
-	else if (signal != KICK_SIGNAL && !(is_access && user_fault(info, context, context)))
+	else if (signal != KICK_SIGNAL && !(is_access && on_access(info, context)))
 		signals_force(context, info);
 	signals_return(context, NULL, 0);
 }

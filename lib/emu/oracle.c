@@ -60,6 +60,7 @@ void oracle_frame_freed(struct ecotlb_emu_core *core, uint32_t frame)
 		*place = STAMP_FREE;
 	}
 	core->machine->generations[frame]++;
+	core->machine->revocations++;
 }
 
 void oracle_shot_down(struct ecotlb_emu_core *core, uint32_t page)
@@ -67,8 +68,10 @@ void oracle_shot_down(struct ecotlb_emu_core *core, uint32_t page)
 	struct page *it = page_at(core, page);
 
 	/* Entries from before the serial wrapped go unchecked. */
-	if (it->old_pte & PTE_PRESENT && pte_serial(it->old_pte) < pte_serial(it->pte))
+	if (it->old_pte & PTE_PRESENT && pte_serial(it->old_pte) < pte_serial(it->pte)) {
 		it->revoked = pte_serial(it->old_pte) + 1;
+		core->machine->revocations++;
+	}
 }
 
 enum emu_violation_kind oracle_judge_entry(const struct ecotlb_emu_core *core,
@@ -92,13 +95,19 @@ void oracle_check_entry(struct ecotlb_emu_core *core, const struct tlb_entry *en
 		record(core, kind, page);
 }
 
+/* A program blocks often, with a large TLB, so that is not searched if nothing can be wrong. */
 void oracle_suspend(struct ecotlb_emu_core *core)
 {
-	for (uint32_t i = 0;
-	     core->live && core->cached[core->space] && i < core->machine->config.tlb_entries;
-	     i++) {
-		if (core->tlb[i].tag)
-			oracle_check_entry(core, &core->tlb[i]);
+	/* Read first: each one is counted after it is made. */
+	uint64_t revocations = core->machine->revocations;
+
+	if (core->live && core->cached[core->space] &&
+	    (!program_of(core) || revocations != core->revocations_seen)) {
+		for (uint32_t i = 0; i < core->machine->config.tlb_entries; i++) {
+			if (core->tlb[i].tag)
+				oracle_check_entry(core, &core->tlb[i]);
+		}
+		core->revocations_seen = revocations;
 	}
 	core->live = false;
 }

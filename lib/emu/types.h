@@ -186,6 +186,7 @@ struct ecotlb_emu_core {
 	bool handling;
 	bool live; /* its program could use its entries at any moment */
 	uint32_t idle_interrupts;
+	uint64_t revocations_seen;
 
 	struct tlb_entry *tlb;
 	uint32_t tlb_hand;
@@ -295,6 +296,7 @@ struct emu_machine {
 	alignas(CACHE_LINE) _Atomic uint64_t mappings;
 	_Atomic uint64_t swaps;
 	_Atomic uint64_t fill_count;
+	_Atomic uint64_t revocations; /* the oracle's: frames freed, and pages shot down */
 	alignas(CACHE_LINE) _Atomic uint64_t ops_done;
 	alignas(CACHE_LINE) _Atomic uint64_t arrivals; /* at the workload's barriers */
 	_Atomic uint64_t closing_arrivals;	       /* at those that follow the workload */

@@ -111,5 +111,6 @@ CASE(program_executes_another)
 	join(start(await_any, NULL));
 	CHECK(execl("/missing", "missing", NULL) && errno == ENOENT && execl("/", "folder", NULL) &&
 	      errno == EACCES);
+	helper_call(free, NULL);
 	CHECK(!execl("/proc/self/exe", "cores-cases", "forked_child_has_a_copy", NULL));
 }

@@ -6,12 +6,18 @@
 
 static void store_seven(void *page)
 {
-	*(volatile char *)page = 7;
+	*(volatile char *)page = '7';
+}
+
+/* Without malloc, whose own calls would flush the TLB. */
+static void print(char digit)
+{
+	CHECK(write(STDOUT_FILENO, &digit, 1) == 1);
 }
 
 static NOINLINE void read_freed(void *page)
 {
-	dprintf(STDOUT_FILENO, "read %d\n", *(volatile char *)page); /* the stale line */
+	print(*(volatile char *)page); /* the stale line */
 }
 
 static NOINLINE void copy_freed(void *page)
@@ -20,7 +26,7 @@ static NOINLINE void copy_freed(void *page)
 	char copy[64];
 
 	memcpy(copy, page, size); /* the stale copy */
-	dprintf(STDOUT_FILENO, "copied %d\n", *copy);
+	print(*copy);
 }
 
 static void sleep_briefly(void *unused)

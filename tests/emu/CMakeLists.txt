@@ -32,8 +32,6 @@ add_executable(emu-bound bound.c)
 target_link_libraries(emu-bound PRIVATE ecotlb-compare)
 check(emu/bound emu-bound)
 
-# So that the linter knows how to compile it.
-add_library(emu_policy OBJECT ${PROJECT_SOURCE_DIR}/examples/emu_policy.c)
 check(emu/files ${CMAKE_CURRENT_SOURCE_DIR}/files.sh $<TARGET_FILE:ecotlb-command>)
 set_tests_properties(emu/bound emu/files PROPERTIES RUN_SERIAL OFF)
 
