@@ -20,7 +20,8 @@
 static void *work(void *unused)
 {
 	for (int i = 0; i < 2000; i++) {
-		void *buffer = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+		void *buffer = mmap(NULL, SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS,
+				    -1, 0);
 
 		if (buffer == MAP_FAILED)
 			abort();
@@ -46,7 +47,7 @@ int main(void)
 		pthread_join(threads[i], NULL);
 	if (ecotlb_cores_read(&counts))
 		return 1;
-	printf("emulated: %" PRIu64 " frees, %" PRIu64 " interrupts, %" PRIu64 " sweeps\n", counts.ops,
-	       counts.interrupts, counts.sweeps);
+	printf("emulated: %" PRIu64 " frees, %" PRIu64 " interrupts, %" PRIu64 " sweeps\n",
+	       counts.ops, counts.interrupts, counts.sweeps);
 	return 0;
 }

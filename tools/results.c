@@ -104,8 +104,9 @@ static void add_program(json_t *json, const struct plan *plan, unsigned index)
 	for (int call = 0; call < FREEING_CALLS; call++)
 		json_object_set_new(
 			calls, freeing_call_names[call],
-			json_pack("{sI sI so?}", "calls", (json_int_t)report->calls[call].count,
-				  "pages", (json_int_t)report->calls[call].pages, "mean_ns",
+			json_pack("{sI sI sI so?}", "calls", (json_int_t)report->calls[call].count,
+				  "pages", (json_int_t)report->calls[call].pages, "range_pages",
+				  (json_int_t)report->calls[call].range_pages, "mean_ns",
 				  json_real(mean_ns(plan, &plan->results[index], call))));
 	json_object_set_new(json, "cores", json_integer((json_int_t)report->cores));
 	json_object_set_new(json, "threads", json_integer(report->threads));
@@ -265,12 +266,15 @@ static void print_program(FILE *out, const struct plan *plan)
 	      out);
 	if (plan->config.cores > cpus.count)
 		fprintf(out,
-			"Oversubscribed: with %u threads on %u CPU%s, a thread that waits for a CPU "
+			"Oversubscribed: with %u threads on %u CPU%s, a thread that waits for a "
+			"CPU "
 			"counts as\n"
 			"running, and times include such waits.\n",
 			plan->config.cores, cpus.count, cpus.count == 1 ? "" : "s");
 	if (plan->reports[0]->children)
-		fprintf(out, "Not counted: %u child process%s, which ran on Linux itself. In a script, put exec\nbefore the program to emulate.\n",
+		fprintf(out,
+			"Not counted: %u child process%s, which ran on Linux itself. In a script, "
+			"put exec\nbefore the program to emulate.\n",
 			plan->reports[0]->children, plan->reports[0]->children == 1 ? "" : "es");
 }
 
@@ -285,7 +289,7 @@ static void print_calls(FILE *out, const struct plan *plan)
 			continue;
 		PRINT_ROW(freeing_call_names[call], PRIu64,
 			  plan->reports[result - plan->results]->calls[call].count);
-		PRINT_ROW("  pages", PRIu64,
+		PRINT_ROW("  pages that were present", PRIu64,
 			  plan->reports[result - plan->results]->calls[call].pages);
 		PRINT_ROW("  time of each, mean (us)", "s",
 			  microseconds(mean_ns(plan, result, call)).text);

@@ -14,6 +14,7 @@
 /* Two more bits of an identity, which madvise() sets. */
 #define WIPE_ON_FORK (1ULL << 63)
 #define OMIT_ON_FORK (1ULL << 62)
+#define FORK_ADVICE (WIPE_ON_FORK | OMIT_ON_FORK)
 
 extern const struct emu_program files_for_kernel;
 
@@ -35,6 +36,11 @@ bool files_holds_lock(uint64_t identity);
 int files_descriptor(uint64_t identity);
 bool files_is_writable(uint64_t identity);
 bool files_is_past_end(uint64_t identity);
+
+static inline bool is_shared_file(uint64_t pte)
+{
+	return (pte & (PTE_MAPPED | PTE_FILE | PTE_PRIVATE)) == (PTE_MAPPED | PTE_FILE);
+}
 
 static inline uint64_t files_offset(uint64_t identity)
 {

@@ -91,18 +91,19 @@ bool frame_pop(ucontext_t *context, uint64_t *mask)
 long frame_sigaltstack(const struct call *call)
 {
 	bool on_stack = is_on_stack(call->context->uc_mcontext.gregs[REG_RSP]);
-	stack_t old = frame_stack, new;
+	stack_t old = frame_stack, wanted;
 
 	old.ss_flags |= on_stack ? SS_ONSTACK : 0;
 	if (call->arg[0]) {
-		if (!user_read(&new, call->arg[0], sizeof(new)))
+		if (!user_read(&wanted, call->arg[0], sizeof(wanted)))
 			return -EFAULT;
-		if (on_stack || new.ss_flags & ~(SS_DISABLE | SS_ONSTACK | STACK_AUTODISARM))
+		if (on_stack || wanted.ss_flags & ~(SS_DISABLE | SS_ONSTACK | STACK_AUTODISARM))
 			return on_stack ? -EPERM : -EINVAL;
-		if (!(new.ss_flags &SS_DISABLE) && new.ss_size < MIN_STACK)
+		if (!(wanted.ss_flags & SS_DISABLE) && wanted.ss_size < MIN_STACK)
 			return -ENOMEM;
-		new.ss_flags &= ~SS_ONSTACK;
-		frame_stack = new.ss_flags &SS_DISABLE ? (stack_t){ .ss_flags = SS_DISABLE } : new;
+		wanted.ss_flags &= ~SS_ONSTACK;
+		frame_stack =
+			wanted.ss_flags & SS_DISABLE ? (stack_t){ .ss_flags = SS_DISABLE } : wanted;
 	}
 	return !call->arg[1] || user_write(call->arg[1], &old, sizeof(old)) ? 0 : -EFAULT;
 }

@@ -5,6 +5,7 @@
  */
 #include "cores/memory.h"
 #include "cores/files.h"
+#include "cores/snapshot.h"
 #include "cores/startup.h"
 #include "cores/thread.h"
 #include "cores/user.h"
@@ -19,7 +20,6 @@
 #include <sys/sysmacros.h>
 
 #define MAP_DROPPED_ON_FORK 0x08 /* MAP_DROPPABLE, of Linux 6.11 */
-#define FORK_ADVICE (WIPE_ON_FORK | OMIT_ON_FORK)
 
 /* Pages of the window, with `end` exclusive. */
 struct span {
@@ -91,14 +91,36 @@ static uint64_t rights_of(uint64_t prot)
 	       (prot & (PROT_READ | PROT_WRITE | PROT_EXEC) ? 0 : PTE_NO_ACCESS);
 }
 
-/* Counts a call that began then. What follows the timing is the emulator's own work. */
-static void end_call(enum freeing_call call, struct span span, uint64_t began)
+/* A call that frees or protects pages, while it is timed. */
+struct timing {
+	struct span span;
+	uint64_t resident, shots, began;
+};
+
+static struct timing begin_call(struct span span)
 {
-	report->calls[call].ns += os_now_ns() - began;
-	ecotlb_emu_done(self, began);
-	report->calls[call].count++;
-	report->calls[call].pages += span.end - span.first;
-	thread_mark_stale(span.first, span.end - span.first, call);
+	uint64_t resident = 0;
+
+	for (uint32_t page = span.first; page < span.end; page++)
+		resident += pte_of(page) & PTE_PRESENT;
+	return (struct timing){ span, resident, self->shots, os_now_ns() };
+}
+
+/* It counts the calls that `ecotlb record` does. What follows the timing is the emulator's work. */
+static void end_call(enum freeing_call call, const struct timing *timing)
+{
+	uint32_t pages = timing->span.end - timing->span.first;
+
+	if (call == BY_MUNMAP || call == BY_MADVISE || call == BY_BRK ||
+	    self->shots != timing->shots) {
+		report->calls[call].ns += os_now_ns() - timing->began;
+		ecotlb_emu_done(self, timing->began);
+		report->calls[call].count++;
+		report->calls[call].pages += timing->resident;
+		report->calls[call].range_pages +=
+			timing->resident && pages <= ECOTLB_EMU_RANGE_LIMIT ? pages : 0;
+	}
+	thread_mark_stale(timing->span.first, pages, call);
 }
 
 /* Mapping and unmapping */
@@ -141,7 +163,7 @@ static void unmap_now(struct span span)
 /* An address that a lazy free still holds cannot be given out, so this waits for the sweeps. */
 static void map_fixed(struct span span, uint64_t bits, uint64_t identity)
 {
-	uint64_t began = os_now_ns();
+	struct timing timing = begin_call(span);
 
 	each_run(hole, span, false)
 		claim(hole, true);
@@ -152,7 +174,7 @@ static void map_fixed(struct span span, uint64_t bits, uint64_t identity)
 	files_add_pages(identity, span.end - span.first);
 	shared->highest = max_u64(shared->highest, span.end);
 	mapping_replace(self, region_of(span, identity), bits);
-	end_call(BY_MMAP, span, began);
+	end_call(BY_MMAP, &timing);
 }
 
 /* Adds what a mapping's file decides to `bits`, and returns the identity of its first page. */
@@ -225,12 +247,13 @@ static long do_mmap(const struct call *call, struct range range)
 
 static long do_munmap(struct span span)
 {
-	uint64_t began = os_now_ns();
+	struct timing timing;
 	bool holds_lock = false;
 
 	for (uint32_t page = span.first; page < span.end; page++)
 		holds_lock |= pte_of(page) & PTE_FILE && pte_of(page) & PTE_MAPPED &&
 			      files_holds_lock(page_at(self, page)->identity);
+	timing = begin_call(span);
 	if (holds_lock)
 		unmap_now(span);
 	each_run(run, span, true) {
@@ -239,7 +262,7 @@ static long do_munmap(struct span span)
 		(identity & FORK_ADVICE ? mapping_unmap
 					: ecotlb_emu_unmap)(self, region_of(run, identity));
 	}
-	end_call(BY_MUNMAP, span, began);
+	end_call(BY_MUNMAP, &timing);
 	/* A sleeping core's own mapping of the file would keep the lock. */
 	for (uint32_t id = 0; holds_lock && id < self->machine->config.cores; id++)
 		thread_wake(&self->machine->cores[id]);
@@ -250,7 +273,6 @@ static long do_brk(uintptr_t wanted)
 {
 	uint32_t end = view_page(round_up(shared->current_break, PAGE)),
 		 new_end = view_page(round_up(wanted, PAGE));
-	uint64_t began = os_now_ns();
 
 	if (wanted < shared->lowest_break || wanted > view_range().start + HEAP_SIZE ||
 	    (new_end > end && !claim((struct span){ end, new_end }, false)))
@@ -258,18 +280,20 @@ static long do_brk(uintptr_t wanted)
 	if (new_end > end)
 		install((struct span){ end, new_end }, PTE_MAPPED | PTE_MAY_WRITE, 0);
 	if (new_end < end) {
-		unmap_now((struct span){ new_end, end });
-		end_call(BY_BRK, (struct span){ new_end, end }, began);
+		struct timing timing = begin_call((struct span){ new_end, end });
+
+		unmap_now(timing.span);
+		end_call(BY_BRK, &timing);
 	}
 	return (long)(shared->current_break = wanted);
 }
 
 static long do_mremap(const struct call *call, struct span old)
 {
-	uint64_t pages = round_up(call->arg[2], PAGE) / PAGE, flags = call->arg[3],
-		 began = os_now_ns();
+	uint64_t pages = round_up(call->arg[2], PAGE) / PAGE, flags = call->arg[3];
+	struct timing timing;
 	struct span kept = { old.first, min_u64(old.end, old.first + pages) };
-	struct span new = { old.first, min_u64(old.first + pages, UINT32_MAX) };
+	struct span to = { old.first, min_u64(old.first + pages, UINT32_MAX) };
 	uint64_t bits, identity;
 
 	if (!pages || flags & ~(uint64_t)(MREMAP_MAYMOVE | MREMAP_FIXED | MREMAP_DONTUNMAP) ||
@@ -282,42 +306,36 @@ static long do_mremap(const struct call *call, struct span old)
 	bits = pte_of(old.end - 1) & PTE_MAPPING;
 	identity = page_at(self, old.end - 1)->identity + 1;
 	if (flags & MREMAP_FIXED) {
-		new = span_of(range_of_pages(call->arg[4], call->arg[2], PAGE));
-		if (call->arg[4] % PAGE || (new.first < old.end &&old.first < new.end))
+		to = span_of(range_of_pages(call->arg[4], call->arg[2], PAGE));
+		if (call->arg[4] % PAGE || (to.first < old.end && old.first < to.end))
 			return -EINVAL;
-		if (new.end - new.first != pages)
+		if (to.end - to.first != pages)
 			run_refuse(call, "to a fixed address that no earlier mmap gave out");
-		unmap_now(new);
-		thread_mark_stale(new.first, pages, BY_MREMAP);
-		claim(new, true);
-	} else if (new.end > old.end && (new.end > self->machine->pages ||
-					 !claim((struct span){ old.end, new.end }, false))) {
+		unmap_now(to);
+		thread_mark_stale(to.first, pages, BY_MREMAP);
+		claim(to, true);
+	} else if (to.end > old.end && (to.end > self->machine->pages ||
+					!claim((struct span){ old.end, to.end }, false))) {
 		if (!(flags & MREMAP_MAYMOVE))
 			return -ENOMEM;
-		new = take_addresses(pages);
+		to = take_addresses(pages);
 	}
+	timing = begin_call((struct span){ to.first == old.first ? kept.end : old.first, old.end });
 	unmap_now((struct span){ kept.end, old.end });
-	shared->highest = max_u64(shared->highest, new.end);
-	if (new.first != old.first)
-		mapping_move(self, region_of(kept, 0), new.first);
-	install((struct span){ new.first + (kept.end - kept.first), new.end }, bits, identity);
-	if (new.first != old.first || new.end < old.end)
-		end_call(BY_MREMAP,
-			 (struct span){ new.first == old.first ? new.end : old.first, old.end },
-			 began);
-	return (long)view_address(new.first);
+	shared->highest = max_u64(shared->highest, to.end);
+	if (to.first != old.first)
+		mapping_move(self, region_of(kept, 0), to.first);
+	install((struct span){ to.first + (kept.end - kept.first), to.end }, bits, identity);
+	end_call(BY_MREMAP, &timing);
+	return (long)view_address(to.first);
 }
 
 /* Changing what is mapped */
 
-static bool is_shared_file(uint64_t pte)
-{
-	return (pte & (PTE_MAPPED | PTE_FILE | PTE_PRIVATE)) == (PTE_MAPPED | PTE_FILE);
-}
-
 static long do_mprotect(struct span span, uint64_t prot)
 {
-	uint64_t began = os_now_ns(), rights = rights_of(prot);
+	uint64_t rights = rights_of(prot);
+	struct timing timing;
 	bool changes = false;
 
 	if (prot & ~(uint64_t)(PROT_READ | PROT_WRITE | PROT_EXEC) || !is_mapped(span))
@@ -328,9 +346,10 @@ static long do_mprotect(struct span span, uint64_t prot)
 			return -EACCES;
 		changes |= (pte_of(page) & PTE_RIGHTS) != rights;
 	}
+	timing = begin_call(span);
 	if (changes)
 		mapping_protect(self, region_of(span, 0), rights);
-	end_call(BY_MPROTECT, span, began);
+	end_call(BY_MPROTECT, &timing);
 	return 0;
 }
 
@@ -341,7 +360,7 @@ static bool discards(uint64_t advice)
 
 static long do_madvise(const struct call *call, struct span span)
 {
-	uint64_t began = os_now_ns(), advice = (int)call->arg[2];
+	uint64_t advice = (int)call->arg[2];
 	uint64_t flag = advice == MADV_WIPEONFORK || advice == MADV_KEEPONFORK ? WIPE_ON_FORK
 			: advice == MADV_DONTFORK || advice == MADV_DOFORK     ? OMIT_ON_FORK
 									       : 0;
@@ -359,9 +378,11 @@ static long do_madvise(const struct call *call, struct span span)
 				    : *identity & ~flag;
 	}
 	if (discards(advice)) {
+		struct timing timing = begin_call(span);
+
 		each_run(run, span, true)
 			ecotlb_emu_discard(self, region_of(run, 0));
-		end_call(BY_MADVISE, span, began);
+		end_call(BY_MADVISE, &timing);
 	}
 	return is_mapped(span) ? 0 : -ENOMEM;
 }
@@ -411,11 +432,14 @@ static void lock(void)
 	emu_leave_kernel(self);
 }
 
-/* No TLB has the startup memory, but Linux would interrupt the others, so the scheme is asked to. */
+/* No TLB has the startup memory, but Linux would interrupt the others, so the scheme is asked to.
+ */
 static long call_outside(const struct call *call, struct range range)
 {
-	enum freeing_call kind = call->number == SYS_munmap ? BY_MUNMAP : call->number == SYS_madvise ? BY_MADVISE : BY_MPROTECT;
-	uint64_t began;
+	enum freeing_call kind = call->number == SYS_munmap    ? BY_MUNMAP
+				 : call->number == SYS_madvise ? BY_MADVISE
+							       : BY_MPROTECT;
+	struct timing timing;
 	long error;
 
 	if (call->number == SYS_mremap)
@@ -429,12 +453,11 @@ static long call_outside(const struct call *call, struct range range)
 		return error;
 	lock();
 	thread_visit_others();
-	began = os_now_ns();
+	timing = begin_call((struct span){ 0 });
 	emu_enter_kernel(self);
 	pages_shoot(self, &(struct ecotlb_emu_change){ .kind = CHANGE_PROTECT });
 	emu_leave_kernel(self);
-	end_call(kind, (struct span){ 0 }, began);
-	report->calls[kind].pages += range_length(range) / PAGE;
+	end_call(kind, &timing);
 	rw_unlock(self, &shared->lock, true);
 	return 0;
 }
@@ -489,57 +512,7 @@ void memory_note_lock(int fd, bool record)
 	rw_unlock(self, &shared->lock, true);
 }
 
-/* Forking */
-
-static bool continues(uint32_t page)
-{
-	uint64_t before = page_at(self, page - 1)->identity,
-		 identity = page_at(self, page)->identity;
-
-	return !((pte_of(page) ^ pte_of(page - 1)) & (PTE_MAPPING | PTE_KEPT)) &&
-	       (pte_of(page) & PTE_FILE ? identity == before + 1
-					: !((identity ^ before) & FORK_ADVICE));
-}
-
-static void copy_mapping(struct span span)
-{
-	uint64_t pte = pte_of(span.first), identity = page_at(self, span.first)->identity;
-	size_t length = (span.end - span.first) * PAGE;
-	int prot = pte & PTE_NO_ACCESS ? PROT_NONE
-				       : PROT_READ | (pte & PTE_MAY_WRITE ? PROT_WRITE : 0) |
-						 (pte & PTE_EXECUTABLE ? PROT_EXEC : 0);
-
-	if (pte & PTE_KEPT || identity & OMIT_ON_FORK)
-		return;
-	if (os_failed(os_syscall(SYS_mmap, view_address(span.first), length,
-				 is_shared_file(pte) ? prot : PROT_READ | PROT_WRITE,
-				 MAP_FIXED | MAP_NORESERVE |
-					 (is_shared_file(pte) ? MAP_SHARED : MAP_PRIVATE) |
-					 (pte & PTE_FILE ? 0 : MAP_ANONYMOUS),
-				 files_descriptor(identity), files_offset(identity))))
-		run_fail("cannot emulate fork, for want of memory");
-	for (uint32_t page = span.first; page < span.end && !(identity & WIPE_ON_FORK); page++) {
-		if (pte_of(page) & PTE_OWN)
-			memcpy((void *)view_address(page),
-			       (void *)guest_frame(self->machine, pte_frame(pte_of(page))), PAGE);
-	}
-	os_syscall(SYS_mprotect, view_address(span.first), length, prot);
-	if (identity & WIPE_ON_FORK)
-		os_syscall(SYS_madvise, view_address(span.first), length, MADV_WIPEONFORK);
-}
-
 void memory_to_linux(void)
 {
-	const uint64_t *taken = self->machine->pools.addresses;
-
-	os_syscall(SYS_munmap, view_range().start, range_length(view_range()));
-	os_syscall(SYS_brk, shared->current_break);
-	for (uint32_t page = 0, end; page < shared->highest; page = end) {
-		end = taken[page / 64] ? page + 1 : (page | 63) + 1;
-		if (!taken[page / 64] || !(pte_of(page) & PTE_MAPPED))
-			continue;
-		while (end < shared->highest && continues(end))
-			end++;
-		copy_mapping((struct span){ page, end });
-	}
+	snapshot_take(shared->highest, shared->current_break);
 }

@@ -63,7 +63,9 @@ struct cores_report {
 	_Atomic uint32_t children;
 	struct emu_result result; /* but for the times */
 	struct {
-		_Atomic uint64_t count, pages, ns;
+		_Atomic uint64_t count, ns;
+		_Atomic uint64_t pages;	      /* that were present */
+		_Atomic uint64_t range_pages; /* in calls that are too short for a full flush */
 	} calls[FREEING_CALLS];
 	double call_ns[TIMED_CALLS]; /* an even sample */
 	uint32_t site_count;

@@ -34,9 +34,9 @@ static struct action *actions;
 static uint64_t saved_mask;
 static bool has_saved_mask;
 
-static long real_action(int signal, const struct action *new, struct action *old)
+static long real_action(int signal, const struct action *wanted, struct action *old)
 {
-	return os_syscall(SYS_rt_sigaction, signal, new, old, sizeof(uint64_t));
+	return os_syscall(SYS_rt_sigaction, signal, wanted, old, sizeof(uint64_t));
 }
 
 void signals_init(void)
@@ -294,17 +294,17 @@ void signals_return(ucontext_t *context, const struct call *call, long result)
 long signals_sigaction(const struct call *call)
 {
 	int signal = (int)call->arg[0];
-	struct action new, old;
+	struct action wanted, old;
 
 	if (call->arg[3] != sizeof(uint64_t) || signal < 1 || signal > SIGNALS ||
 	    (call->arg[1] && signal_bit(signal) & UNBLOCKABLE))
 		return -EINVAL;
-	if (call->arg[1] && !user_read(&new, call->arg[1], sizeof(new)))
+	if (call->arg[1] && !user_read(&wanted, call->arg[1], sizeof(wanted)))
 		return -EFAULT;
 	run_lock(&shared->locked);
 	old = actions[signal];
 	if (call->arg[1])
-		actions[signal] = new;
+		actions[signal] = wanted;
 	for (struct pending *it = shared->queue + shared->count; it-- > shared->queue;) {
 		if (call->arg[1] && !is_vfork_child && it->info.si_signo == signal &&
 		    is_ignored(signal))

@@ -295,7 +295,8 @@ void supervisor_pass_on(int signal)
 bool supervisor_is_alone(void)
 {
 	for (uint32_t id = 0; id < self->machine->config.cores; id++) {
-		if (id != self->id && self->machine->cores[id].pid && !self->machine->cores[id].ended)
+		if (id != self->id && self->machine->cores[id].pid &&
+		    !self->machine->cores[id].ended)
 			return false;
 	}
 	return true;

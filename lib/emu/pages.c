@@ -182,6 +182,7 @@ void pages_shoot(struct ecotlb_emu_core *core, const struct ecotlb_emu_change *c
 {
 	uint64_t began = ecotlb_emu_now(core);
 
+	core->shots++;
 	hooks_of(core)->shoot(core, change);
 	core->count[EMU_SHOOTDOWN_NS] += ecotlb_emu_now(core) - began;
 }

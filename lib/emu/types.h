@@ -187,6 +187,7 @@ struct ecotlb_emu_core {
 	bool live; /* its program could use its entries at any moment */
 	uint32_t idle_interrupts;
 	uint64_t revocations_seen;
+	uint64_t shots; /* calls of the scheme's `shoot` */
 
 	struct tlb_entry *tlb;
 	uint32_t tlb_hand;

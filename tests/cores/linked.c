@@ -22,7 +22,8 @@ static void *free_pages(void *early)
 	/* What was mapped before the start is shared too. */
 	memset(early, 2, MIB);
 	for (int i = 0; i < FREES; i++) {
-		char *page = mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+		char *page =
+			mmap(NULL, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
 		CHECK(page != MAP_FAILED && !(*page)++ && !munmap(page, 1));
 	}
@@ -42,7 +43,8 @@ static void check_in_child(bool has_run)
 	int status;
 
 	if (!fork()) {
-		CHECK(ecotlb_cores_read(&counts) == -ESRCH && !pthread_create(&thread, NULL, sleep_on, NULL));
+		CHECK(ecotlb_cores_read(&counts) == -ESRCH &&
+		      !pthread_create(&thread, NULL, sleep_on, NULL));
 		_exit(ecotlb_cores_start(NULL) != (has_run ? -ENOTSUP : -EBUSY));
 	}
 	CHECK(wait(&status) > 0 && !status);
@@ -50,20 +52,26 @@ static void check_in_child(bool has_run)
 
 int main(void)
 {
-	const struct ecotlb_emu_scheme scheme = { .size = sizeof(scheme), .name = "own", .shoot = shoot };
+	const struct ecotlb_emu_scheme scheme = { .size = sizeof(scheme),
+						  .name = "own",
+						  .shoot = shoot };
 	struct ecotlb_emu_result counts = { .size = sizeof(counts) };
 	char *early = malloc(MIB);
 	pthread_t thread;
 
-	CHECK(ecotlb_cores_start(&(struct ecotlb_cores_opts){ sizeof(struct ecotlb_cores_opts), .policy = "none" }) == -EINVAL);
-	CHECK(ecotlb_cores_start(&(struct ecotlb_cores_opts){ sizeof(struct ecotlb_cores_opts), .engine = "sim" }) == -EINVAL);
+	CHECK(ecotlb_cores_start(&(struct ecotlb_cores_opts){ sizeof(struct ecotlb_cores_opts),
+							      .policy = "none" }) == -EINVAL);
+	CHECK(ecotlb_cores_start(&(struct ecotlb_cores_opts){ sizeof(struct ecotlb_cores_opts),
+							      .engine = "sim" }) == -EINVAL);
 	check_in_child(false);
-	CHECK(!ecotlb_cores_start(&(struct ecotlb_cores_opts){ sizeof(struct ecotlb_cores_opts), .own_scheme = &scheme }));
+	CHECK(!ecotlb_cores_start(&(struct ecotlb_cores_opts){ sizeof(struct ecotlb_cores_opts),
+							       .own_scheme = &scheme }));
 	CHECK(!ecotlb_cores_start(NULL));
 	CHECK(!pthread_create(&thread, NULL, free_pages, early) && !pthread_join(thread, NULL));
 	early = realloc(early, 2 * MIB);
 	CHECK(early[MIB - 1] == 2 && !ecotlb_cores_read(&counts));
-	CHECK(shots >= FREES && shots <= counts.ops && counts.ops >= FREES && counts.tlb_misses >= FREES && counts.op_p50_ns > 0 && !counts.violations);
+	CHECK(shots >= FREES && shots <= counts.ops && counts.ops >= FREES &&
+	      counts.tlb_misses >= FREES && counts.op_p50_ns > 0 && !counts.violations);
 	free(early);
 	check_in_child(true);
 	return 0;

@@ -75,23 +75,14 @@ case_counts() {
 	[[ $(field interrupts | xargs) == '0 1' ]]
 }
 
-# agree WHAT PERCENT MEASURED EMULATED
-agree() {
-	echo "$1: $3 measured, $4 emulated"
-	(($3 > 0 && 100 * $4 >= (100 - $2) * $3 && 100 * $4 <= (100 + $2) * $3))
-}
-
 case_kernel() {
-	local command calls pages
 	need python3 rg pbzip2
+	(($(nproc) > 1)) || skip 'two CPUs'
 	"$ecotlb" record -o recording -- true &>/dev/null || skip 'the rights to record'
-	head -c 12M <(seq 3000000) >numbers
-	for command in "$cases frees running" 'rg --no-config -j2 --mmap -c define /usr/include' 'pbzip2 -p2 -c numbers'; do
-		# shellcheck disable=SC2086 # the words of a command
-		"$ecotlb" record -o recording -- $command >/dev/null && emulate --policy linux --tlb 4096 -- $command >/dev/null
-		"$ecotlb" report --json recording >report.json
-		echo TODO "$calls $pages"
-	done
+	seq 4000000 >numbers
+	python3 "$here/agree.py" "$ecotlb" calls,pages,interrupts "$cases" frees running
+	python3 "$here/agree.py" "$ecotlb" calls,pages rg --no-config -j2 --mmap -c define /usr/include
+	python3 "$here/agree.py" "$ecotlb" calls pbzip2 -p1 -c numbers
 }
 
 case_stale() {

@@ -67,11 +67,29 @@ static long inline_munmap(char *page)
 	return result;
 }
 
+/* Moves the caller to the last CPU that it may use, or to the first. */
+static void pin(void *to_last)
+{
+	cpu_set_t allowed, one;
+	int chosen = -1;
+
+	CHECK(!sched_getaffinity(0, sizeof(allowed), &allowed));
+	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+		chosen = CPU_ISSET(cpu, &allowed) && (to_last || chosen < 0) ? cpu : chosen;
+	CPU_ZERO(&one);
+	CPU_SET(chosen, &one);
+	CHECK(!sched_setaffinity(0, sizeof(one), &one));
+}
+
 /* 1,000 frees of three pages, while a second thread is "running" or "blocked". */
 SCENE(frees)
 {
 	bool running = !strcmp(argument, "running");
 
+	if (running) {
+		helper_call(pin, "last");
+		pin(NULL);
+	}
 	if (!running)
 		CHECK(start(sleep_on, map(1)) && !usleep(100000));
 	for (int i = 0; i < 1000; i++) {
