@@ -13,7 +13,8 @@ if(NOT ECOTLB_TESTS OR ECOTLB_SANITIZE)
 endif()
 
 add_driver(ecotlb-bench
-  apache.c costs.c emulated.c frees.c graph.c job.c limited.c main.c memcached.c paging.c peers.c
+  apache.c costs.c emulated.c emulated_programs.c frees.c graph.c job.c limited.c
+  main.c memcached.c paging.c peers.c
   print.c profiler.c programs.c replay.c ring.c search.c setup.c simulated.c startup.c patterns.c
   tlb.c verdict.c)
 target_link_libraries(ecotlb-bench PRIVATE ecotlb ecotlb-emu ecotlb-far-settings ecotlb-profile)

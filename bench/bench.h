@@ -12,6 +12,10 @@ void bench_apache_files(void);
 
 void bench_emulate(void);
 
+/* emulated_programs.c */
+
+void bench_emulate_programs(void);
+
 /* costs.c */
 
 void bench_mappings(void);

@@ -58,24 +58,38 @@ static struct cell emulated(json_t *run, const char *policy, const char *field)
 	return number(emulated_field(run, policy, field), 0, "", "emulated");
 }
 
+/* The search is real, and is run once for each scheme. */
+static json_t *emulate_search(void)
+{
+	char *path = scratch_path("emulated.json");
+	struct child child = child_start(
+		ARGS(ecotlb_command, "emulate", "--policy", "pcid,ecotlb", "--json", "--output",
+		     path, "--"),
+		ARGS("rg", "--no-config", "-j2", "--mmap", "-c", "mmap", "/usr/include"));
+	json_t *run;
+
+	free(child_finish(&child));
+	run = json_load_file(path, 0, NULL);
+	free(path);
+	return run;
+}
+
 static void print_emulation(json_t *run)
 {
 	double pcid = emulated_field(run, "pcid", "op_p50_ns") / NS_PER_US;
 	double ecotlb = emulated_field(run, "ecotlb", "op_p50_ns") / NS_PER_US;
-	json_t *first = json_array_get(json_object_get(run, "results"), 0);
 
-	printf("\nStudy: ecotlb emulate, medians of %.0f frees on %lld cores%s\n",
-	       emulated_field(run, "pcid", "ops"),
-	       json_integer_value(json_object_get(run, "cores")),
-	       json_is_true(json_object_get(first, "oversubscribed")) ? " (oversubscribed)" : "");
-	row("munmap under pcid (Linux 4.14)", number(pcid, 2, " us", "emulated"),
+	printf("\nStudy: ecotlb emulate -- rg -j2 --mmap, medians of %.0f frees\n",
+	       emulated_field(run, "pcid", "ops"));
+	row("a free under pcid (Linux 4.14)", number(pcid, 2, " us", "emulated"),
 	    number(ECOTLB_LINUX_MUNMAP_US, 2, " us", "ecoTLB, Table 3"));
-	row("munmap under ecotlb", number(ecotlb, 2, " us", "emulated"),
+	row("a free under ecotlb", number(ecotlb, 2, " us", "emulated"),
 	    number(ECOTLB_MUNMAP_US, 2, " us", "ecoTLB, Table 3"));
 	row("time saved", number(100 * (1 - ecotlb / pcid), 1, " %", "emulated"),
 	    number(ECOTLB_MUNMAP_SAVED, 1, " %", "ecoTLB, Figure 8"));
 	row("interrupts under pcid", emulated(run, "pcid", "interrupts"), blank);
 	row("interrupts under ecotlb", emulated(run, "ecotlb", "interrupts"), blank);
+	row("stale hits under ecotlb", emulated(run, "ecotlb", "stale_hits"), blank);
 	row("violations under ecotlb", emulated(run, "ecotlb", "violations"), blank);
 }
 
@@ -146,10 +160,8 @@ int main(int argc, char **argv)
 	children_init(BUILT_COMMAND);
 	fputs("[1/4] timing real shootdowns\n", stderr);
 	machine = ecotlb_json(ARGS("calibrate", "--json"));
-	fputs("[2/4] emulating two schemes\n", stderr);
-	emulation = ecotlb_json(ARGS("emulate", "--json", "--policy", "pcid,ecotlb"));
-	if (!emulation)
-		errx(1, "ecotlb emulate failed");
+	fputs("[2/4] running ripgrep on software TLBs, under two schemes\n", stderr);
+	emulation = emulate_search();
 	fputs("[3/4] loading Apache with and without ecotlb, for about 25 seconds\n", stderr);
 	bench_rounds = ROUNDS;
 	bodies = apache_compare(sides, 2, 1, 2);

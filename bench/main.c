@@ -61,6 +61,7 @@ static const struct benchmark {
 	{ "verdict-shapes", bench_verdict_shapes, "the same for each way of freeing" },
 	{ "verdict-noise", bench_verdict_noise, "try and report, with nothing to gain" },
 	{ "emulate", bench_emulate, "the munmap workload, ecotlb against pcid" },
+	{ "emulate-programs", bench_emulate_programs, "compressors and ripgrep on software TLBs" },
 	{ "tlb", bench_tlb, "what the software TLBs cost of themselves" },
 	{ "sim", bench_sim, "the simulator's speed and memory" },
 	{ "predict", bench_predict, "a calibrated simulator against this kernel, on other work" },

@@ -204,6 +204,6 @@ foreach(case command unproved capabilities users fetch deb minimal arm64 symbols
   check(package/${case} ${here}/package/run.sh ${PROJECT_BINARY_DIR} ${case})
 endforeach()
 # So that the linter knows how to compile them.
-add_library(other-builds OBJECT EXCLUDE_FROM_ALL package/user/user.c
+add_library(other-builds OBJECT EXCLUDE_FROM_ALL package/user/plain.c package/user/user.c
   ${PROJECT_SOURCE_DIR}/lib/profile/absent.c ${PROJECT_SOURCE_DIR}/tools/no_profiler.c)
 target_include_directories(other-builds PRIVATE ${PROJECT_SOURCE_DIR})

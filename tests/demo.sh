@@ -5,7 +5,7 @@ set -euo pipefail
 # shellcheck source=tests/common.sh
 source "${BASH_SOURCE[0]%/*}/common.sh"
 
-need /usr/sbin/apache2 wrk /usr/bin/python3
+need /usr/sbin/apache2 wrk rg /usr/bin/python3
 TMPDIR=$(mktemp -d)
 export TMPDIR
 chmod 755 "$TMPDIR"
@@ -23,7 +23,7 @@ nothing_is_left() {
 table=$("$2" "$1")
 echo "$table"
 for line in 'requests a second, with ecotlb +[1-9][0-9]* +measured' 'violations under ecotlb +0 +emulated' \
-	'all identical +[1-9][0-9]* +measured' '49\.6 % +ecoTLB, Figure 8'; do
+	'emulate -- rg .* [1-9][0-9]{2,} frees' 'all identical +[1-9][0-9]* +measured' '49\.6 % +ecoTLB, Figure 8'; do
 	grep -qE "$line" <<<"$table"
 done
 # Each row has a name, one figure that ends under "this machine", and at most one under "published".

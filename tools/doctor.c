@@ -17,6 +17,7 @@
 #include "sys/uffd.h"
 
 #include <limits.h>
+#include <sys/prctl.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
@@ -176,6 +177,15 @@ static struct problem check_memfd(void)
 		      "allow memfd_create in the seccomp filter");
 }
 
+static struct problem check_dispatch(void)
+{
+	return unless(
+		os_feature_allowed(OS_SYSCALL_DISPATCH) &&
+			!os_syscall(SYS_prctl, PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_OFF),
+		"only the built-in workloads can be emulated",
+		"use Linux 5.11 or later, on x86-64");
+}
+
 static struct problem check_uffd(void)
 {
 	const struct emu_engine *engine = emu_find(emu_engines, "uffd");
@@ -236,6 +246,7 @@ static const struct check {
 	  check_process_madvise },
 	{ "mincore", "run, libecotlb", "mincore", check_mincore },
 	{ "memfd", "emulate", "memfd_create", check_memfd },
+	{ "syscall_dispatch", "emulate -- COMMAND", "syscall user dispatch", check_dispatch },
 	{ "userfaultfd", "emulate", "userfaultfd with minor faults", check_uffd },
 	{ "user_faults", "far.h", "userfaultfd", check_user_faults },
 	{ "kernel_faults", "run --far, far.h", "userfaultfd within system calls",

@@ -145,6 +145,19 @@ for work in 'sim munmap --pages 512' 'sim reclaim' 'sim numa' 'mprotect reclaim'
 		--cores 2 --slice 1ms --ops 400 --policy ./stuck.so --workload "${words[@]:1}"
 done
 
+build uneven <<-'END'
+	static void run(struct ecotlb_emu_core *core) {
+		for (uint32_t i = 0; i <= ecotlb_emu_id(core); i++)
+			ecotlb_emu_barrier(core);
+	}
+	const struct ecotlb_emu_workload ecotlb_workload = { sizeof(ecotlb_workload), "uneven", run };
+END
+for engine in sim mprotect 'mprotect --lock-step'; do
+	read -ra words <<<"$engine"
+	expect 1 'core 1: it waits at barrier 2, but another core has returned' \
+		timeout 60 "$ecotlb" emulate --cores 2 --policy pcid --workload ./uneven.so --engine "${words[@]}"
+done
+
 build untimed <<-'END'
 	static void run(struct ecotlb_emu_core *core) {}
 	const struct ecotlb_emu_workload ecotlb_workload = { sizeof(ecotlb_workload), "untimed", run };

@@ -40,6 +40,7 @@ case_command() {
 	install_and_move
 	"$prefix/bin/ecotlb" run -- grep "$libraries/libecotlb-preload.so" /proc/self/maps
 	"$prefix/bin/ecotlb" run --json - -- "$build/tests/hazards/hazards" --churn 10 | grep '"deferred": 10,'
+	"$prefix/bin/ecotlb" emulate -- grep "$libraries/libecotlb-cores.so" /proc/self/maps
 	grep eco.munmap16.gain "$source_folder/lib/compare/figures.csv" >figures
 	"$prefix/bin/ecotlb" compare --figures figures | tee table
 	grep -E 'eco.munmap16.gain .* within' table
@@ -106,7 +107,7 @@ case_capabilities() {
 }
 
 case_users() {
-	local header shared static
+	local header shared static cores
 	install_and_move
 	export PKG_CONFIG_PATH=$libraries/pkgconfig
 	read -ra shared < <(pkg-config --cflags --libs ecotlb)
@@ -124,8 +125,15 @@ case_users() {
 	LD_LIBRARY_PATH=$libraries run_users ./c-shared ./cxx-shared
 	run_users ./c-static
 
+	read -ra cores < <(pkg-config --cflags --libs ecotlb-cores)
+	cc -o cores "$(find "$prefix" -name cores_threads.c)" -pthread "${cores[@]}"
+	LD_LIBRARY_PATH=$libraries ./cores | grep ' frees, '
+	cc -o plain -Wl,--as-needed "$here/user/plain.c" "${cores[@]}"
+	ECOTLB_POLICY=latr LD_LIBRARY_PATH=$libraries ./plain 2>&1 | grep 'emulated under latr: 1 freeing call'
+
 	build_project "$here/user" "-DCMAKE_PREFIX_PATH=$prefix"
 	run_users built/c{,xx}-{ecotlb,static}
+	ECOTLB_POLICY=latr built/plain 2>&1 | grep 'emulated under latr: 1 freeing call'
 }
 
 case_fetch() {
@@ -201,7 +209,9 @@ case_symbols() {
 	sed -n 's/^\t\t\(ecotlb_.*\);/\1/p' "$source_folder/lib/libecotlb.map" | sort >listed
 	exports_of "$build/libecotlb.so" | diff listed -
 	nm -g --defined-only "$build/libecotlb.a" | awk 'NF == 3 { print $3 }' | sort | diff listed -
-	cat "$source_folder"/include/ecotlb/*.h | tr '\n' ' ' | grep -oP 'ECOTLB_API [^(;]*\b\Kecotlb_\w+(?=\()' | sort | diff listed -
+	cat "$source_folder"/include/ecotlb/*.h | tr '\n' ' ' | grep -oP 'ECOTLB_API [^(;]*\b\Kecotlb_\w+(?=\()' | sort >declared
+	grep -v _cores_ declared | diff listed -
+	grep -E '_(cores|emu)_' declared | grep -vx ecotlb_emu_run | diff - <(exports_of "$build/libecotlb-cores.so")
 	[[ $(needed_by "$build/libecotlb.so") == 'libc libnuma' ]]
 
 	# A preload library has only names that a libc has, and AddressSanitizer's hook for its options.
@@ -244,7 +254,7 @@ case_manual() {
 				{ echo "ecotlb.1 lacks $command $option" && exit 1; }
 		done
 	done
-	for name in $(exports_of "$libraries/libecotlb.so"); do
+	for name in $(exports_of "$libraries/libecotlb.so"; exports_of "$libraries/libecotlb-cores.so"); do
 		ls "$prefix/share/man/man3/$name.3" >/dev/null
 	done
 	need groff
