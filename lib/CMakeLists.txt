@@ -157,9 +157,9 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
 
   add_shared(ecotlb-cores cores/cores.map
     cores/api.c cores/buffers.c cores/calls.c cores/clone.c cores/exec.c cores/files.c
-    cores/frame.c cores/gate.c cores/launch.c cores/layouts.c cores/memory.c cores/run.c
-    cores/signals.c cores/snapshot.c cores/start.c cores/startup.c cores/supervisor.c
-    cores/thread.c cores/trap.c cores/user.c cores/view.c sys/call_direct.c)
+    cores/frame.c cores/gate.c cores/launch.c cores/layouts.c cores/memory.c cores/robust.c
+    cores/run.c cores/signals.c cores/snapshot.c cores/start.c cores/startup.c cores/supervisor.c
+    cores/thread.c cores/trap.c cores/usage.c cores/user.c cores/view.c sys/call_direct.c)
   make_bare(ecotlb-cores)
   target_include_directories(ecotlb-cores PRIVATE ${CMAKE_CURRENT_BINARY_DIR}
     INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)

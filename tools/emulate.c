@@ -12,6 +12,7 @@
 #include "sys/features.h"
 #include "util/vec.h"
 
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -303,9 +304,15 @@ static int run_command(FILE *out, struct plan *plan)
 	struct child child = { 0 };
 	json_t *json = NULL;
 	unsigned done = 0;
+	struct stat file;
 	int status = 0;
 
 	program_check(plan);
+	if (plan->policies.count > 1 && !fstat(STDIN_FILENO, &file) &&
+	    (S_ISFIFO(file.st_mode) || S_ISSOCK(file.st_mode)))
+		os_log("standard input is a pipe, so a later run gets only what the earlier ones "
+		       "leave; "
+		       "if the command reads it, give it a file");
 	for (plan->config.cores = 1; done < plan->policies.count && !child.interrupted; done++) {
 		/* So that each run reads the same, if that is a file. */
 		if (input >= 0)

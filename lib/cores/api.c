@@ -84,7 +84,7 @@ static void start_for_launcher(const char *descriptor)
 	}
 	remove_variable(descriptor);
 	if (rest)
-		memmove(preload, rest + 1, strlen(rest));
+		memmove(preload, rest + 1, strlen(rest + 1) + 1);
 	else if (preload)
 		remove_variable(preload);
 	if (start_run(settings, NULL, fd)) {
@@ -97,7 +97,7 @@ static void start_for_launcher(const char *descriptor)
  */
 static __attribute__((constructor)) void start_if_asked(int argc, char **argv, char **variables)
 {
-	struct ecotlb_cores_opts opts = { .size = sizeof(opts) };
+	static struct ecotlb_cores_opts opts = { .size = sizeof(opts) };
 	const char *descriptor;
 
 	(void)argc, (void)argv;

@@ -30,11 +30,14 @@ struct copies {
 };
 
 static char *arena, *next;
+static char *guarded; /* UNKNOWN_SIZE bytes, which Linux cannot overrun */
 
 void buffers_init(void)
 {
 	next = arena = run_map_private(ARENA_SIZE);
 	os_syscall(SYS_madvise, arena, ARENA_SIZE, MADV_WIPEONFORK);
+	guarded = run_map_private(UNKNOWN_SIZE + PAGE);
+	os_syscall(SYS_mprotect, guarded + UNKNOWN_SIZE, PAGE, PROT_NONE);
 }
 
 void *buffers_take(size_t size)
@@ -50,21 +53,23 @@ void buffers_reset(void)
 	next = arena;
 }
 
-/* `size` may be more than the object has, so a second page is read only if it is there. */
+/* `size` may be more than the object has, so only the first page is read through the TLB. */
 static uintptr_t copy_changeable(struct copies *copies, uintptr_t user, size_t size)
 {
 	struct copy *copy = &copies->changeable[copies->count];
-	size_t valid = min_u64(size, PAGE - user % PAGE);
+	size_t first = min_u64(size, PAGE - user % PAGE);
 
 	if (!view_covers(user))
 		return user;
 	size = min_u64(size, MAX_TRANSFER / 4);
-	while (valid < size && user_is_readable(user + valid))
-		valid = min_u64(size, valid + PAGE);
-	*copy = (struct copy){ user, buffers_take(size), buffers_take(size), size };
-	memset(copy->now + valid, 0, size - valid);
-	if (!user_read(copy->now, user, valid))
+	*copy = (struct copy){ user,
+			       size == UNKNOWN_SIZE && !copies->count ? guarded
+								      : buffers_take(size),
+			       buffers_take(size), size };
+	if (!user_read(copy->now, user, first))
 		return BAD_ADDRESS;
+	for (size_t at = first; at < size; at += PAGE)
+		user_peek(copy->now + at, user + at, min_u64(PAGE, size - at));
 	memcpy(copy->before, copy->now, size);
 	copies->count++;
 	return (uintptr_t)copy->now;
@@ -82,8 +87,7 @@ static bool store_changes(const struct copy *copy)
 	return true;
 }
 
-/* One buffer for all parts, as aligned as the first, which O_DIRECT needs. Input stops at a fault.
- */
+/* One buffer for all parts, as aligned as the first, which O_DIRECT needs. It ends at a fault. */
 static void gather(struct copies *copies, struct iovec *parts, size_t count, bool is_output)
 {
 	char *start = next + ((count ? (uintptr_t)parts->iov_base : 0) - (uintptr_t)next) % PAGE;
@@ -92,7 +96,8 @@ static void gather(struct copies *copies, struct iovec *parts, size_t count, boo
 	for (size_t i = 0; i < count && !missed; i++) {
 		size_t length = min_u64(parts[i].iov_len, MAX_TRANSFER - size);
 
-		missed = is_output ? 0 : gate_copy(start + size, parts[i].iov_base, length);
+		missed = is_output ? user_unwritable((uintptr_t)parts[i].iov_base, length)
+				   : gate_copy(start + size, parts[i].iov_base, length);
 		size += length - missed;
 	}
 	next = (char *)round_up((uintptr_t)start + size, 16);
@@ -173,8 +178,7 @@ static void copy_argument(struct copies *copies, const struct call *call, int in
 		gather(copies, part, 1, layout.kind == BYTES_OUT);
 		args[index] = (uintptr_t)copies->bulk.iov_base;
 		copies->unit = layout.unit;
-		if (layout.kind == BYTES_IN)
-			args[index + 1] = copies->bulk.iov_len;
+		args[index + 1] = copies->bulk.iov_len / layout.unit;
 	}
 	copies->is_bad |= layout.kind != NUMBER && (args[index] == BAD_ADDRESS ||
 						    copies->bulk.iov_base == (void *)BAD_ADDRESS);

@@ -3,13 +3,16 @@
 #include "cores/buffers.h"
 #include "cores/clone.h"
 #include "cores/exec.h"
+#include "cores/files.h"
 #include "cores/memory.h"
+#include "cores/robust.h"
 #include "cores/signals.h"
+#include "cores/startup.h"
 #include "cores/supervisor.h"
 #include "cores/thread.h"
 #include "cores/trap.h"
+#include "cores/usage.h"
 #include "cores/user.h"
-#include "sys/clock.h"
 
 #include <asm/prctl.h>
 #include <fcntl.h>
@@ -22,7 +25,6 @@
 
 /* The last call of Linux 6.1. Programs expect later ones to be missing. */
 #define LAST_CALL NR_SET_MEMPOLICY_HOME_NODE
-#define CLOCK_OF_THREAD 4 /* a bit of a CPU clock's number */
 #define LOCK_PI2 13
 
 /* A write can raise a signal, which Linux has left pending. */
@@ -107,8 +109,14 @@ static long do_kill(const struct call *call)
 	int signal = (int)arg[1];
 	siginfo_t info = { .si_code = to_thread ? SI_TKILL : SI_USER };
 
-	if (!core || (!to_thread && core->id))
-		return forward(call);
+	if (!core || (!to_thread && core->id)) {
+		long error = forward(call);
+
+		/* If the group is ours, the supervisor takes the signal before it answers. */
+		if (!error && (pid_t)arg[0] <= 0)
+			supervisor_call(&(struct call){ .number = SYS_getppid });
+		return error;
+	}
 	if (signal < 1 || signal > 64 || signal == SIGKILL || signal == SIGSTOP)
 		return os_syscall(SYS_kill, is_vfork_child ? core->pid : run_pid, signal);
 	info.si_pid = is_vfork_child ? self->pid : run_pid;
@@ -136,27 +144,6 @@ static long do_timer(const struct call *call)
 	return supervisor_call(call);
 }
 
-static long do_clock_gettime(const struct call *call)
-{
-	int clock = (int)call->arg[0];
-	uint64_t ns = clone_ended_cpu_ns();
-	struct call plain = *call;
-	struct timespec time;
-
-	if (clock < 0 && clock & CLOCK_OF_THREAD && thread_find(~(clock >> 3)))
-		plain.arg[0] = clock & ~CLOCK_OF_THREAD;
-	if (clock != CLOCK_PROCESS_CPUTIME_ID)
-		return forward(&plain);
-	for (uint32_t id = 0; id < self->machine->config.cores; id++) {
-		pid_t pid = self->machine->cores[id].pid;
-
-		if (pid > 0 && !os_syscall(SYS_clock_gettime, ~(unsigned)pid << 3 | 2, &time))
-			ns += time.tv_sec * NS_PER_S + time.tv_nsec;
-	}
-	time = os_timespec(ns);
-	return user_write(call->arg[1], &time, sizeof(time)) ? 0 : -EFAULT;
-}
-
 /* Descriptors */
 
 static bool is_ours(uint64_t fd)
@@ -177,15 +164,16 @@ static long do_close_range(const struct call *call)
 	return error || first > last ? error : os_syscall(call->number, first, last, call->arg[2]);
 }
 
-static long do_lock(const struct call *call)
+static long do_fcntl(const struct call *call)
 {
-	int command = (int)call->arg[1];
+	long result;
 
-	if (call->number == SYS_flock || command == F_OFD_SETLK || command == F_OFD_SETLKW)
-		memory_note_lock((int)call->arg[0], false);
-	else if (command == F_SETLK || command == F_SETLKW)
-		memory_note_lock((int)call->arg[0], true);
-	return forward(call);
+	if ((int)call->arg[1] != F_SETLK && (int)call->arg[1] != F_SETLKW)
+		return forward(call);
+	memory_note_locking((int)call->arg[0]);
+	result = forward(call);
+	files_note_locking(-1);
+	return result;
 }
 
 /* One message at a time, which is a count that any caller must expect. */
@@ -221,7 +209,10 @@ static long do_limit(const struct call *call)
 		return -EFAULT;
 	get.arg[0] = get.arg[2] = 0;
 	error = forward(&get);
-	return error ?: thread_call_everywhere(with_argument(get, 3, 0), &limit, sizeof(limit));
+	error = error ?: thread_call_everywhere(with_argument(get, 3, 0), &limit, sizeof(limit));
+	if (!error && (int)get.arg[1] == RLIMIT_STACK)
+		startup_grow_stack(limit.rlim_cur);
+	return error;
 }
 
 /* libc has each thread make these calls, and the supervisor follows the first. */
@@ -255,6 +246,10 @@ static long do_prctl(const struct call *call)
 	case PR_SET_VMA:
 		return -EINVAL;
 	case PR_SET_PDEATHSIG:
+		if (!is_vfork_child)
+			return self->id ? supervisor_call(call) : forward(call);
+		clone_death_signal = (int)call->arg[1];
+		return 0;
 	case PR_SET_CHILD_SUBREAPER:
 	case PR_GET_CHILD_SUBREAPER:
 		return self->id ? supervisor_call(call) : forward(call);
@@ -337,16 +332,11 @@ static long do_getpid(const struct call *call)
 	return is_vfork_child ? self->pid : run_pid;
 }
 
-static long do_getrusage(const struct call *call)
-{
-	return (int)call->arg[0] == RUSAGE_CHILDREN ? supervisor_call(call) : forward(call);
-}
-
 static long do_exit(const struct call *call)
 {
 	if (call->number == SYS_exit)
 		clone_exit(call);
-	thread_end_process(W_EXITCODE((int)call->arg[0] & 0xff, 0));
+	robust_end_process(W_EXITCODE((int)call->arg[0] & 0xff, 0));
 }
 
 static long do_masked_wait(const struct call *call)
@@ -376,8 +366,8 @@ static long (*const served[LAST_CALL + 1])(const struct call *call) = {
 	ON(munlockall, answer), ON(mbind, answer), ON(pkey_alloc, answer),
 
 	ON(clone, clone_call), ON(fork, clone_call), ON(vfork, clone_call), ON(clone3, answer),
-	ON(rseq, answer), ON(set_tid_address, clone_set_address),
-	ON(set_robust_list, clone_set_address), ON(arch_prctl, do_arch_prctl), ON(futex, do_futex),
+	ON(rseq, answer), ON(set_tid_address, clone_set_tid_address),
+	ON(set_robust_list, robust_set_list), ON(arch_prctl, do_arch_prctl), ON(futex, do_futex),
 	ON(exit, do_exit), ON(exit_group, do_exit), ON(execve, exec_call), ON(execveat, exec_call),
 	ON(wait4, supervisor_wait), ON(waitid, supervisor_wait),
 
@@ -392,8 +382,8 @@ static long (*const served[LAST_CALL + 1])(const struct call *call) = {
 	ON(setitimer, do_timer), ON(timer_create, do_timer), ON(alarm, supervisor_call),
 	ON(getitimer, supervisor_call), ON(timer_settime, supervisor_call),
 	ON(timer_gettime, supervisor_call), ON(timer_getoverrun, supervisor_call),
-	ON(timer_delete, supervisor_call), ON(clock_gettime, do_clock_gettime),
-	ON(getrusage, do_getrusage),
+	ON(timer_delete, supervisor_call), ON(clock_gettime, usage_clock_gettime),
+	ON(getrusage, usage_getrusage), ON(times, usage_times),
 
 	ON(getpid, do_getpid), ON(getppid, supervisor_call), ON(prctl, do_prctl),
 	ON(setrlimit, do_limit), ON(prlimit64, do_limit), ON(setsid, change_group),
@@ -402,7 +392,7 @@ static long (*const served[LAST_CALL + 1])(const struct call *call) = {
 	ON(setresgid, change_user), ON(setfsuid, change_user), ON(setfsgid, change_user),
 
 	ON(close, do_close), ON(close_range, do_close_range), ON(dup2, do_dup), ON(dup3, do_dup),
-	ON(flock, do_lock), ON(fcntl, do_lock), ON(sendmmsg, do_messages), ON(recvmmsg, do_messages),
+	ON(fcntl, do_fcntl), ON(sendmmsg, do_messages), ON(recvmmsg, do_messages),
 };
 /* clang-format on */
 

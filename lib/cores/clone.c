@@ -1,11 +1,13 @@
 /* SPDX-License-Identifier: MIT */
 #include "cores/clone.h"
 #include "cores/memory.h"
+#include "cores/robust.h"
 #include "cores/signals.h"
 #include "cores/startup.h"
 #include "cores/supervisor.h"
 #include "cores/thread.h"
 #include "cores/trap.h"
+#include "cores/usage.h"
 #include "cores/user.h"
 #include "util/atomic.h"
 
@@ -26,11 +28,13 @@ struct request {
 
 static struct {
 	_Atomic uint32_t living;
-	_Atomic uint64_t ended_cpu_ns;
+	_Atomic uint32_t vforking; /* have yet to copy the descriptors */
 	_Atomic uint32_t is_starting[MAX_THREADS];
 } * shared;
 
-static uintptr_t tid_to_clear, robust_list;
+int clone_death_signal;
+
+static uintptr_t tid_to_clear;
 static size_t machine_size;
 
 void clone_init(size_t size)
@@ -40,14 +44,13 @@ void clone_init(size_t size)
 	atomic_raise(&report->cores, 1);
 	report->threads++;
 	machine_size = size;
-	/* libc has set these already. */
+	/* libc has set it already. */
 	os_syscall(SYS_prctl, PR_GET_TID_ADDRESS, &tid_to_clear);
-	os_syscall(SYS_get_robust_list, 0, &robust_list, &(size_t){ 0 });
 }
 
 void clone_bind_to_program(void)
 {
-	if (!self->id || is_vfork_child)
+	if (!self->id)
 		return;
 	os_syscall(SYS_prctl, PR_SET_PDEATHSIG, SIGKILL);
 	if (os_syscall(SYS_getppid) != run_pid)
@@ -66,7 +69,6 @@ static void enter(const struct call *call, const struct request *request, pid_t 
 	if (request->flags & CLONE_CHILD_SETTID)
 		user_write(request->child_tid, &tid, sizeof(tid));
 	tid_to_clear = request->flags & CLONE_CHILD_CLEARTID ? request->child_tid : 0;
-	robust_list = 0;
 }
 
 static void become(struct ecotlb_emu_core *core, const struct call *call,
@@ -146,8 +148,10 @@ static long start_vfork(const struct call *call, const struct request *request,
 	struct ecotlb_emu_core *core = reserve(call);
 	long pid;
 
+	shared->vforking++;
 	thread_enter_linux();
 	pid = start_child(listed, CLONE_VFORK);
+	shared->vforking -= pid <= 0; /* pairs with start_fork() */
 	if (!pid) {
 		is_vfork_child = true;
 		core->pid = (pid_t)os_syscall(SYS_gettid);
@@ -188,6 +192,9 @@ static long start_fork(const struct call *call, const struct request *request,
 	pid_t pid;
 
 	thread_stop_others();
+	/* Such a child would take the pipe along, and wait with it until we resume. */
+	while (shared->vforking)
+		os_syscall(SYS_sched_yield);
 	os_syscall(SYS_pipe2, ends, O_CLOEXEC);
 	ends[0] = run_hide_descriptor(ends[0]);
 	ends[1] = run_hide_descriptor(ends[1]);
@@ -223,32 +230,23 @@ long clone_call(const struct call *call)
 		return start_thread(call, &request);
 	if (kind != SIGCHLD && kind != OF_VFORK)
 		run_refuse(call, "with flags other than those of a thread, fork or vfork");
+	memory_close_written_files();
 	return (kind == SIGCHLD ? start_fork : start_vfork)(
 		call, &request, self->id ? supervisor_expect_child(call) : NULL);
 }
 
-long clone_set_address(const struct call *call)
+long clone_set_tid_address(const struct call *call)
 {
-	*(call->number == SYS_set_tid_address ? &tid_to_clear : &robust_list) = call->arg[0];
-	return call->number == SYS_set_tid_address ? self->pid : 0;
-}
-
-uint64_t clone_ended_cpu_ns(void)
-{
-	return shared->ended_cpu_ns;
+	tid_to_clear = call->arg[0];
+	return self->pid;
 }
 
 /* The first core stays, since the others are its children and the supervisor is its thread. */
 void clone_exit(const struct call *call)
 {
-	struct timespec used = { 0 };
-	uintptr_t first_held = robust_list;
-
 	if (is_vfork_child || !--shared->living)
-		thread_end_process(W_EXITCODE((int)call->arg[0] & 0xff, 0));
-	if (robust_list && user_read(&first_held, robust_list, sizeof(first_held)) &&
-	    first_held != robust_list)
-		run_refuse(call, "of a thread that holds a robust mutex");
+		robust_end_process(W_EXITCODE((int)call->arg[0] & 0xff, 0));
+	robust_release(self);
 	self->ended = true;
 	signals_detach();
 	if (tid_to_clear && user_write(tid_to_clear, &(pid_t){ 0 }, sizeof(pid_t)) &&
@@ -257,8 +255,7 @@ void clone_exit(const struct call *call)
 	thread_detach();
 	while (!self->id)
 		os_syscall(SYS_pause);
-	os_syscall(SYS_clock_gettime, CLOCK_THREAD_CPUTIME_ID, &used);
 	self->pid = 0;
-	shared->ended_cpu_ns += used.tv_sec * NS_PER_S + used.tv_nsec;
+	usage_add_ended();
 	run_exit(0);
 }

@@ -5,16 +5,16 @@
 
 #include "cores/run.h"
 
+/* What a child of vfork has asked of PR_SET_PDEATHSIG, which takes effect at its exec. */
+extern int clone_death_signal;
+
 /* `machine_size` is for a forked child, which unmaps it. */
 void clone_init(size_t machine_size);
 /* clone, fork or vfork. */
 long clone_call(const struct call *call);
 _Noreturn void clone_exit(const struct call *call);
-/* set_tid_address or set_robust_list. */
-long clone_set_address(const struct call *call);
+long clone_set_tid_address(const struct call *call);
 /* Linux forgets that a core is to die with the program when the core's user changes. */
 void clone_bind_to_program(void);
-/* The CPU time of the threads that have ended. */
-uint64_t clone_ended_cpu_ns(void);
 
 #endif

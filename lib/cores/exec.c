@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 #include "cores/exec.h"
 #include "cores/buffers.h"
+#include "cores/clone.h"
 #include "cores/launch.h"
+#include "cores/memory.h"
 #include "cores/signals.h"
 #include "cores/supervisor.h"
 #include "cores/thread.h"
@@ -10,6 +12,7 @@
 
 #include <fcntl.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 
 /* More than Linux takes. */
 #define MAX_STRINGS (1U << 20)
@@ -74,10 +77,14 @@ static long execute(long number, const uint64_t *args)
 	thread_enter_linux();
 	os_syscall(SYS_rt_sigprocmask, SIG_BLOCK, &(uint64_t){ UINT64_MAX }, NULL, sizeof(mask));
 	mask = signals_to_linux(false);
+	if (is_vfork_child)
+		os_syscall(SYS_prctl, PR_SET_PDEATHSIG, clone_death_signal);
 	os_syscall(SYS_rt_sigprocmask, SIG_SETMASK, &mask, NULL, sizeof(mask));
-	error = gate_call(number, args, &(_Atomic uint32_t){ 0 });
+	error = run_call(number, args);
 	trap_take_signals();
+	clone_bind_to_program();
 	thread_leave_linux();
+	signals_take_pending();
 	return error;
 }
 
@@ -99,6 +106,7 @@ long exec_call(const struct call *call)
 	if (!error && !is_vfork_child) {
 		if (self->id)
 			run_refuse(call, "by any thread but the first");
+		memory_close_written_files();
 		has_ended_others = !supervisor_is_alone();
 		supervisor_end_others();
 	}

@@ -3,21 +3,22 @@
 #include "sys/log.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 
 #define MAX_FILES 65536
 
 struct file {
 	dev_t device;
 	ino_t inode;
-	int fd; /* 0 if the place is free, and -1 if it only notes a lock */
+	int fd; /* 0 if the place is free */
 	bool writable;
-	bool record_locked; /* closing any descriptor of the file would drop such a lock */
-	bool holds_lock;
+	bool has_name;
 	_Atomic uint64_t pages;
 };
 
 static struct {
-	uint32_t count; /* the first place is never used */
+	uint32_t count;			    /* the first place is never used */
+	_Atomic ino_t locking[MAX_THREADS]; /* the file that a core is about to lock, or 0 */
 	struct file files[MAX_FILES];
 } * shared;
 
@@ -32,43 +33,53 @@ static struct file *file_of(uint64_t identity)
 	return &shared->files[files_number(identity)];
 }
 
-static bool is_same(const struct file *it, const struct stat *file)
+/* Closing any descriptor of a file drops the record locks that the program has on it. */
+static bool may_close(int fd, ino_t inode)
 {
-	return it->fd && it->inode == file->st_ino && it->device == file->st_dev;
+	struct flock lock = { .l_type = F_WRLCK };
+
+	for (uint32_t id = 0; id < self->machine->config.cores; id++) {
+		if (shared->locking[id] == inode)
+			return false;
+	}
+	return os_syscall(SYS_fcntl, fd, F_OFD_GETLK, &lock) || lock.l_type == F_UNLCK;
 }
 
-/* It has the locks that the file's other places have. */
-static struct file *add(const struct stat *file, int fd, bool writable)
+/* Opened anew if it can be, since a duplicate would keep a flock() after the program's close. */
+static int keep(int fd, const struct stat *file, bool writable)
 {
-	struct file added = { file->st_dev, file->st_ino, fd, writable, .pages = 0 };
+	char path[32];
+	long opened;
+
+	snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
+	opened = may_close(fd, file->st_ino)
+			 ? os_syscall(SYS_openat, AT_FDCWD, path,
+				      (writable ? O_RDWR : O_RDONLY) | O_NONBLOCK | O_CLOEXEC)
+			 : -EBUSY;
+	return opened < 0 ? run_keep_descriptor(fd) : run_hide_descriptor(opened);
+}
+
+uint64_t files_find(const struct call *call, int fd, const struct stat *file, bool is_shared)
+{
+	bool writable = is_shared && (os_syscall(SYS_fcntl, fd, F_GETFL) & O_ACCMODE) == O_RDWR;
 	struct file *end = shared->files + shared->count, *place = end;
 
 	for (struct file *it = end - 1; it > shared->files; it--) {
+		if (it->fd && it->inode == file->st_ino && it->device == file->st_dev &&
+		    it->writable == writable)
+			return (uint64_t)(it - shared->files) << FILE_SHIFT;
 		place = it->fd ? place : it;
-		added.record_locked |= is_same(it, file) && it->record_locked;
-		added.holds_lock |= is_same(it, file) && it->holds_lock;
 	}
-	if (place == shared->files + MAX_FILES)
-		run_fail("the program has mapped or locked over %d files", MAX_FILES);
+	fd = place == shared->files + MAX_FILES ? -EMFILE : keep(fd, file, writable);
+	if (fd < 0)
+		run_refuse(call, "of more files at once than half of `ulimit -Hn`");
 	shared->count += place == end;
-	return memcpy(place, &added, sizeof(added));
-}
-
-uint64_t files_find(const struct call *call, int fd, const struct stat *file)
-{
-	bool writable = (os_syscall(SYS_fcntl, fd, F_GETFL) & O_ACCMODE) == O_RDWR;
-	struct file *it = shared->files + shared->count;
-
-	while (--it > shared->files &&
-	       !(it->fd > 0 && is_same(it, file) && it->writable == writable))
-		;
-	if (it == shared->files) {
-		fd = run_keep_descriptor(fd);
-		if (fd < 0)
-			run_refuse(call, "of more files at once than half of `ulimit -Hn`");
-		it = add(file, fd, writable);
-	}
-	return (uint64_t)(it - shared->files) << FILE_SHIFT;
+	place->device = file->st_dev;
+	place->inode = file->st_ino;
+	place->fd = fd;
+	place->writable = writable;
+	place->has_name = file->st_nlink;
+	return (uint64_t)(place - shared->files) << FILE_SHIFT;
 }
 
 void files_add_pages(uint64_t identity, uint64_t pages)
@@ -87,7 +98,7 @@ void files_close_unused(void)
 {
 	for (struct file *it = shared->files + shared->count;
 	     !is_vfork_child && --it > shared->files;) {
-		if (it->fd > 0 && !it->pages && !it->record_locked) {
+		if (it->fd && !it->pages && may_close(it->fd, it->inode)) {
 			run_close_descriptor(it->fd);
 			it->fd = 0;
 		}
@@ -95,24 +106,22 @@ void files_close_unused(void)
 	}
 }
 
-void files_note_lock(int fd, bool record)
+bool files_any_written(void)
 {
-	bool noted = false;
-	struct stat file;
-
-	if (os_syscall(SYS_fstat, fd, &file))
-		return;
-	for (struct file *it = shared->files; it < shared->files + shared->count; it++)
-		noted |= is_same(it, &file) && it->fd < 0;
-	if (!noted)
-		add(&file, -1, false);
-	for (struct file *it = shared->files; it < shared->files + shared->count; it++)
-		*(record ? &it->record_locked : &it->holds_lock) |= is_same(it, &file);
+	for (const struct file *it = shared->files; it < shared->files + shared->count; it++) {
+		if (it->fd && it->writable && it->has_name)
+			return true;
+	}
+	return false;
 }
 
-bool files_holds_lock(uint64_t identity)
+void files_note_locking(int fd)
 {
-	return file_of(identity)->holds_lock;
+	struct stat file = { .st_ino = 0 };
+
+	if (fd >= 0)
+		os_syscall(SYS_fstat, fd, &file);
+	shared->locking[self->id] = file.st_ino;
 }
 
 int files_descriptor(uint64_t identity)

@@ -23,14 +23,13 @@ void files_init(void);
 /* The caller of these five holds the memory lock. */
 
 /* Returns the identity of the file's first page. */
-uint64_t files_find(const struct call *call, int fd, const struct stat *file);
+uint64_t files_find(const struct call *call, int fd, const struct stat *file, bool is_shared);
 void files_add_pages(uint64_t identity, uint64_t pages);
 void files_close_unused(void);
-/* The program is about to lock the file: by a record lock, or by one that goes with the last use.
- */
-void files_note_lock(int fd, bool record);
-/* Whether another process may be waiting for the last mapping of the file to go. */
-bool files_holds_lock(uint64_t identity);
+/* Whether a file that has a name is kept open for writing. */
+bool files_any_written(void);
+/* The core is about to take a record lock. With -1, which needs no lock, that call is over. */
+void files_note_locking(int fd);
 
 /* These need a page whose address has not been released. */
 int files_descriptor(uint64_t identity);

@@ -62,8 +62,8 @@ bool frame_push(ucontext_t *context, const struct action *action, const siginfo_
 	registers[REG_RSP] = (greg_t)at;
 	registers[REG_RIP] = (greg_t)action->handler;
 	registers[REG_RDI] = info->si_signo;
-	registers[REG_RSI] = (greg_t)(at + offsetof(struct frame, info));
-	registers[REG_RDX] = (greg_t)(at + offsetof(struct frame, flags));
+	registers[REG_RSI] = (greg_t)at + (greg_t)offsetof(struct frame, info);
+	registers[REG_RDX] = (greg_t)at + (greg_t)offsetof(struct frame, flags);
 	registers[REG_RAX] = 0;
 	registers[REG_EFL] &= ~FLAGS_TRAP_AND_DIRECTION;
 	/* Linux then resets the floating-point state. */

@@ -7,6 +7,7 @@
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/sem.h>
+#include <sys/socket.h>
 
 #define SMALL 32    /* as a time, a timer, a limit or a lock */
 #define LARGE 160   /* as struct stat, rusage, siginfo or a socket's address */
@@ -82,7 +83,10 @@ static size_t size_of(const struct call *call)
 
 	switch (call->number) {
 	case SYS_ioctl:
-		return user_is_readable(arg[2]) ? max_u64(_IOC_SIZE(second), LARGE) : 0;
+		if (!user_is_readable(arg[2]))
+			return 0;
+		/* Those of terminals and of all descriptors are small. */
+		return _IOC_TYPE(second) == 'T' ? LARGE : UNKNOWN_SIZE;
 	case SYS_fcntl:
 		return (second >= F_GETLK && second <= F_SETLKW) || second == F_SETOWN_EX ||
 				       second == F_GETOWN_EX ||
@@ -142,6 +146,9 @@ struct layout layout_of(const struct call *call, int index)
 	uint64_t length = index < 5 ? call->arg[index + 1] : 0;
 	char letter = letter_of(call, index);
 
+	/* A stream then skips the bytes, and writes none. */
+	if (call->number == SYS_recvfrom && call->arg[3] & MSG_TRUNC && letter == BYTES_OUT)
+		letter = 'n';
 	switch (letter) {
 	case 't':
 	case 'l':

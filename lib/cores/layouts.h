@@ -11,12 +11,15 @@ enum layout_kind {
 	STRING = 's',
 	CHANGEABLE = 'c', /* read, written or both, and at most `size` bytes */
 	BYTES_IN = 'i',	  /* the next argument is the length */
-	BYTES_OUT = 'o',  /* the result counts the units that were written */
+	BYTES_OUT = 'o',  /* likewise, and the result is the length that was written */
 	VECTOR_IN = 'v',
 	VECTOR_OUT = 'V',
 	MESSAGE_IN = 'm',
 	MESSAGE_OUT = 'M'
 };
+
+/* For an ioctl, whose own data can give its size. */
+#define UNKNOWN_SIZE (16 * PAGE)
 
 struct layout {
 	enum layout_kind kind;

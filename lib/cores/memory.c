@@ -189,7 +189,7 @@ static uint64_t find_backing(const struct call *call, uint64_t *bits)
 		os_syscall(SYS_fstat, fd, &file);
 	if (S_ISREG(file.st_mode)) {
 		*bits |= PTE_FILE | (is_shared ? 0 : PTE_PRIVATE);
-		return files_find(call, fd, &file) + call->arg[5] / PAGE;
+		return files_find(call, fd, &file, is_shared) + call->arg[5] / PAGE;
 	}
 	if (!(flags & MAP_ANONYMOUS) && !(S_ISCHR(file.st_mode) && file.st_rdev == makedev(1, 5)))
 		run_refuse(call, "of anything but a regular file or /dev/zero");
@@ -200,7 +200,7 @@ static uint64_t find_backing(const struct call *call, uint64_t *bits)
 	    os_syscall(SYS_fstat, fd, &file))
 		run_refuse(call, "of shared memory, since no file can be made for it");
 	*bits |= PTE_FILE;
-	identity = files_find(call, fd, &file);
+	identity = files_find(call, fd, &file, true);
 	os_syscall(SYS_close, fd);
 	return identity;
 }
@@ -247,15 +247,8 @@ static long do_mmap(const struct call *call, struct range range)
 
 static long do_munmap(struct span span)
 {
-	struct timing timing;
-	bool holds_lock = false;
+	struct timing timing = begin_call(span);
 
-	for (uint32_t page = span.first; page < span.end; page++)
-		holds_lock |= pte_of(page) & PTE_FILE && pte_of(page) & PTE_MAPPED &&
-			      files_holds_lock(page_at(self, page)->identity);
-	timing = begin_call(span);
-	if (holds_lock)
-		unmap_now(span);
 	each_run(run, span, true) {
 		uint64_t identity = page_at(self, run.first)->identity;
 
@@ -263,9 +256,6 @@ static long do_munmap(struct span span)
 					: ecotlb_emu_unmap)(self, region_of(run, identity));
 	}
 	end_call(BY_MUNMAP, &timing);
-	/* A sleeping core's own mapping of the file would keep the lock. */
-	for (uint32_t id = 0; holds_lock && id < self->machine->config.cores; id++)
-		thread_wake(&self->machine->cores[id]);
 	return 0;
 }
 
@@ -505,10 +495,23 @@ long memory_mincore(const struct call *call)
 	return 0;
 }
 
-void memory_note_lock(int fd, bool record)
+void memory_note_locking(int fd)
 {
 	lock();
-	files_note_lock(fd, record);
+	files_note_locking(fd);
+	rw_unlock(self, &shared->lock, true);
+}
+
+void memory_close_written_files(void)
+{
+	lock();
+	emu_enter_kernel(self);
+	self->awaits_memory = true;
+	while (self->machine->pools.held_states && files_any_written())
+		emu_wait(self, NULL);
+	self->awaits_memory = false;
+	emu_leave_kernel(self);
+	files_close_unused();
 	rw_unlock(self, &shared->lock, true);
 }
 

@@ -14,8 +14,10 @@ void memory_init(uintptr_t initial_break);
 /* mmap, munmap, madvise, mprotect, mremap, brk or msync. */
 long memory_call(const struct call *call);
 long memory_mincore(const struct call *call);
-/* Before flock() or fcntl() takes a lock. */
-void memory_note_lock(int fd, bool record);
+/* Before fcntl() takes a record lock. */
+void memory_note_locking(int fd);
+/* Waits for the lazy frees, if one may keep a file open for writing, which an exec would refuse. */
+void memory_close_written_files(void);
 
 /* In a forked child, while the other cores are stopped: makes each mapping a real one. */
 void memory_to_linux(void);

@@ -42,6 +42,11 @@ unsigned run_next_descriptor(unsigned fd);
 /* In a forked child: lets go of all of the above that is shared, and of `last_fd` last. */
 void run_leave(int last_fd);
 
+static inline long run_call(long number, const uint64_t *args)
+{
+	return os_syscall(number, args[0], args[1], args[2], args[3], args[4], args[5]);
+}
+
 /* A spin lock that needs no core. */
 bool run_try_lock(_Atomic bool *lock);
 void run_lock(_Atomic bool *lock);

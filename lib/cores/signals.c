@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 #include "cores/signals.h"
+#include "cores/robust.h"
 #include "cores/thread.h"
 #include "cores/user.h"
 
@@ -50,16 +51,18 @@ void signals_init(void)
 	os_syscall(SYS_sigaltstack, NULL, &frame_stack);
 	os_syscall(SYS_rt_sigprocmask, SIG_BLOCK, &(uint64_t){ UINT64_MAX }, &mask, sizeof(mask));
 	signals_attach(mask);
+	signals_take_pending();
 }
 
-uint64_t signals_to_linux(bool with_handlers)
+void signals_take_pending(void)
 {
-	for (int signal = 1; signal <= SIGNALS; signal++) {
-		bool keeps = with_handlers || actions[signal].handler == (uintptr_t)SIG_IGN;
+	const uint64_t set =
+		signals_mask() & ~(signal_bit(KICK_SIGNAL) | signal_bit(SUPERVISOR_SIGNAL));
+	siginfo_t info;
 
-		real_action(signal, keeps ? &actions[signal] : &(struct action){ 0 }, NULL);
-	}
-	return signals_mask();
+	while (!self->id && os_syscall(SYS_rt_sigtimedwait, &set, &info, &(struct timespec){ 0 },
+				       sizeof(set)) > 0)
+		signals_send(TO_PROCESS, &info);
 }
 
 uint64_t signals_mask(void)
@@ -205,6 +208,18 @@ void signals_detach(void)
 	take(0, &(siginfo_t){ 0 });
 }
 
+uint64_t signals_to_linux(bool with_handlers)
+{
+	for (int signal = 1; signal <= SIGNALS; signal++) {
+		bool keeps = with_handlers || actions[signal].handler == (uintptr_t)SIG_IGN;
+
+		real_action(signal, keeps ? &actions[signal] : &(struct action){ 0 }, NULL);
+	}
+	for (siginfo_t info; !with_handlers && take(signals_mask(), &info);)
+		os_syscall(SYS_rt_tgsigqueueinfo, self->pid, self->pid, info.si_signo, &info);
+	return signals_mask();
+}
+
 /* Takes the default action, or returns false if there is none to take. */
 static bool act_by_default(int signal)
 {
@@ -213,7 +228,7 @@ static bool act_by_default(int signal)
 	if (actions[signal].handler != (uintptr_t)SIG_DFL)
 		return false;
 	if (!(signal_bit(signal) & STOPPING))
-		thread_end_process(signal);
+		robust_end_process(signal);
 	os_syscall(SYS_kill, run_pid, signal);
 	return true;
 }
@@ -225,7 +240,7 @@ static void enter_handler(ucontext_t *context, const siginfo_t *info)
 	if (action.flags & SA_RESETHAND)
 		actions[info->si_signo].handler = (uintptr_t)SIG_DFL;
 	if (!frame_push(context, &action, info, has_saved_mask ? saved_mask : signals_mask()))
-		thread_end_process(SIGSEGV);
+		robust_end_process(SIGSEGV);
 	has_saved_mask = false;
 	set_mask(signals_mask() | action.mask |
 		 (action.flags & SA_NODEFER ? 0 : signal_bit(info->si_signo)));
@@ -235,7 +250,7 @@ void signals_force(ucontext_t *context, const siginfo_t *info)
 {
 	if (actions[info->si_signo].handler <= (uintptr_t)SIG_IGN ||
 	    blocks(self->id, info->si_signo))
-		thread_end_process(info->si_signo);
+		robust_end_process(info->si_signo);
 	enter_handler(context, info);
 }
 
@@ -342,8 +357,8 @@ long signals_sigpending(const struct call *call)
 long signals_sigtimedwait(const struct call *call)
 {
 	struct timespec left;
+	siginfo_t info = { .si_signo = 0 };
 	long result = 1;
-	siginfo_t info;
 	uint64_t set;
 
 	if (!user_read(&set, call->arg[0], sizeof(set)) ||
@@ -365,7 +380,7 @@ long signals_sigreturn(const struct call *call)
 	uint64_t mask;
 
 	if (!frame_pop(call->context, &mask))
-		thread_end_process(SIGSEGV);
+		robust_end_process(SIGSEGV);
 	set_mask(mask);
 	return CALL_RETURNED;
 }

@@ -12,6 +12,8 @@
 
 /* Takes over the real actions and mask. */
 void signals_init(void);
+/* Takes over the blocked signals that an exec has left pending. */
+void signals_take_pending(void);
 /* Hands them back, before an exec or in a forked child. The caller sets the mask that it returns.
  */
 uint64_t signals_to_linux(bool with_handlers);

@@ -6,11 +6,13 @@
 #include "cores/exec.h"
 #include "cores/files.h"
 #include "cores/memory.h"
+#include "cores/robust.h"
 #include "cores/signals.h"
 #include "cores/startup.h"
 #include "cores/supervisor.h"
 #include "cores/thread.h"
 #include "cores/trap.h"
+#include "cores/usage.h"
 #include "cores/user.h"
 #include "cores/view.h"
 #include "emu/config.h"
@@ -23,6 +25,7 @@
 #include "sys/log.h"
 
 #include <dlfcn.h>
+#include <sys/resource.h>
 
 #define RSEQ_UNREGISTER 1
 #define RSEQ_SIZE 32
@@ -129,12 +132,26 @@ static void build(void)
 	buffers_init();
 	memory_init(heap_end);
 	signals_init();
+	robust_init();
+	usage_init();
 	clone_init(machine_size);
 	exec_init(launcher_fd < 0 ? -1 : run_hide_descriptor(launcher_fd));
 	startup_share();
 	thread_attach(self);
 	supervisor_start();
 	report->running = true;
+}
+
+static const char *find_obstacle(void)
+{
+	struct rlimit size = { 0 };
+
+	if (!trap_is_available())
+		return "this kernel has no syscall user dispatch, which came with Linux 5.11";
+	getrlimit(RLIMIT_FSIZE, &size);
+	if (size.rlim_cur != RLIM_INFINITY)
+		return "its memory is kept in large files, so `ulimit -f` must be unlimited";
+	return config.engine->why_unavailable ? config.engine->why_unavailable() : NULL;
 }
 
 int start_run(struct cores_report *its_report, const struct ecotlb_emu_scheme *scheme,
@@ -148,10 +165,7 @@ int start_run(struct cores_report *its_report, const struct ecotlb_emu_scheme *s
 		return -EINVAL;
 	}
 	os_features_init();
-	wrong = !trap_is_available()
-			? "this kernel has no syscall user dispatch, which came with Linux 5.11"
-		: config.engine->why_unavailable ? config.engine->why_unavailable()
-						 : NULL;
+	wrong = find_obstacle();
 	error = wrong ? -ENOTSUP : startup_read();
 	if (error) {
 		os_log("cannot emulate a program: %s",

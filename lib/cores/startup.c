@@ -41,7 +41,8 @@ extern const char __ehdr_start[], _end[]; /* NOLINT(bugprone-reserved-identifier
 static char text[MIB];
 static struct mapping mappings[MAX_MAPPINGS], *last = mappings;
 static uint64_t stat_fields[STAT_FIELDS];
-static int memory_fd; /* in which each byte's offset is its address */
+static struct range stack_range; /* with all the room that it can grow into */
+static int memory_fd;		 /* in which each byte's offset is its address */
 
 static int read_text(const char *path)
 {
@@ -117,20 +118,13 @@ static void check(long result)
 		run_fail("cannot copy the program's static data: error %ld", -result);
 }
 
-static bool is_zero(const uint64_t *page)
-{
-	uint64_t bits = 0;
-
-	for (size_t i = 0; i < PAGE / sizeof(*page); i++)
-		bits |= page[i];
-	return !bits;
-}
-
 /* Maps from `start`, which may be below the range. */
 static void share(struct range range, uintptr_t start, int prot)
 {
+	static const char zeros[PAGE];
+
 	for (uintptr_t page = range.start; page < range.end; page += PAGE) {
-		if (!is_zero((void *)page))
+		if (page && memcmp((void *)page, zeros, PAGE) != 0)
 			check(os_syscall(SYS_pwrite64, memory_fd, page, PAGE, page));
 	}
 	if (start < range.end)
@@ -167,6 +161,22 @@ static bool is_copied(const struct mapping *mapping)
 	return mapping->is_private && mapping->prot & PROT_WRITE;
 }
 
+static uintptr_t bottom_of_stack(uint64_t limit)
+{
+	return stack_range.end - round_up(min_u64(limit, range_length(stack_range)), PAGE);
+}
+
+void startup_grow_stack(uint64_t limit)
+{
+	uintptr_t bottom = bottom_of_stack(limit);
+
+	thread_call_everywhere(
+		(struct call){ SYS_mprotect,
+			       { bottom, stack_range.end - bottom, PROT_READ | PROT_WRITE },
+			       NULL },
+		NULL, 0);
+}
+
 void startup_share(void)
 {
 	struct range own = range_of_pages((uintptr_t)__ehdr_start, _end - __ehdr_start, PAGE);
@@ -187,10 +197,12 @@ void startup_share(void)
 			/* It may have grown since it was read. */
 			struct range used = { it->range.start - 16 * PAGE, it->range.end };
 
-			it->range.start = max_u64(
-				it[-1].range.end + STACK_GAP,
-				used.end - round_up(min_u64(stack.rlim_cur, MAX_STACK), PAGE));
+			it->range.start =
+				max_u64(it[-1].range.end + STACK_GAP, used.end - MAX_STACK);
+			stack_range = it->range;
 			share(range_overlap(used, it->range), it->range.start, it->prot);
+			os_syscall(SYS_mprotect, it->range.start,
+				   bottom_of_stack(stack.rlim_cur) - it->range.start, PROT_NONE);
 			continue;
 		}
 		share(below, below.start, it->prot);

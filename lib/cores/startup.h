@@ -17,6 +17,8 @@ uintptr_t startup_copy_tls(void);
 void startup_share(void);
 void startup_unshare(void);
 
+/* After a change of RLIMIT_STACK. */
+void startup_grow_stack(uint64_t limit);
 /* munmap, mprotect or a discarding madvise. */
 long startup_change(const struct call *call, struct range range);
 /* False if `place->address` is in no code here. */

@@ -15,6 +15,7 @@
 
 #define STACK_SIZE MIB
 #define MAX_CHILDREN 4096
+#define BY_PIDFD 3 /* P_PIDFD */
 
 static struct {
 	struct request {
@@ -51,19 +52,38 @@ void supervisor_count_cores(int more)
 	shared->processes += more;
 }
 
+static bool is_hidden_child(pid_t pid)
+{
+	return !os_syscall(SYS_waitid, P_PID, pid, NULL, WEXITED | WNOHANG | WNOWAIT | __WCLONE);
+}
+
+/* Those that have been reaped, or have made an exec. */
+static void unlist_children(void)
+{
+	for (_Atomic pid_t *pid = shared->children; pid < shared->children + MAX_CHILDREN; pid++) {
+		if (*pid > 0 && !is_hidden_child(*pid))
+			*pid = 0;
+	}
+}
+
 /* Requests */
 
 /* One try, in waitid's terms or wait4's. It returns 1 for waitid too if it has found a child. */
 static long try_wait(long number, const uint64_t *args, pid_t only)
 {
 	siginfo_t *info = (siginfo_t *)args[2];
+	/* A pidfd names no core, but any other such wait could reap one. */
+	uint64_t options =
+		(args[number == SYS_wait4 ? 2 : 3] & ~(__WALL | __WCLONE | __WNOTHREAD)) | WNOHANG |
+		(only					       ? __WCLONE
+		 : number == SYS_waitid && args[0] == BY_PIDFD ? __WALL
+							       : 0);
 	long result;
 
 	if (number == SYS_wait4)
-		return os_syscall(number, only ?: (pid_t)args[0], args[1],
-				  args[2] | WNOHANG | (only ? __WCLONE : 0), args[3]);
-	result = os_syscall(number, only ? P_PID : args[0], only ?: (pid_t)args[1], info,
-			    args[3] | WNOHANG | (only ? __WCLONE : 0), args[4]);
+		return os_syscall(number, only ?: (pid_t)args[0], args[1], options, args[3]);
+	result = os_syscall(number, only ? P_PID : args[0], only ?: (pid_t)args[1], info, options,
+			    args[4]);
 	return result ?: !info || info->si_pid;
 }
 
@@ -73,6 +93,8 @@ static bool selects(long number, const uint64_t *args, pid_t pid)
 	bool is_one = number == SYS_wait4 ? id > 0 : args[0] == P_PID;
 	bool is_all = number == SYS_wait4 ? id == -1 : args[0] == P_ALL;
 
+	if (number == SYS_waitid && args[0] == BY_PIDFD)
+		return false;
 	return is_one ? id == pid
 		      : is_all || os_syscall(SYS_getpgid, pid) ==
 					  (abs(id) ?: os_syscall(SYS_getpgid, 0));
@@ -105,14 +127,8 @@ static void serve_requests(void)
 		if (it->number == SYS_wait4 || it->number == SYS_waitid)
 			it->result = wait_for_any(it->number, it->args);
 		else
-			it->result = gate_call(it->number, it->args, &(_Atomic uint32_t){ 0 });
-		/* Those that have been reaped, or have made an exec. */
-		for (_Atomic pid_t *pid = shared->children; pid < shared->children + MAX_CHILDREN;
-		     pid++) {
-			if (*pid > 0 && os_syscall(SYS_waitid, P_PID, *pid, NULL,
-						   WEXITED | WNOHANG | WNOWAIT | __WCLONE))
-				*pid = 0;
-		}
+			it->result = run_call(it->number, it->args);
+		unlist_children();
 		it->is_open = false;
 		os_syscall(SYS_futex, &it->is_open, FUTEX_WAKE, 1);
 	}
@@ -170,6 +186,12 @@ void supervisor_report(void)
 	thread_sum(self->machine, &report->result);
 }
 
+/* A child that a request has reaped already is no longer listed. */
+static bool is_core(pid_t pid)
+{
+	return !find_child(pid) && is_hidden_child(pid);
+}
+
 static _Noreturn void end(int status)
 {
 	const uint64_t ends = signal_bit(SUPERVISOR_SIGNAL);
@@ -180,7 +202,7 @@ static _Noreturn void end(int status)
 		if (os_syscall(SYS_rt_sigtimedwait, &ends, &info, &(struct timespec){ .tv_sec = 1 },
 			       sizeof(ends)) == -EAGAIN)
 			break;
-		if (info.si_code > 0 && !find_child(info.si_pid)) {
+		if (info.si_code > 0 && is_core(info.si_pid)) {
 			struct ecotlb_emu_core *core = thread_find(info.si_pid);
 
 			if (core)
@@ -225,6 +247,7 @@ static bool saw_child(siginfo_t *info)
 	while ((action.handler == (uintptr_t)SIG_IGN || action.flags & SA_NOCLDWAIT) &&
 	       wait_for_any(SYS_wait4, (uint64_t[6]){ -1 }) > 0)
 		;
+	unlist_children();
 	shared->child_events++;
 	os_syscall(SYS_futex, &shared->child_events, FUTEX_WAKE, INT_MAX);
 	return has_ended || info->si_code <= 0 ||
@@ -241,7 +264,7 @@ static bool receive(uint64_t set, siginfo_t *info, const struct timespec *timeou
 		end(status);
 	if (signal == SUPERVISOR_SIGNAL && info->si_code <= 0)
 		serve_requests();
-	else if (signal == SUPERVISOR_SIGNAL && !find_child(info->si_pid))
+	else if (signal == SUPERVISOR_SIGNAL && is_core(info->si_pid))
 		reap_core(info);
 	else if (signal == SUPERVISOR_SIGNAL || signal == SIGCHLD)
 		return saw_child(info);

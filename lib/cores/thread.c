@@ -265,8 +265,7 @@ static bool resume(void)
 		os_syscall(SYS_futex, &shared->stopper, FUTEX_WAIT, stopper);
 	}
 	for (; replayed < shared->logged; replayed++)
-		gate_call(shared->log[replayed].call.number, shared->log[replayed].call.arg,
-			  &(_Atomic uint32_t){ 0 });
+		run_call(shared->log[replayed].call.number, shared->log[replayed].call.arg);
 	view_catch_up();
 	mark_if_asked(self);
 	if (!self->idle)
@@ -338,6 +337,8 @@ void thread_poll(void)
 
 void thread_stop_others(void)
 {
+	if (shared->stopper == self->id + 1)
+		return;
 	while (!atomic_compare_exchange_strong(&shared->stopper, &(uint32_t){ 0 }, self->id + 1))
 		thread_poll();
 	emu_enter_kernel(self);
@@ -368,7 +369,7 @@ long thread_call_everywhere(struct call call, const void *value, size_t size)
 	if (value)
 		call.arg[2] = (uintptr_t)memcpy(shared->log[replayed].value, value, size);
 	shared->log[replayed].call = call;
-	result = gate_call(call.number, call.arg, &(_Atomic uint32_t){ 0 });
+	result = run_call(call.number, call.arg);
 	if (!result)
 		shared->logged = ++replayed;
 	thread_resume_others();

@@ -42,28 +42,18 @@ static void find_code(struct code_place *place, uintptr_t address)
 	}
 }
 
-/* The word at the top of the stack, read without the TLB, which is in the middle of a fault. */
-static uintptr_t top_of_stack(uintptr_t stack)
-{
-	uint64_t pte = view_covers(stack) ? page_at(self, view_page(stack))->pte : 0;
-
-	if (stack % sizeof(uintptr_t) ||
-	    (view_covers(stack) && !(pte & PTE_OWN && pte & PTE_PRESENT)))
-		return 0;
-	return pte ? guest_frame(self->machine, pte_frame(pte))[stack % PAGE / sizeof(uint64_t)]
-		   : *(uintptr_t *)stack;
-}
-
 static void note_stale_hit(const struct tlb_entry *entry, uintptr_t address,
 			   const greg_t *registers)
 {
-	uintptr_t pc = registers[REG_RIP], caller = top_of_stack(registers[REG_RSP]);
+	uintptr_t pc = registers[REG_RIP], caller = 0;
 	struct stale_site found = { .call = entry->stale - 1U,
 				    .core = self->id,
 				    .address = address };
 	struct stale_site *site = report->sites;
 
 	self->count[EMU_STALE_HITS]++;
+	if (registers[REG_RSP] % sizeof(caller) == 0)
+		user_peek(&caller, registers[REG_RSP], sizeof(caller));
 	find_code(&found.code, pc);
 	find_code(&found.caller, caller);
 	if (!*found.caller.path)
@@ -167,6 +157,31 @@ long user_read_string(char *to, uintptr_t from, size_t size)
 			return end + 1 - to;
 	}
 	return -ENAMETOOLONG;
+}
+
+void user_peek(void *to, uintptr_t from, size_t size)
+{
+	const struct page *page = user_is_readable(from) ? page_at(self, view_page(from)) : NULL;
+	uint64_t pte = page ? page->pte : 0;
+
+	memset(to, 0, size);
+	if (!view_covers(from))
+		user_read(to, from, size);
+	else if (pte & PTE_OWN)
+		memcpy(to, (char *)guest_frame(self->machine, pte_frame(pte)) + from % PAGE, size);
+	else if (pte & PTE_FILE)
+		os_syscall(SYS_pread64, files_descriptor(page->identity), to, size,
+			   files_offset(page->identity) + from % PAGE);
+}
+
+size_t user_unwritable(uintptr_t start, size_t size)
+{
+	for (uintptr_t at = start; at - start < size && view_covers(at);
+	     at = (at | (PAGE - 1)) + 1) {
+		if (!user_is_readable(at) || !(page_at(self, view_page(at))->pte & PTE_MAY_WRITE))
+			return size - (at - start);
+	}
+	return 0;
 }
 
 bool user_is_readable(uintptr_t address)

@@ -25,6 +25,10 @@ static inline bool user_write(uintptr_t to, const void *from, size_t size)
 
 /* Returns the string's size, -EFAULT, or -ENAMETOOLONG. */
 long user_read_string(char *to, uintptr_t from, size_t size);
+/* Reads within one page, past the TLB. What is not mapped reads as zeros. */
+void user_peek(void *to, uintptr_t from, size_t size);
+/* The bytes from the first that a store would fault on. */
+size_t user_unwritable(uintptr_t start, size_t size);
 /* Whether a load would succeed. It touches nothing. */
 bool user_is_readable(uintptr_t address);
 /* Opens both words for Linux, until the core next serves an interrupt. The second may be 0. */

@@ -18,7 +18,8 @@ static void await_release(struct ecotlb_emu_core *core, bool first, bool anythin
 {
 	if (!anything_held && program_of(core))
 		emu_fail(core,
-			 "the program has used up the %s: it can map %lu GiB and touch %lu GiB",
+			 "the program has used up the %s: mmap can give it %lu GiB, and it can "
+			 "touch %lu GiB",
 			 what,
 			 (uint64_t)(core->machine->pages - core->machine->spaces->lowest) *
 				 core->machine->page_size / GIB,

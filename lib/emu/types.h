@@ -410,14 +410,12 @@ static inline void entry_copy(struct tlb_entry *to, const struct tlb_entry *from
 static inline void copy_words(const struct emu_machine *machine, volatile uint64_t *to,
 			      const volatile uint64_t *from)
 {
-	if (!machine->config.workload->program) {
-		for (uint32_t i = 1; i < machine->words; i++)
-			to[i] = from ? from[i] : 0;
-	} else if (from) {
-		memcpy((void *)to, (const void *)from, machine->page_size);
-	} else {
+	if (machine->config.workload->program && !from) {
 		memset((void *)to, 0, machine->page_size);
+		return;
 	}
+	for (uint32_t i = !machine->config.workload->program; i < machine->words; i++)
+		to[i] = from ? from[i] : 0;
 }
 
 static inline void mask_add(struct core_mask *mask, uint32_t core)

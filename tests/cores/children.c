@@ -90,6 +90,46 @@ CASE(any_thread_waits_for_a_child)
 	      (intptr_t)join(start(await_any, NULL)) == -ECHILD);
 }
 
+static void *spawn_often(void *unused)
+{
+	for (int i = 0; i < 30; i++)
+		CHECK(!status_of((pid_t)(intptr_t)spawn(":")));
+	return unused;
+}
+
+/* The exec would wait for ever if a child had been taken for a thread. */
+CASE(threads_fork_and_spawn_at_once)
+{
+	pthread_t spawner = start(spawn_often, NULL);
+
+	while (pthread_tryjoin_np(spawner, NULL)) {
+		pid_t child = fork();
+
+		if (!child)
+			_exit(0);
+		CHECK(!status_of(child));
+	}
+	CHECK(!execl("/bin/true", "true", NULL));
+}
+
+static void *lock_and_end(void *mutex)
+{
+	CHECK(!pthread_mutex_lock(mutex));
+	return NULL;
+}
+
+CASE(robust_mutex_outlives_its_owner)
+{
+	pthread_mutex_t *mutex = mmap(NULL, PAGE, RW, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	pthread_mutexattr_t kind;
+
+	pthread_mutexattr_init(&kind);
+	pthread_mutexattr_setrobust(&kind, PTHREAD_MUTEX_ROBUST);
+	pthread_mutex_init(mutex, &kind);
+	join(start(lock_and_end, mutex));
+	CHECK(pthread_mutex_lock(mutex) == EOWNERDEAD);
+}
+
 CASE(child_runs_with_the_programs_signals_and_descriptors)
 {
 	char text[PAGE] = "";
@@ -109,8 +149,8 @@ CASE(child_runs_with_the_programs_signals_and_descriptors)
 CASE(program_executes_another)
 {
 	join(start(await_any, NULL));
-	CHECK(execl("/missing", "missing", NULL) && errno == ENOENT && execl("/", "folder", NULL) &&
-	      errno == EACCES);
+	CHECK(execl("/missing", "missing", NULL) && errno == ENOENT);
+	CHECK(execl("/", "folder", NULL) && errno == EACCES);
 	helper_call(free, NULL);
 	CHECK(!execl("/proc/self/exe", "cores-cases", "forked_child_has_a_copy", NULL));
 }

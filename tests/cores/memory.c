@@ -3,6 +3,7 @@
 #include "cases.h"
 
 #include <dlfcn.h>
+#include <spawn.h>
 #include <sys/file.h>
 #include <sys/socket.h>
 #include <sys/uio.h>
@@ -187,6 +188,20 @@ CASE(file_locks_end_as_on_linux)
 	CHECK(!flock(open("file", O_RDONLY), LOCK_EX));
 }
 
+CASE(written_program_can_be_run_once_it_is_unmapped)
+{
+	const char text[] = "#!/bin/sh\nexit 6\n";
+	int fd = open("program", O_RDWR | O_CREAT | O_CLOEXEC, 0700);
+	char *page = mmap(NULL, PAGE, RW, MAP_SHARED, fd, 0);
+	pid_t child;
+
+	helper_call(store_one, map(1));
+	CHECK(!ftruncate(fd, sizeof(text)) && memcpy(page, text, sizeof(text)));
+	CHECK(!munmap(page, PAGE) && !close(fd));
+	CHECK(!posix_spawn(&child, "./program", NULL, NULL, (char *[]){ "program", NULL }, NULL));
+	CHECK(WEXITSTATUS(status_of(child)) == 6);
+}
+
 static void *use_libm(void *unused)
 {
 	void *library = dlopen("libm.so.6", RTLD_NOW);
@@ -221,6 +236,7 @@ CASE(calls_reach_large_buffers)
 		from[i] = (char)i;
 	CHECK(write(fd, from, pages * PAGE) == pages * PAGE);
 	CHECK(preadv(fd, parts, 2, 1) == pages * PAGE - 1 && !memcmp(from, to, pages * PAGE));
+	CHECK(!mprotect(to + PAGE, PAGE, PROT_READ) && pread(fd, to, 2 * PAGE, 0) == PAGE);
 	CHECK(!mprotect(to, PAGE, PROT_NONE));
 	CHECK(pread(fd, to, 9, 0) == -1 && errno == EFAULT && write(fd, to, 9) == -1 &&
 	      errno == EFAULT);
@@ -230,26 +246,20 @@ CASE(calls_reach_large_buffers)
 
 CASE(descriptors_pass_through_sockets)
 {
-	struct {
-		struct msghdr header;
-		struct iovec part;
-		struct cmsghdr control;
-		int fd, pair[2];
-		char text[8];
-	} *it = (void *)map(1);
+	struct msghdr *header = (void *)map(1);
+	struct cmsghdr *control = (void *)map(1);
+	struct iovec *part = (void *)map(1);
+	int pair[2], *fd = (int *)CMSG_DATA(control);
 
-	CHECK(!socketpair(AF_UNIX, SOCK_DGRAM, 0, it->pair));
-	it->part = (struct iovec){ strcpy(it->text, "hello"), sizeof(it->text) };
-	it->control = (struct cmsghdr){ CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS };
-	it->header =
-		(struct msghdr){ .msg_iov = &it->part, 1, &it->control, CMSG_SPACE(sizeof(int)) };
-	it->fd = make_file(1);
-	CHECK(sendmsg(it->pair[0], &it->header, 0) == sizeof(it->text));
-	it->part.iov_len = 2;
-	memset(it->text, 0, sizeof(it->text));
-	CHECK(recvmsg(it->pair[1], &it->header, 0) == 2 && !strcmp(it->text, "he"));
-	CHECK(it->header.msg_flags == MSG_TRUNC && it->header.msg_iov == &it->part &&
-	      it->fd > it->pair[1] + 1);
+	CHECK(!socketpair(AF_UNIX, SOCK_DGRAM, 0, pair));
+	*part = (struct iovec){ memcpy(map(1), "hello", 6), 6 };
+	*control = (struct cmsghdr){ CMSG_LEN(sizeof(int)), SOL_SOCKET, SCM_RIGHTS };
+	*header = (struct msghdr){ .msg_iov = part, 1, control, CMSG_SPACE(sizeof(int)) };
+	*fd = make_file(1);
+	CHECK(sendmsg(pair[0], header, 0) == 6);
+	*part = (struct iovec){ map(1), 2 };
+	CHECK(recvmsg(pair[1], header, 0) == 2 && !strcmp(part->iov_base, "he"));
+	CHECK(header->msg_flags == MSG_TRUNC && header->msg_iov == part && *fd > pair[1] + 1);
 }
 
 static void *hand_over(void *seed)

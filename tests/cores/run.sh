@@ -7,6 +7,7 @@ source "$here/common.sh"
 
 build=$1 ecotlb=$1/ecotlb cases=$1/tests/cores/cores-cases
 enter_scratch
+exec </dev/null
 ulimit -c 0
 
 # ends STATUS COMMAND...
@@ -42,6 +43,7 @@ case_command() {
 	grep -F 'Oversubscribed: with 2 threads on 1 CPU' table
 	emulate --policy ipi --machine "$here/../data/machine-1.json" -- "$cases" frees running
 	[[ $(field simulated_shootdown_ns_per_op) == [1-9]* && $(field duration_ns) == null ]]
+	echo input | expect 0 'standard input is a pipe' emulate --policy ipi,latr -- cat
 	ends 7 emulate -- "$cases" ends_by exit
 	ends 134 emulate -- "$cases" ends_by abort
 	[[ $(field threads) == 2 ]]
@@ -98,6 +100,8 @@ case_stale() {
 	done
 	ends 139 emulate --policy ipi -- "$cases" use_after_free >output
 	[[ ! -s output && $(field stale_hits) == 0 ]]
+	emulate --tick 10s --slice 10s -- "$cases" beside_a_free
+	[[ $(field stale_hits) == 0 ]]
 	"$ecotlb" emulate -- "$cases" discarded_page_is_zero_and_keeps_new_writes 2>table
 	grep -E '[0-9]+ after madvise, in expect_zero' table
 }
@@ -119,6 +123,7 @@ case_refusals() {
 	done
 	expect 1 'syscall user dispatch' env ECOTLB_DISABLE=syscall_dispatch "$ecotlb" emulate -- touch ran
 	expect 1 'needs userfaultfd' env ECOTLB_DISABLE=userfaultfd "$ecotlb" emulate --engine uffd -- touch ran
+	(ulimit -f 1000000 && expect 1 'ulimit -f' emulate -- touch ran)
 	printf '#!%s\n' "$build/tests/cores/cores-static" >script
 	chmod +x script
 	expect 1 'which is statically linked' emulate -- ./script

@@ -49,6 +49,22 @@ SCENE(use_after_free)
 	helper_call(read_freed, pages);
 }
 
+static void sleep_by(void *time)
+{
+	*(struct timespec *)time = (struct timespec){ .tv_nsec = 1 };
+	CHECK(!nanosleep(time, NULL));
+}
+
+/* The argument of a call ends just before a page that was discarded. */
+SCENE(beside_a_free)
+{
+	char *pages = map(2);
+
+	helper_call(store_seven, pages + PAGE);
+	CHECK(!madvise(pages + PAGE, PAGE, MADV_DONTNEED));
+	helper_call(sleep_by, pages + PAGE - sizeof(struct timespec));
+}
+
 static void *sleep_on(void *page)
 {
 	store_seven(page);

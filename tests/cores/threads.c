@@ -238,6 +238,22 @@ CASE(overflow_is_handled_on_the_alternate_stack)
 	join(start(overflow, NULL));
 }
 
+static int descend(int depth) /* NOLINT(misc-no-recursion) */
+{
+	volatile char frame[PAGE] = { 1 };
+
+	return depth ? descend(depth - 1) + *frame : 0;
+}
+
+CASE(first_stack_grows_to_a_raised_limit)
+{
+	struct rlimit limit;
+
+	CHECK(!getrlimit(RLIMIT_STACK, &limit));
+	limit.rlim_cur = min_u64(limit.rlim_max, 32 * MIB);
+	CHECK(!setrlimit(RLIMIT_STACK, &limit) && descend((int)(limit.rlim_cur / PAGE * 3 / 4)));
+}
+
 static void lower_limit(void *unused)
 {
 	(void)unused;
@@ -257,12 +273,15 @@ static void compute(void *unused)
 CASE(threads_share_limits_time_and_the_command_line)
 {
 	struct rlimit limit;
+	struct rusage usage;
 	char line[PAGE];
 
 	helper_call(lower_limit, NULL);
 	CHECK(!getrlimit(RLIMIT_NOFILE, &limit) && limit.rlim_cur == 77);
 	helper_call(compute, NULL);
-	CHECK(clock() >= CLOCKS_PER_SEC / 20);
+	CHECK(clock() >= CLOCKS_PER_SEC / 20 && !getrusage(RUSAGE_SELF, &usage));
+	CHECK(usage.ru_utime.tv_sec + usage.ru_stime.tv_sec ||
+	      usage.ru_utime.tv_usec + usage.ru_stime.tv_usec > 10000);
 	CHECK(read(open("/proc/self/cmdline", O_RDONLY), line, sizeof(line)) > 0 &&
 	      strstr(line, "cores-cases"));
 }
