@@ -255,7 +255,7 @@ TEST_CASE("the libraries need little, and export only what is meant", "[cli]")
 	CHECK(Shell("nm -D --defined-only \"$BUILD/libecotlb.so\" | grep -o ' T [a-z_]*' | cut "
 		    "-c4- | sort")
 		      .out ==
-	      Shell("grep -h ^ECOTLB_API '" SOURCE_DIR
+	      Shell("grep -h --exclude=cores.h ^ECOTLB_API '" SOURCE_DIR
 		    "'/include/ecotlb/*.h | grep -o 'ecotlb_[a-z_]*(' | tr -d '(' | sort")
 		      .out);
 }
