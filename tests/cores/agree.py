@@ -27,9 +27,11 @@ def emulate(command: list[str]) -> dict[str, int]:
 
 
 # Linux sends nothing to a thread that has no CPU at the moment, so the highest of five counts.
+# But in a storm, calls are estimated from requests and can err either way, so their median counts.
 recordings = [measure(sys.argv[3:]) for _ in range(5)]
 emulated = emulate(sys.argv[3:])
 for count in sys.argv[2].split(","):
-    measured = max(recording[count] for recording in recordings)
+    values = sorted(recording[count] for recording in recordings)
+    measured = values[2 if count == "calls" else 4]
     print(f"{sys.argv[3]}: {count}: {measured} measured, {emulated[count]} emulated")
     assert 0 < measured and abs(emulated[count] - measured) <= TOLERANCES[count] * measured
