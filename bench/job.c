@@ -155,7 +155,7 @@ static void print_row(const struct job_result *result, enum setup_id id)
 static void print_counts(const char *name, const json_t *counts)
 {
 	static const char *const keys[] = { "processes",       "deferred",	"reused",
-					    "malloc_held",     "malloc_reused", "faults_saved",
+					    "malloc_held",     "malloc_reused", "reused_pages",
 					    "madvise_in_place" };
 
 	printf("  %s counted:", name);

@@ -56,7 +56,7 @@ static const struct benchmark {
 	{ "far-malloc", bench_far_malloc, "a large malloc and its free, within the budget" },
 	{ "profiler", bench_profiler, "top, record and perf on a one-page munmap storm" },
 	{ "profiler-rss", bench_profiler_memory, "their memory, while threads come and go" },
-	{ "verdict", bench_verdict, "the report's verdict and forecast, against try and run" },
+	{ "verdict", bench_verdict, "the report's verdict, against what try finds" },
 	{ "verdict-python", bench_verdict_python, "the same for the Python jobs" },
 	{ "verdict-shapes", bench_verdict_shapes, "the same for each way of freeing" },
 	{ "verdict-noise", bench_verdict_noise, "try and report, with nothing to gain" },

@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The report's verdict and forecast for each job, against what `try` and `run` then do. */
+/* The report's verdict for each job, against what `try` then finds. */
 #include "bench.h"
 #include "job.h"
 #include "print.h"
@@ -77,8 +77,8 @@ static json_t *trial_of(const struct job *job)
 
 static void check_job(const struct job *job)
 {
-	double share, saved, requests, left, reach, removed;
-	json_t *tried, *stock, *lazy;
+	const json_t *first;
+	json_t *tried, *stock;
 	struct child inputs;
 
 	if (job->input) {
@@ -88,26 +88,20 @@ static void check_job(const struct job *job)
 	write_script(job);
 	tried = trial_of(job);
 	stock = report_of(job, ECOTLB " record --");
-	lazy = report_of(job, ECOTLB " record -- " ECOTLB " run --");
-
-	share = number_at(stock, "verdict", "share_of_cpu");
-	saved = cpu_saved(tried);
-	requests = number_at(stock, "totals", "requests");
-	reach = number_at(stock, "reach", "run");
-	left = number_at(lazy, "totals", "requests");
-	removed = 1 - left / requests;
-	printf("  %-14s %6.1f%% %-12s %5.1f%% %8.0f %6.0f%% %6.0f%%\n", job->name, 100 * share,
-	       json_string_value(json_object_get(tried, "best")) ?: "none", 100 * saved, requests,
-	       100 * reach, 100 * removed);
+	first = json_array_get(json_object_get(stock, "advice"), 0);
+	printf("  %-14s %6.1f%% %7.1f%% %-14s %-14s %5.1f%% %4.0f\n", job->name,
+	       100 * number_at(stock, "verdict", "share_of_cpu"),
+	       100 * number_at(stock, "verdict", "first_touch_ns") / number_at(stock, "verdict", "cpu_ns"),
+	       json_string_value(json_object_get(first, "topic")) ?: "none",
+	       json_string_value(json_object_get(tried, "best")) ?: "none", 100 * cpu_saved(tried),
+	       json_number_value(json_object_get(tried, "runs")));
 	json_decref(tried);
 	json_decref(stock);
-	json_decref(lazy);
 }
 
 static void check_jobs(const struct job *jobs)
 {
-	printf("  %-14s %7s %-12s %6s %8s %7s %7s\n", "measured", "of CPU", "winner", "saved",
-	       "requests", "reach", "removed");
+	printf("  %-14s %7s %8s %-14s %-14s %6s %4s\n", "measured", "churn", "touches", "remedy", "winner", "saved", "runs");
 	for (const struct job *job = jobs; job->name; job++) {
 		if (job->chosen)
 			check_job(job);

@@ -9,9 +9,12 @@
 #include "identity.h"
 
 #define THREADS 16384
+#define SPACES 4096
 #define MAPPINGS 16384
 #define REGIONS 8192
 #define REGION_PAGES 512
+
+#define HUGE_RANGE (65ULL << 20) /* ALONE_LIMIT, and a block's header */
 
 #define RLIMIT_DATA 2
 #define RLIMIT_AS 9
@@ -31,15 +34,30 @@ struct thread {
 	__u64 entered;
 	__u64 start;
 	__u64 end;
+	struct mapping_args args;
 	__u32 sleeps;
 	__u32 preemptions;
 	__u32 ticks;
+	__u32 silent_changes;
 
-	/* Its last page fault. */
-	__u32 freed_by; /* a slot, if it was a refault */
-	__u64 frame;	/* where its registers were saved */
-	__u64 ip;
-	__u64 was_read;
+	/* Its last page fault, or mmap that populates. */
+	__u32 charged; /* the slot whose cost it is, if any */
+	__u32 was_read;
+	__u64 address;
+};
+
+/* A slot, and the generation in which that was dealt. */
+struct slot_ref {
+	__u32 index;
+	__u32 generation;
+};
+
+/* An address space. */
+struct space {
+	__u64 key;
+	struct slot_ref freer; /* of those that freed anonymous pages, the one with most absent */
+	struct slot_ref fork;  /* the last */
+	__u64 placed;	       /* TRAIT_PLACED of its last anonymous mapping */
 };
 
 /* By its first address. */
@@ -69,6 +87,13 @@ struct {
 	__type(key, __u32);
 	__type(value, struct thread);
 } threads SEC(".maps");
+
+struct {
+	__uint(type, BPF_MAP_TYPE_ARRAY);
+	__uint(max_entries, SPACES);
+	__type(key, __u32);
+	__type(value, struct space);
+} spaces SEC(".maps");
 
 struct {
 	__uint(type, BPF_MAP_TYPE_ARRAY);
@@ -108,6 +133,19 @@ static __always_inline __u64 space_of(struct task_struct *task)
 	return mix(mix(task->group_leader->start_time, task->tgid), task->self_exec_id);
 }
 
+static __always_inline struct space *find_space(__u64 key, bool claim)
+{
+	__u32 place = key % SPACES;
+	struct space *space = bpf_map_lookup_elem(&spaces, &place);
+
+	if (!space || space->key == key)
+		return space;
+	if (!claim)
+		return NULL;
+	*space = (struct space){ .key = key };
+	return space;
+}
+
 static __always_inline struct mapping *mapping_at(__u64 key)
 {
 	__u32 place = key % MAPPINGS;
@@ -136,10 +174,10 @@ __noinline int claim_region(__u64 key)
 	return 0;
 }
 
-/* Whether a slot that a region names may have been dealt again by generation `now`. */
-static __always_inline bool is_stale(const struct region *region, __u32 slot, __u32 now)
+/* Whether a slot that was in use in generation `then` may have been dealt again by `now`. */
+static __always_inline bool is_stale(__u32 slot, __u32 then, __u32 now)
 {
-	__u32 age = now - (__u32)region->generation;
+	__u32 age = now - then;
 
 	return age > 1 || (age == 1 && slot - FIRST_SLOT(now) < SLOTS_PER_HALF);
 }
@@ -160,7 +198,8 @@ static long mark_page(__u32 index, struct marking *marking)
 	__u64 page = (marking->first + index) % REGION_PAGES;
 
 	barrier_var(page);
-	if (!region || page >= REGION_PAGES || region->pages[page] == PAGE_UNTOUCHED)
+	if (!region || page >= REGION_PAGES ||
+	    (region->pages[page] == PAGE_UNTOUCHED && marking->value != PAGE_WRITTEN))
 		return 0;
 	marking->in_use += region->pages[page] >= PAGE_READ;
 	region->pages[page] = marking->value;
@@ -178,7 +217,7 @@ static long age_page(__u32 index, struct marking *marking)
 		return 1;
 	slot = region->pages[page];
 	if (slot != PAGE_UNTOUCHED && slot < PAGE_READ &&
-	    is_stale(region, slot, marking->generation))
+	    is_stale(slot, region->generation, marking->generation))
 		region->pages[page] = SLOT_OVERFLOW;
 	return 0;
 }
@@ -191,10 +230,12 @@ static long mark_region(__u32 index, struct marking *all)
 			       .value = all->value };
 	struct region *region = region_at(one.key);
 
+	if (region && region->key != one.key && all->value == PAGE_WRITTEN)
+		claim_region(one.key);
 	if (!region || region->key != one.key)
 		return 0;
 	/* A mark that names no slot says nothing of the generation. */
-	if (all->value != PAGE_UNTOUCHED &&
+	if (all->value != PAGE_UNTOUCHED && all->value != PAGE_WRITTEN &&
 	    (__s32)(all->generation - (__u32)region->generation) > 0) {
 		bpf_loop(REGION_PAGES, age_page, &one, 0);
 		region->generation = all->generation;
@@ -205,7 +246,10 @@ static long mark_region(__u32 index, struct marking *all)
 	return 0;
 }
 
-/* Global too. Gives `value` to the pages that have had a fault. Returns how many were in use. */
+/*
+ * Global too. Gives `value` to the pages that have had a fault, or PAGE_WRITTEN to all. Returns how
+ * many were in use.
+ */
 __noinline int mark_pages(__u64 space, __u64 start, __u64 end, __u32 value, __u32 generation)
 {
 	struct marking all = { space, start / PAGE, (end + PAGE - 1) / PAGE, generation, value };
@@ -238,7 +282,13 @@ static __always_inline void note_mapping(struct task_struct *task, struct pt_reg
 		return;
 	new.args.flags = regs->r10;
 	new.args.prot = regs->dx;
-	if (!(regs->r10 & MMAP_ANONYMOUS)) {
+	new.args.traits = regs->di ? TRAIT_PLACED : 0;
+	if (regs->r10 & MMAP_ANONYMOUS) {
+		struct space *space = find_space(space_of(task), true);
+
+		if (space && !(regs->r10 & MMAP_FIXED))
+			space->placed = new.args.traits;
+	} else {
 		struct file *file = file_of(task, regs->r8);
 		struct inode *inode = BPF_CORE_READ(file, f_inode);
 
@@ -254,6 +304,32 @@ static __always_inline void note_mapping(struct task_struct *task, struct pt_reg
 	*old = new;
 }
 
+static long describe_vma(struct task_struct *task, struct vm_area_struct *vma,
+			 struct mapping_args *args)
+{
+	/* The library reuses no part of any other mapping, so one flag can stand for them all. */
+	args->flags = vma->vm_file ? MMAP_SHARED : MMAP_PRIVATE | MMAP_ANONYMOUS;
+	args->flags |= vma->vm_flags & VM_LOCKED ? MMAP_LOCKED : 0;
+	args->prot = vma->vm_flags & PROT_ANY;
+	return 0;
+}
+
+/* The range may be a part of a mapping, or older than the recording. */
+static __always_inline struct mapping_args mapping_args_at(struct task_struct *task, __u64 start)
+{
+	__u64 key = mix(space_of(task), start);
+	struct mapping *mapping = mapping_at(key);
+	struct mapping_args args = { 0 };
+	struct space *space;
+
+	if (mapping && mapping->key == key)
+		return mapping->args;
+	bpf_find_vma(task, start, describe_vma, &args, 0);
+	space = find_space(space_of(task), false);
+	args.traits = space ? space->placed : 0;
+	return args;
+}
+
 /* What the task's present request or call acts on. */
 static __always_inline struct mapping_args describe_range(struct task_struct *task)
 {
@@ -264,12 +340,9 @@ static __always_inline struct mapping_args describe_range(struct task_struct *ta
 	if (paused) {
 		args.traits = TRAIT_UNTIMED;
 	} else if (is_timing(thread)) {
-		__u64 key = mix(space_of(task), thread->start);
-		struct mapping *mapping = mapping_at(key);
-
-		if (mapping && mapping->key == key)
-			args = mapping->args;
+		args = thread->args;
 		args.size_class = size_class_of(thread->end - thread->start);
+		args.traits |= thread->end - thread->start > HUGE_RANGE ? TRAIT_HUGE : 0;
 	} else if (thread && thread->was_read) {
 		args.traits = TRAIT_READ_FIRST;
 	}

@@ -21,6 +21,7 @@
 #define TLB_FLUSH_ALL (~0ULL)
 #define TS_COMPAT 0x2
 #define PF_EXITING 0x4
+#define PF_FORKNOEXEC 0x40
 #define PF_MEMALLOC 0x800
 #define PF_KTHREAD 0x200000
 #define ENOSYS 38
@@ -29,8 +30,16 @@
 
 #define PAGE 4096
 #define USER_TOP (1ULL << 47)
+#define MMAP_SHARED 0x1
+#define MMAP_PRIVATE 0x2
 #define MMAP_FIXED 0x10
 #define MMAP_ANONYMOUS 0x20
+#define MMAP_LOCKED 0x2000
+#define MMAP_POPULATE 0x8000
+#define PROT_ANY 0x7 /* these bits are the same in vm_flags */
+#define PROT_DATA 0x3
+#define VM_LOCKED 0x2000
+#define CLONE_VM 0x100
 
 /* A page fault's error code. */
 #define FAULT_PRESENT 1
@@ -124,6 +133,11 @@ struct file {
 	struct inode *f_inode;
 } RELOCATED;
 
+struct vm_area_struct {
+	unsigned long vm_flags;
+	struct file *vm_file;
+} RELOCATED;
+
 struct fdtable {
 	struct file **fd;
 } RELOCATED;
@@ -151,6 +165,7 @@ struct task_struct {
 	int pid;
 	int tgid;
 	struct task_struct *group_leader;
+	struct task_struct *real_parent;
 	struct pid *thread_pid;
 	__u64 start_time;
 	__u64 self_exec_id;

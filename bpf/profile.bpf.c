@@ -1,15 +1,14 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
 /*
  * Counts shootdowns and their other costs by thread and call site. This file has the clock and the
- * programs that keep track of the scope. No event marks the end of a fault, so the clock samples
- * their time.
+ * programs that keep track of the scope.
  *
  * Under a kernel's mitigations each call costs as much as dozens of instructions, so the usual path
  * keeps to arrays, whose lookups are inlined.
  */
 #include "shootdowns.h"
 
-#include "frees.h"
+#include "clock.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -26,25 +25,14 @@ int on_tick(struct perf_sample *tick)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct cpu_state *here = cpu_at(bpf_get_smp_processor_id());
-	struct thread *thread;
-	struct slot *slot;
 
 	if (!here)
 		return 0;
 	/* For a task that has been running since before it was followed, or since its exec. */
 	if (takes_foreign())
 		note_running(here, task);
-	if (!task->pid || !is_watched(task))
-		return 0;
-	add(here->cpu_ns, TICK_PERIOD_NS);
-	thread = find_thread(task, false);
-	if (!thread || paused)
-		return 0;
-	if (is_timing(thread))
-		thread->ticks++;
-	else if (thread->freed_by && is_in_fault(thread, tick->ip, tick->sp) &&
-		 (slot = slot_at(thread->freed_by)))
-		add(slot->refault_ns, TICK_PERIOD_NS);
+	if (task->pid && is_watched(task))
+		count_tick(tick, here, task);
 	return 0;
 }
 

@@ -40,24 +40,28 @@ enum direct_call {
 	CALL_MPROTECT,
 	CALL_MREMAP,
 	CALL_BRK,
+	CALL_MMAP, /* over other pages */
+	CALL_FORK,
 	CALL_EXIT,
 };
 
-/* The clock that samples CPU time. It is prime, so as not to keep step with a program's timer. */
+/* The clock that samples CPU time. These are prime, so as not to keep step with a timer. */
 #define TICK_PERIOD_NS 999983
+#define LIVE_TICK_PERIOD_NS 4999999 /* without stacks */
 
 /* These values are in recordings. */
 enum trait {
 	TRAIT_ONE_THREAD = 1,  /* the process had no other thread */
 	TRAIT_LIMITED = 2,     /* it had RLIMIT_AS or RLIMIT_DATA */
+	TRAIT_PLACED = 4,      /* mmap was given an address */
 	TRAIT_WRITABLE = 8,    /* the file was open for writing */
 	TRAIT_READ_FIRST = 32, /* the page that is written to came in by a read */
 	TRAIT_FOREIGN = 64,    /* the sender is not watched, and its victim is */
 	TRAIT_UNTIMED = 128,   /* the cost probes were paused, so the costs are estimates */
+	TRAIT_HUGE = 256,      /* the range is more than a process with one thread may hold */
 };
 
-/* What a call acts on. `flags` and `prot` are mmap's, or 0 if no mapping was seen to begin there.
- */
+/* What a call acts on. `flags` and `prot` are mmap's, or 0 if they are unknown. */
 struct mapping_args {
 	union {
 		struct {
@@ -85,7 +89,10 @@ enum key_callers {
 	CALLERS_SCANNED, /* all within SCANNED_BYTES */
 };
 
-/* One thread at one call site, or one thread as a victim. */
+/*
+ * One thread at one call site. Or one thread as a victim, whose `call_ns` and `refault_ns` are the
+ * clock's samples of all its freeing calls and all its faults.
+ */
 struct slot {
 	/* The sender's cache line. */
 	__u64 requests;
@@ -107,7 +114,7 @@ struct slot {
 	__u64 key;
 	__u64 cgroup;
 	__u64 ip;
-	__u64 caller; /* the word at the stack pointer, if it is a return address */
+	__u64 caller; /* the first return address on the stack */
 	__u32 pid;    /* in the loader's namespace; 0 outside it */
 	__u32 tid;
 	__u8 victim;
@@ -121,7 +128,8 @@ struct slot {
 	__u64 refault_ns;
 	__u64 longest_ns;
 	__u64 freed;
-	__u64 unused_words[7];
+	__s64 absent; /* of those, the pages that have not come back */
+	__u64 unused_words[6];
 	__u64 kernel[CAUSE_FRAMES];
 };
 
@@ -184,10 +192,13 @@ struct cpu_state {
 	__u64 watched_mm; /* of the task that is running, if that is followed */
 	__u64 switched_at;
 	__u64 window_interrupts;
-	__u64 unused[3];
+	__u64 touches; /* faults that are no site's cost */
+	__u64 touch_ns;
+	__u64 anonymous_touch_ns;
 	__u64 callers[RECENT_SLOTS]; /* the top of a hash, and a count */
 	__u64 recent[RECENT_SLOTS];  /* the top of a key, and its slot */
 	__u64 buckets[HISTOGRAMS * BUCKETS];
+	__u64 frames[SAMPLE_FRAMES]; /* the clock's, which are too many for its stack */
 };
 
 enum record_kind {

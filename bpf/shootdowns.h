@@ -311,8 +311,7 @@ static __always_inline void on_own_flush(void *context, struct cpu_state *here, 
 static __always_inline __u32 count_victim(void *context, struct cpu_state *here, __u64 ns,
 					  __u64 weight)
 {
-	struct origin origin = { .key = identity_of(bpf_get_current_task_btf()), .victim = 1 };
-	__u32 index = slot_for(context, here, &origin);
+	__u32 index = slot_of_thread(context, here);
 	struct slot *slot = slot_at(index);
 
 	add(here->received, 1);

@@ -11,6 +11,8 @@
 #define NR_BRK 12
 #define NR_MREMAP 25
 #define NR_MADVISE 28
+#define NR_CLONE 56
+#define NR_FORK 57
 #define NR_PKEY_MPROTECT 329
 #define NR_PROCESS_MADVISE 440
 #define MADV_DONTNEED 4
@@ -66,6 +68,7 @@ __noinline int is_return_address(__u64 word)
 struct scan {
 	__u64 sp;
 	__u64 hash;
+	__u64 first;
 };
 
 static long scan_word(__u32 index, struct scan *scan)
@@ -74,8 +77,10 @@ static long scan_word(__u32 index, struct scan *scan)
 
 	if (bpf_probe_read_user(&word, sizeof(word), (__u64 *)scan->sp + index))
 		return 1;
-	if (is_return_address(word))
+	if (is_return_address(word)) {
 		scan->hash = mix(scan->hash, word);
+		scan->first = scan->first ?: word;
+	}
 	return 0;
 }
 
@@ -97,6 +102,7 @@ static __always_inline void add_callers(struct origin *origin, __u64 sp)
 	}
 	bpf_loop(SCANNED_BYTES / sizeof(word), scan_word, &scan, 0);
 	origin->callers = CALLERS_SCANNED;
+	origin->caller = scan.first;
 	origin->key = scan.hash;
 }
 
@@ -112,6 +118,12 @@ static __always_inline enum direct_call direct_call_of(struct pt_regs *regs)
 		return CALL_MREMAP;
 	case NR_BRK:
 		return CALL_BRK;
+	case NR_MMAP:
+		return regs->r10 & MMAP_FIXED ? CALL_MMAP : CALL_INDIRECT;
+	case NR_FORK:
+		return CALL_FORK;
+	case NR_CLONE:
+		return regs->di & CLONE_VM ? CALL_INDIRECT : CALL_FORK;
 	case NR_MADVISE:
 		if ((int)regs->dx == MADV_DONTNEED)
 			return CALL_DONTNEED;
@@ -191,7 +203,7 @@ static __noinline __u32 find_or_add_slot(void *context, const struct origin *ori
 	slot = bpf_map_lookup_elem(&slots, &index);
 	if (!slot)
 		return SLOT_OVERFLOW;
-	slot->seen = slot->last_sampled = slot->next_sample = 0;
+	slot->seen = slot->last_sampled = slot->next_sample = slot->absent = 0;
 	slot->key = key;
 	slot->cgroup = bpf_get_current_cgroup_id();
 	slot->ip = origin->ip;
@@ -230,6 +242,13 @@ static __always_inline __u32 slot_for(void *context, struct cpu_state *here,
 	index = find_or_add_slot(context, origin, key, now);
 	*recent = key >> INDEX_BITS << INDEX_BITS | index;
 	return index;
+}
+
+static __always_inline __u32 slot_of_thread(void *context, struct cpu_state *here)
+{
+	struct origin origin = { .key = identity_of(bpf_get_current_task_btf()), .victim = 1 };
+
+	return slot_for(context, here, &origin);
 }
 
 #endif

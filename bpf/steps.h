@@ -220,6 +220,7 @@ static __always_inline enum step_kind kind_of_call(struct task_struct *task, str
 	case CALL_FREE:
 	case CALL_VECTOR:
 		return STEP_DISCARD;
+	case CALL_MMAP:
 	case CALL_INDIRECT:
 		return regs->orig_ax == NR_MMAP ? STEP_MAP : STEP_ADVISE;
 	default:

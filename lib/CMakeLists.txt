@@ -196,7 +196,7 @@ add_library(ecotlb-report STATIC
   profile/recording_file.c
   profile/report/advice.c profile/report/callers.c profile/report/diff.c profile/report/folded.c
   profile/report/formats.c profile/report/html.c profile/report/json.c profile/report/perfetto.c
-  profile/report/reach.c profile/report/sections.c profile/report/summary.c profile/report/tasks.c
+  profile/report/deferral.c profile/report/sections.c profile/report/summary.c profile/report/tasks.c
   profile/report/text.c profile/report/verdict.c)
 target_include_directories(ecotlb-report PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(ecotlb-report PUBLIC ecotlb-advice ecotlb-render PkgConfig::jansson PkgConfig::zlib m)
@@ -207,7 +207,7 @@ target_link_libraries(ecotlb-profile PUBLIC ecotlb-report)
 if(ECOTLB_PROFILER)
   target_sources(ecotlb-profile PRIVATE
     profile/estimate.c profile/exporter.c profile/sideband.c profile/modules.c profile/resolver.c
-    profile/probes.c profile/profiler.c profile/spaces.c profile/symbols.c
+    profile/probes.c profile/profiler.c profile/spaces.c profile/imports.c profile/symbols.c
     profile/tracer.c profile/unwind.c profile/windows.c)
   target_include_directories(ecotlb-profile SYSTEM PRIVATE ${PROJECT_BINARY_DIR}/bpf)
   target_link_libraries(ecotlb-profile PUBLIC PkgConfig::bpf

@@ -63,8 +63,8 @@ foreach(tag ring units lazy discard readers cli emulate emulate-uffd sim
 endforeach()
 
 foreach(tag causes kernel-causes join fallbacks symbols advice pid confined cgroup cpu endings disk
-    top verdict storm reach foreign node python next-step allocators go changes kernel-changes
-    replay replay-storm)
+    top verdict storm passed foreign node python next-step allocators go changes kernel-changes
+    musl wasmtime huge-pages scrape replay replay-storm)
   check(profile/${tag} unit [profile-${tag}])
 endforeach()
 check(stats-advice unit [stats-advice])

@@ -31,7 +31,7 @@ static char *render(struct summary *summary, const struct view *view, unsigned r
 		(double)summary->received / summary->seconds, summary->about->scope);
 	show_warnings(&doc, summary);
 	sort_tasks(summary, view->sort);
-	show_tasks(&doc, summary, view->threads, rows);
+	show_tasks(&doc, summary, view->grouping, view->sort, rows);
 	if (view->map && summary->received)
 		show_cpu_map(&doc, summary, max_u64(width / MAP_CELL, LEAST_MAP_SIDE + 2) - 2);
 	fclose(out);
@@ -140,12 +140,12 @@ void screen_draw(struct summary *summary, struct view *view)
 	for (char *line = text, *end; row < height + view->first && (end = strchr(line, '\n'));
 	     line = end + 1, row++) {
 		*end = '\0';
-		attrset(strstr(line, "REQ/s INTR/s") ? A_REVERSE : A_NORMAL);
+		attrset(strstr(line, "SUM% FREE%") ? A_REVERSE : A_NORMAL);
 		if (row >= view->first)
 			mvaddstr((int)(row - view->first), 0, clip(line, width));
 	}
-	snprintf(keys, sizeof(keys), "q quit  t %s  m CPU map  up/down scroll  < > sort: %s",
-		 view->threads ? "processes" : "threads", measure_names[view->sort]);
+	snprintf(keys, sizeof(keys), "q quit  t %s  c cgroups  m CPU map  < > sort: %s",
+		 view->grouping == BY_PROCESS ? "threads" : "processes", measure_names[view->sort]);
 	attrset(A_BOLD);
 	mvaddnstr(LINES - 1, 0, keys, COLS - 1);
 	refresh();
@@ -158,7 +158,9 @@ bool screen_keys(struct view *view)
 		if (key == 'q')
 			return false;
 		if (key == 't' || key == 'H')
-			view->threads = !view->threads;
+			view->grouping = view->grouping == BY_PROCESS ? BY_THREAD : BY_PROCESS;
+		else if (key == 'c')
+			view->grouping = view->grouping == BY_CGROUP ? BY_PROCESS : BY_CGROUP;
 		else if (key == 'm')
 			view->map = !view->map;
 		else if (key == '>' || key == KEY_RIGHT)

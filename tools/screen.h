@@ -7,7 +7,7 @@
 
 struct view {
 	enum measure sort;
-	bool threads;
+	enum grouping grouping;
 	bool map;
 	unsigned first; /* lines scrolled off the top */
 };

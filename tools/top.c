@@ -18,10 +18,13 @@
 static const char usage[] =
 	"usage: ecotlb top [OPTION...] [INTERVAL [COUNT]]\n"
 	"\n"
-	"Shows who sends TLB shootdowns and whom they hit, every INTERVAL seconds (1).\n"
-	"Off a terminal it prints plain tables. Needs root, or CAP_BPF and CAP_PERFMON.\n"
+	"Shows who spends time in freeing calls, page faults and TLB shootdowns, every INTERVAL\n"
+	"seconds (1). "
+	"Off a terminal it prints plain tables.\nNeeds root, or CAP_BPF and CAP_PERFMON.\n"
 	"\n" SCOPE_USAGE "  -t, --threads       by thread, not by process\n"
-	"  --sort NAME         requests, interrupts, pages, full, sender, victims or received\n"
+	"  --by-cgroup         by cgroup\n"
+	"  --sort NAME         total (the default), frees, faults, sender, victims, requests,\n"
+	"                      interrupts, received, pages or full\n"
 	"  --plain             plain tables even on a terminal\n"
 	"  --json              one line of JSON for each interval\n"
 	"  --prometheus ADDR   serve /metrics at [HOST:]PORT, and print no tables; the host is\n"
@@ -86,6 +89,7 @@ static bool read_options(int argc, char **argv, struct top *top)
 	static const struct option options[] = {
 		SCOPE_OPTIONS,
 		{ "threads", no_argument, NULL, 't' },
+		{ "by-cgroup", no_argument, NULL, 'g' },
 		{ "sort", required_argument, NULL, 's' },
 		{ "plain", no_argument, NULL, 'b' },
 		{ "json", no_argument, NULL, 'j' },
@@ -96,8 +100,8 @@ static bool read_options(int argc, char **argv, struct top *top)
 
 	for (int option;
 	     (option = cli_next_option(argc, argv, "*t" SCOPE_LETTERS, options)) != -1;) {
-		if (option == 't')
-			top->view.threads = true;
+		if (option == 't' || option == 'g')
+			top->view.grouping = option == 't' ? BY_THREAD : BY_CGROUP;
 		else if (option == 's')
 			top->view.sort = measure_named(optarg);
 		else if (option == 'b')

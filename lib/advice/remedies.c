@@ -26,8 +26,17 @@ const struct remedy remedies[REMEDIES] = {
 		.prefix = "GLIBC_TUNABLES=glibc.malloc.mmap_max=0:glibc.malloc.arena_max=1:" NEVER_TRIM },
 	/* Setting any of these stops the threshold from rising by itself. */
 	[REMEDY_GLIBC_TRIM] = { .name = "glibc-trim",
-		.text = "Stop glibc's malloc from shrinking its heaps." KEEPS_PEAK,
-		.prefix = "GLIBC_TUNABLES=glibc.malloc.mmap_threshold=33554432:" NEVER_TRIM },
+		.text = "Stop glibc's malloc from shrinking its heaps." KEEPS_PEAK " Another allocator "
+			"can also keep the pages of small blocks.",
+		.prefix = "GLIBC_TUNABLES=glibc.malloc.mmap_threshold=33554432:" NEVER_TRIM,
+		.sides = "glibc-trim,use-mimalloc,use-tcmalloc" },
+	[REMEDY_USE_HUGE_PAGES] = { .name = "use-huge-pages",
+		.text = "Use huge pages: by a setting of glibc 2.35 or later for malloc, and by "
+			"MADV_HUGEPAGE for the program's own mappings. Sparse memory then grows.",
+		.prefix = "GLIBC_TUNABLES=glibc.malloc.hugetlb=1" },
+	[REMEDY_STACK_CACHE] = { .name = "stack-cache",
+		.text = "Let glibc keep 512 MiB of threads' stacks mapped, instead of 40 MiB.",
+		.prefix = "GLIBC_TUNABLES=glibc.pthread.stack_cache_size=536870912" },
 	[REMEDY_JEMALLOC] = { .name = "jemalloc",
 		.text = "Stop jemalloc from purging freed pages." KEEPS_PEAK,
 		.prefix = "MALLOC_CONF" NEVER_DECAY,
@@ -63,36 +72,79 @@ const struct remedy remedies[REMEDIES] = {
 		.text = "Let ecotlb keep more pages in place.",
 		.prefix = "ecotlb run --madvise --hold 1G --" },
 	[REMEDY_UNLIMIT] = { .name = "run-unlimited",
-		.text = "Lift the limits on the address space, under which ecotlb holds nothing.",
+		.text = "ecotlb holds nothing under a limit on the address space. Lift the limit, unless "
+			"it is a safeguard that you need.",
 		.prefix = "prlimit --as=unlimited --data=unlimited ecotlb run --" },
 
 	[REMEDY_REUSE] = { .name = "direct",
-		.text = "Keep this memory mapped, and reuse it. 'ecotlb run' would not defer these frees." },
+		.text = "Keep this memory mapped and reuse it, zeroing it where its next use expects "
+			"that. ecotlb would pass these frees through." },
+	[REMEDY_UNLOCKED] = { .name = "unlocked",
+		.text = "Each of these frees takes long. If it holds a lock that other threads need, make "
+			"the range unreachable under the lock, and free it after unlocking." },
+	[REMEDY_TRIM_LESS] = { .name = "malloc-trim",
+		.text = "Call malloc_trim seldom, such as when the program is idle. The pages that it "
+			"gives back are wanted again." },
+	[REMEDY_PURGE_LESS] = { .name = "purge",
+		.text = "Ask the allocator to purge seldom, such as when the program is idle. No decay "
+			"setting stops an explicit purge." },
+	[REMEDY_CALLOC] = { .name = "jemalloc-calloc",
+		.text = "jemalloc zeroes a large block for calloc by discarding its pages, and no decay "
+			"setting stops that. Use malloc and memset for blocks that are then mostly "
+			"written. Without a change to the program, ecotlb can zero them in place.",
+		.sides = "run-madvise" },
+	[REMEDY_MEMSET] = { .name = "fixed-mmap",
+		.text = "If these calls map over private memory only to zero it, use memset instead. The "
+			"pages then stay resident." },
+	[REMEDY_MUSL] = { .name = "musl",
+		.text = "musl's malloc unmaps memory as soon as it is free, and has no setting for that. "
+			"Link the program with another allocator, such as mimalloc." },
+	[REMEDY_WASM_POOL] = { .name = "wasmtime-pooling",
+		.text = "Turn on wasmtime's pooling allocator (InstanceAllocationStrategy::Pooling, or "
+			"-O pooling-allocator), and set its linear_memory_keep_resident and "
+			"table_keep_resident. The pool limits the number and size of instances." },
+	[REMEDY_WASM_RESIDENT] = { .name = "wasmtime-resident",
+		.text = "Raise linear_memory_keep_resident and table_keep_resident of wasmtime's pool "
+			"(-O pooling-memory-keep-resident and pooling-table-keep-resident) to what an "
+			"instance writes. Each slot that has been used then keeps that much." },
 	[REMEDY_THREADS] = { .name = "threads",
-		.text = "Keep threads in a pool. glibc discards the stack of each thread that ends." },
+		.text = "Keep threads in a pool, unless each task needs new thread-local state. glibc "
+			"discards the stack of each thread that ends." },
+	[REMEDY_PROTECT_LESS] = { .name = "mprotect-range",
+		.text = "Each of these calls changes a large range. If the program then uses only a few of "
+			"its pages, change the protection of those alone." },
 	[REMEDY_MPROTECT] = { .name = "mprotect",
-		.text = "Map the memory twice from a memfd, once with each protection, instead of "
-			"changing its protection." },
+		.text = "You must tell which use of mprotect this is. A wrong remedy is unsafe.",
+		.uses = 3 },
+	[REMEDY_BARRIER] = { .name = "mprotect-barrier",
+		.text = "A memory barrier on all threads: call membarrier instead." },
+	[REMEDY_TWO_VIEWS] = { .name = "mprotect-code",
+		.text = "Writing generated code: map it twice from a memfd, if a lasting writable view is "
+			"acceptable. A child of fork then shares it." },
+	[REMEDY_GUARD] = { .name = "mprotect-guard",
+		.text = "Guarding secrets or catching stray accesses: keep the protection, and change it "
+			"once for a batch of work." },
 	[REMEDY_MREMAP] = { .name = "mremap",
-		.text = "Map the largest size at once, instead of moving or resizing the mapping." },
+		.text = "Map the largest size at once, instead of moving or resizing the mapping. Pages "
+			"past a shrunken end then keep their contents." },
 	[REMEDY_WRITE_FIRST] = { .name = "copy-on-write",
 		.text = "These pages are read before their first write, so the kernel maps each one "
-			"twice. Write first, or map them with MAP_POPULATE." },
+			"twice. If most get written, use MAP_POPULATE, or malloc and memset for calloc." },
 	[REMEDY_SPAWN] = { .name = "fork",
-		.text = "Start processes with posix_spawn. After each fork, the first write to every page "
-			"causes a shootdown." },
+		.text = "Each fork write-protects every page, and the next write to each one faults. If "
+			"the child only runs another program, start it with posix_spawn." },
 	[REMEDY_RECLAIM] = { .name = "reclaim",
-		.text = "The kernel is reclaiming mapped pages. Read files with pread instead of mapping "
-			"them." },
+		.text = "The kernel is reclaiming mapped pages. If they are of files, read those with pread. "
+			"Otherwise the program needs more memory." },
 	[REMEDY_MIGRATION] = { .name = "migration",
-		.text = "The kernel is moving pages. Bind memory to its node with mbind before its first "
-			"use." },
+		.text = "The kernel is moving pages. Before their first use, name their node with mbind and "
+			"MPOL_PREFERRED." },
 	[REMEDY_HUGE_PAGES] = { .name = "huge-pages",
 		.text = "The kernel is collapsing or splitting huge pages. Mark this memory with "
-			"MADV_NOHUGEPAGE." },
+			"MADV_NOHUGEPAGE, unless huge pages save it more than this." },
 	[REMEDY_WRITEBACK] = { .name = "writeback",
 		.text = "The kernel is writing back pages that were changed through a mapping. Change the "
-			"file with pwrite instead." },
+			"file with pwrite instead, unless readers rely on atomic stores or locks in it." },
 	/* clang-format on */
 };
 

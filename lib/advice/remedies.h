@@ -6,12 +6,14 @@
 enum remedy_id {
 	REMEDY_NONE,
 
-	/* Put before the command. `try` times those from here to REMEDY_MADVISE_HOLD. */
+	/* Put before the command. Each is a side of `try`. */
 	REMEDY_RUN,
 	REMEDY_FILES,
 	REMEDY_MADVISE,
 	REMEDY_GLIBC_MMAP,
 	REMEDY_GLIBC_TRIM,
+	REMEDY_USE_HUGE_PAGES,
+	REMEDY_STACK_CACHE,
 	REMEDY_JEMALLOC,
 	REMEDY_RUST_JEMALLOC,
 	REMEDY_MIMALLOC,
@@ -25,8 +27,20 @@ enum remedy_id {
 
 	/* Changes to the program. */
 	REMEDY_REUSE,
+	REMEDY_UNLOCKED,
+	REMEDY_TRIM_LESS,
+	REMEDY_PURGE_LESS,
+	REMEDY_CALLOC,
+	REMEDY_MEMSET,
+	REMEDY_MUSL,
+	REMEDY_WASM_POOL,
+	REMEDY_WASM_RESIDENT,
 	REMEDY_THREADS,
+	REMEDY_PROTECT_LESS,
 	REMEDY_MPROTECT,
+	REMEDY_BARRIER,
+	REMEDY_TWO_VIEWS,
+	REMEDY_GUARD,
 	REMEDY_MREMAP,
 	REMEDY_WRITE_FIRST,
 	REMEDY_SPAWN,
@@ -41,7 +55,9 @@ struct remedy {
 	const char *name; /* these are in JSON */
 	const char *text;
 	const char *prefix;    /* variables or a command, in words that need no quotes; or NULL */
+	const char *sides;     /* those of `try` that test it, unless that is its own alone */
 	const char *signature; /* it is for a program that has this text in one of its files */
+	unsigned uses;	       /* so many rows after it are for uses that only the user can tell apart */
 };
 
 extern const struct remedy remedies[REMEDIES];

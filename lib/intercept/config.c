@@ -59,7 +59,8 @@ static void configure(void)
 	lazy_config.check_code = scan_once;
 	lazy_config.max_records = MAX_RECORDS;
 	lazy_config.reuse = !config_read(SETTING_NO_REUSE);
-	lazy_config.in_place = config_read(SETTING_MADVISE) && !WITH_FAR;
+	lazy_config.not_asked = !config_read(SETTING_MADVISE);
+	lazy_config.in_place = !lazy_config.not_asked && !WITH_FAR;
 	lazy_config.files =
 		config_read(SETTING_FILES) && os_each_locked_descriptor(saw_inherited_lock);
 	lazy_configure(config_read(SETTING_HOLD), config_read(SETTING_EPOCH), NULL);

@@ -95,10 +95,12 @@ static ALWAYS_INLINE int before_changes(struct dispatch *it)
 /* Returns true if the madvise() is done. */
 static ALWAYS_INLINE bool advise_in_place(struct vm_call call, const long args[6])
 {
-	enum lazy_counter outcome = call.effect == VM_DISCARD ? ADVICE_OFF : ADVICE_OTHER;
+	enum lazy_counter outcome = ADVICE_OTHER;
 
-	if (outcome == ADVICE_OFF && lazy_config.in_place)
+	if (call.effect == VM_DISCARD && lazy_config.in_place)
 		outcome = lazy_advise_in_place(args[0], args[1], (int)args[2]);
+	else if (call.effect == VM_DISCARD)
+		outcome = lazy_config.not_asked ? ADVICE_OFF : ADVICE_STOPPED;
 	lazy_count(outcome, 1);
 	return outcome == COUNT_IN_PLACE;
 }

@@ -90,8 +90,10 @@ static void turn_off(void)
 void malloc_init(void)
 {
 	if (!has_next() || (void *)next.malloc != symbols_find(symbols_libc(), "malloc") ||
-	    (void *)next.free != symbols_find(symbols_libc(), "free"))
+	    (void *)next.free != symbols_find(symbols_libc(), "free")) {
+		lazy_count(COUNT_OTHER_MALLOC, 1);
 		return;
+	}
 	if (glibc_is_tuned() || !lazy_config.reuse)
 		turn_off();
 	state = UNTRIED;

@@ -37,7 +37,8 @@ static const struct {
 	[PASS_INVALID] = { "invalid", "bad arguments" },
 	[ADVICE_OFF] = { "off", "--madvise was not given" },
 	[ADVICE_OTHER] = { "other_advice", "advice other than MADV_DONTNEED or MADV_FREE" },
-	[ADVICE_STOPPED] = { "stopped", "every free passed through" },
+	[ADVICE_STOPPED] = { "stopped", "before the library had started, with --far, or while every "
+					"munmap passed through" },
 	[ADVICE_PINNED] = { "pinned", "the kernel or a device may hold the process's pages" },
 	[ADVICE_KIND] = { "kind",
 			  "not private anonymous memory that we saw mapped and left writable" },
@@ -98,7 +99,7 @@ static const char not_loaded[] =
 
 /* Fewer frees than this cost a program no time worth saving. */
 #define FEW_FREES 100
-#define FEW_FAULTS 1000
+#define FEW_PAGES 1000
 
 static void suggest(const char *finding, enum remedy_id id)
 {
@@ -109,32 +110,55 @@ static void suggest(const char *finding, enum remedy_id id)
 		os_log("'ecotlb try -- COMMAND' times the other remedies.");
 }
 
+static void advise_on_madvise(const struct lazy_totals *totals)
+{
+	const uint64_t *count = totals->count;
+
+	if (count[ADVICE_OFF] > totals->advised / 2)
+		suggest("Most frees are madvise calls that went to the kernel.", REMEDY_MADVISE);
+	else if (count[ADVICE_FULL] > totals->advised / 2)
+		suggest("Most frees are madvise calls that met the limit on pages in place.",
+			REMEDY_MADVISE_HOLD);
+	else if (count[COUNT_IN_PLACE] < totals->advised / 2)
+		suggest("Most frees are madvise calls that went to the kernel, for the reasons above.",
+			REMEDY_NONE);
+}
+
+static const char *why_little_was_seen(const uint64_t *count)
+{
+	if (count[COUNT_OTHER_MALLOC])
+		return "Little was intercepted. The allocator is not glibc's, so its blocks were "
+		       "left to it.";
+	if (count[COUNT_BLOCKS_OFF])
+		return "Little was intercepted. Blocks were left to glibc, as they are if it is tuned, "
+		       "under a limit on the address space, or with pinned pages.";
+	return "Little or nothing was intercepted. Blocks under 128 KiB, rare mappings, built-in "
+	       "allocators, Go, and static or setuid programs are left as they are.";
+}
+
 static void advise(const struct lazy_totals *totals)
 {
 	const uint64_t *count = totals->count;
 	uint64_t frees = count[COUNT_DEFERRED] + totals->passed_through + count[COUNT_MALLOC_HELD];
 
 	if (totals->advised >= max_u64(frees, FEW_FREES)) {
-		if (count[ADVICE_OFF] > totals->advised / 2)
-			suggest("Most frees are madvise calls that went to the kernel.",
-				REMEDY_MADVISE);
-		else if (count[ADVICE_FULL] > totals->advised / 2)
-			suggest("Most frees are madvise calls that met the limit on pages in "
-				"place.",
-				REMEDY_MADVISE_HOLD);
+		advise_on_madvise(totals);
 	} else if (count[COUNT_FILES] >= max_u64(frees / 2, FEW_FREES)) {
 		suggest("Most frees are of read-only files, which went to the kernel.",
 			REMEDY_FILES);
 	} else if (frees < FEW_FREES || count[PASS_COLD] > frees / 2) {
-		if (count[COUNT_FAULTS_SAVED] < FEW_FAULTS)
-			suggest("Little or nothing was intercepted. Blocks under 128 KiB, rare "
-				"mappings, Go, and static or setuid programs are left as they are.",
-				REMEDY_NONE);
+		if (count[COUNT_REUSED_PAGES] < FEW_PAGES)
+			suggest(why_little_was_seen(count), REMEDY_NONE);
 	} else if (count[PASS_LIMIT] > frees / 2) {
 		suggest("Most frees met RLIMIT_AS, RLIMIT_DATA or vm.max_map_count.",
 			REMEDY_UNLIMIT);
 	} else if (totals->passed_through > frees / 2) {
 		suggest("Most frees could not safely linger, for the reasons above.", REMEDY_NONE);
+	} else if (count[COUNT_MALLOC_HELD] > frees / 2 &&
+		   count[COUNT_MALLOC_REUSED] < count[COUNT_MALLOC_HELD] / 2) {
+		suggest("Most blocks were released before they were wanted again. Each malloc_trim "
+			"and fork releases all that is held.",
+			REMEDY_NONE);
 	}
 }
 
@@ -193,8 +217,6 @@ void tally_print(const struct tally *tally)
 	print_reasons(count, ADVICE_FIRST, LAZY_COUNTERS);
 	os_log("  free    %" PRIu64 " large blocks held: %" PRIu64 " reused",
 	       count[COUNT_MALLOC_HELD], count[COUNT_MALLOC_REUSED]);
-	os_log("  faults  at most %" PRIu64 " saved, counting one for each page that was reused",
-	       count[COUNT_FAULTS_SAVED]);
 	os_log("  batched %" PRIu64 " ranges in %" PRIu64 " releases", count[COUNT_BATCHED],
 	       count[COUNT_BATCHES]);
 	print_detail(count[COUNT_IN_PIECES], "huge ranges or blocks, released in pieces");
@@ -254,12 +276,8 @@ void tally_format_json(const struct tally *tally, char text[TALLY_JSON_SIZE])
 		{ "madvise_in_place", count[COUNT_IN_PLACE] },
 		{ "malloc_held", count[COUNT_MALLOC_HELD] },
 		{ "malloc_reused", count[COUNT_MALLOC_REUSED] },
-		{ "faults_saved", count[COUNT_FAULTS_SAVED] },
+		{ "reused_pages", count[COUNT_REUSED_PAGES] },
 		{ "reused_reservations", count[COUNT_RESERVED] },
-		/* The format never loses a field. */
-		{ "reused_resized", 0 },
-		{ "reused_views", 0 },
-		{ "deferred_with_guard", 0 },
 		{ "released_in_pieces", count[COUNT_IN_PIECES] },
 		{ "peak_kept_bytes", count[COUNT_PEAK_KEPT] },
 		{ "peak_held_bytes", count[COUNT_PEAK_HELD] },

@@ -49,7 +49,7 @@ static NOINLINE struct place take(size_t length, size_t alignment, size_t offset
 static void count_reuse(uint64_t bytes)
 {
 	lazy_count(COUNT_MALLOC_REUSED, 1);
-	lazy_count(COUNT_FAULTS_SAVED, bytes / os_page_size());
+	lazy_count(COUNT_REUSED_PAGES, bytes / os_page_size());
 }
 
 struct range blocks_take(size_t length, size_t alignment, size_t offset, struct range *dirty)

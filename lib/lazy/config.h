@@ -28,6 +28,7 @@ struct lazy_config {
 	_Atomic bool reuse;
 	_Atomic bool files;
 	_Atomic bool in_place;	/* --madvise */
+	_Atomic bool not_asked; /* that option has been read, and was not given */
 	_Atomic bool track_all; /* readers need a record of every mapping */
 	/* Before the first mapping is handed out, it may turn them off. If NULL, they start hot. */
 	void (*check_code)(void);

@@ -18,7 +18,7 @@ enum lazy_counter {
 	COUNT_IN_PLACE,
 	COUNT_MALLOC_HELD,
 	COUNT_MALLOC_REUSED,
-	COUNT_FAULTS_SAVED,
+	COUNT_REUSED_PAGES,
 	COUNT_RESERVED,
 	COUNT_IN_PIECES,
 	COUNT_FILES,	 /* mappings that --files would have covered */
@@ -26,6 +26,8 @@ enum lazy_counter {
 	COUNT_LARGEST_PEAK, /* a maximum, not a sum */
 	COUNT_PEAK_KEPT,    /* as COUNT_PEAK_HELD */
 	COUNT_PROCESSES,
+	COUNT_OTHER_MALLOC, /* those whose allocator is not glibc's */
+	COUNT_BLOCKS_OFF,   /* those that left blocks to glibc, from some time on */
 
 	/* munmap calls that went to the kernel at once, by reason. */
 	PASS_STOPPED,

@@ -96,7 +96,8 @@ void heaps_set_reason(enum heap_id id, enum lazy_counter reason)
 {
 	enum lazy_counter none = 0;
 
-	atomic_compare_exchange_strong(&reasons[id], &none, reason);
+	if (atomic_compare_exchange_strong(&reasons[id], &none, reason) && id == BLOCKS)
+		lazy_count(COUNT_BLOCKS_OFF, 1);
 }
 
 enum lazy_counter heaps_pass_reason(enum heap_id id)

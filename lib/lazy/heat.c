@@ -4,10 +4,7 @@
 #include "heap/allowance.h"
 #include "lazy/config.h"
 #include "sys/clock.h"
-
-/* A free costs the faults of its pages, and as much as those of 256 KiB for its shootdown. */
-#define COST_OF_A_CALL (256 * KIB)
-#define HOT (32 * MIB)
+#include "vm/rules.h"
 
 #define WRITABLE 1
 
@@ -38,7 +35,7 @@ bool heat_saw_unmap(uintptr_t start, size_t length)
 		since = os_now_ns();
 		cost = 0;
 	}
-	cost += COST_OF_A_CALL + (entry & WRITABLE ? min_u64(length, HOT) : 0);
+	cost += HEAT_OF_A_CALL + (entry & WRITABLE ? min_u64(length, HOT_BYTES) : 0);
 	/* The kernel has it, and the next request will come back for it. */
 	if (heat_is_hot() && entry & WRITABLE)
 		allowance_saw_release(length);
@@ -47,7 +44,7 @@ bool heat_saw_unmap(uintptr_t start, size_t length)
 
 bool heat_is_hot(void)
 {
-	return cost >= HOT || !lazy_config.check_code;
+	return cost >= HOT_BYTES || !lazy_config.check_code;
 }
 
 void heat_clear(void)

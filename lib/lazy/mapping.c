@@ -147,7 +147,7 @@ static NOINLINE long hand_out(enum kind kind, const long args[6])
 	if (place.reused && kind == KIND_WRITABLE)
 		pages = zero_range(place.dirty, request.flags);
 	if (place.reused)
-		lazy_count(COUNT_FAULTS_SAVED, pages);
+		lazy_count(COUNT_REUSED_PAGES, pages);
 	return (long)place.range.start;
 }
 
@@ -189,7 +189,7 @@ long lazy_before_mmap(const long args[6], bool direct)
 
 	if (start) {
 		lazy_count(COUNT_REUSED, 1);
-		lazy_count(COUNT_FAULTS_SAVED,
+		lazy_count(COUNT_REUSED_PAGES,
 			   zero_range((struct range){ start, start + length }, (int)args[3]));
 		return (long)start;
 	}
@@ -408,7 +408,7 @@ static enum lazy_counter try_in_place(struct range range, int advice)
 		return ADVICE_FULL;
 	if (advice != MADV_FREE && zero_while_dense(range, &pages) != range.end)
 		return ADVICE_SPARSE;
-	lazy_count(COUNT_FAULTS_SAVED, pages);
+	lazy_count(COUNT_REUSED_PAGES, pages);
 	return COUNT_IN_PLACE;
 }
 

@@ -9,6 +9,7 @@ const char *const cause_names[CAUSES] = {
 	[CAUSE_MPROTECT] = "mprotect",
 	[CAUSE_MREMAP] = "mremap",
 	[CAUSE_BRK] = "brk",
+	[CAUSE_MMAP] = "mmap",
 	[CAUSE_COPY_ON_WRITE] = "copy-on-write",
 	[CAUSE_FORK] = "fork",
 	[CAUSE_RECLAIM] = "reclaim",
@@ -55,6 +56,8 @@ struct attribution cause_of_call(enum direct_call call)
 		[CALL_MPROTECT] = { CAUSE_MPROTECT, "mprotect" },
 		[CALL_MREMAP] = { CAUSE_MREMAP, "mremap" },
 		[CALL_BRK] = { CAUSE_BRK, "brk" },
+		[CALL_MMAP] = { CAUSE_MMAP, "mmap" },
+		[CALL_FORK] = { CAUSE_FORK, "fork" },
 		[CALL_EXIT] = { CAUSE_OTHER, EXIT_CALL },
 	};
 

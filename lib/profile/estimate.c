@@ -33,7 +33,7 @@ static void estimate(struct site *site, const struct timed *timed)
 	site->prot = timed->busiest->prot;
 	site->size_class = timed->busiest->size_class;
 	site->filesystem = timed->busiest->filesystem;
-	site->traits |= timed->busiest->traits & TRAIT_WRITABLE;
+	site->traits |= timed->busiest->traits & (TRAIT_WRITABLE | TRAIT_PLACED | TRAIT_HUGE);
 }
 
 void estimate_untimed_sites(struct recording *recording)

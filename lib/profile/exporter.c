@@ -10,6 +10,28 @@
 #define MAX_TURNS 64
 #define IDLE_SECONDS 10U
 
+/* The sockets of the latest connections, or 0. A process has one exporter. */
+static int latest[MAX_CLIENTS / 2];
+
+/* A scrape is over long before so many more have come, so the oldest is idle, and makes room. */
+static void on_connection(void *unused, struct MHD_Connection *connection, void **place,
+			  enum MHD_ConnectionNotificationCode event)
+{
+	static unsigned next;
+	int fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+	int *entry = *place;
+
+	(void)unused;
+	if (event == MHD_CONNECTION_NOTIFY_CLOSED) {
+		*entry = *entry == fd ? 0 : *entry;
+		return;
+	}
+	*place = entry = &latest[next++ % ARRAY_SIZE(latest)];
+	if (*entry)
+		shutdown(*entry, SHUT_RDWR);
+	*entry = fd;
+}
+
 static enum MHD_Result answer(void *metrics, struct MHD_Connection *connection, const char *path,
 			      const char *method, const char *version, const char *upload,
 			      size_t *upload_size, void **state)
@@ -82,7 +104,7 @@ struct MHD_Daemon *exporter_start(struct address *address, struct metrics *metri
 	return MHD_start_daemon(MHD_USE_EPOLL, 0, NULL, NULL, answer, metrics,
 				MHD_OPTION_LISTEN_SOCKET, fd, MHD_OPTION_CONNECTION_LIMIT,
 				MAX_CLIENTS, MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS,
-				MHD_OPTION_END);
+				MHD_OPTION_NOTIFY_CONNECTION, on_connection, NULL, MHD_OPTION_END);
 }
 
 void exporter_stop(struct MHD_Daemon *daemon)

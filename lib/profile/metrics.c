@@ -12,10 +12,19 @@ struct series {
 	struct counts sent;
 	uint64_t received;
 	uint64_t received_ns;
+	uint64_t call_ns;
+	uint64_t fault_ns;
+};
+
+enum need {
+	NEEDS_NOTHING,
+	NEEDS_JOIN,
+	NEEDS_CLOCK,
+	NEEDS
 };
 
 struct metrics {
-	bool joined;
+	bool available[NEEDS];
 	uint64_t now;
 	uint64_t lost[LOSSES];
 	unsigned count;
@@ -70,7 +79,8 @@ static struct series *series_of(struct metrics *metrics, const struct task *task
 
 void metrics_add(struct metrics *metrics, const struct recording *recording)
 {
-	metrics->joined = recording->about.joined;
+	metrics->available[NEEDS_JOIN] = recording->about.joined;
+	metrics->available[NEEDS_CLOCK] = recording->about.clocked;
 	metrics->now += recording->about.duration_ns;
 	vec_each(struct site, site, &recording->sites) {
 		struct series *series = series_of(metrics, vec_at(&recording->tasks, site->task));
@@ -83,6 +93,8 @@ void metrics_add(struct metrics *metrics, const struct recording *recording)
 
 		series->received += task->received;
 		series->received_ns += task->handler_ns;
+		series->call_ns += task->call_ns;
+		series->fault_ns += task->fault_ns;
 	}
 	vec_each(struct lost, lost, &recording->losses)
 		metrics->lost[lost->what] += lost->count;
@@ -116,18 +128,20 @@ static const struct {
 	const char *name;
 	const char *help;
 	size_t offset;
-	bool needs_join;
+	enum need need;
 } counters[] = {
 	{ "full_flushes", "Requests to flush everything.", offsetof(struct series, sent.full),
-	  false },
-	{ "pages", "Pages in the other requests.", offsetof(struct series, sent.pages), false },
-	{ "interrupts", "Interrupts sent.", offsetof(struct series, sent.interrupts), true },
+	  NEEDS_NOTHING },
+	{ "pages", "Pages in the other requests.", offsetof(struct series, sent.pages), NEEDS_NOTHING },
+	{ "interrupts", "Interrupts sent.", offsetof(struct series, sent.interrupts), NEEDS_JOIN },
 	{ "sender_seconds", "Time spent waiting for victims.",
-	  offsetof(struct series, sent.sender_ns), true },
+	  offsetof(struct series, sent.sender_ns), NEEDS_JOIN },
 	{ "victim_seconds", "Time that the victims spent flushing.",
-	  offsetof(struct series, sent.handler_ns), true },
-	{ "received", "Interrupts taken.", offsetof(struct series, received), false },
-	{ "received_seconds", "Time spent in those.", offsetof(struct series, received_ns), false },
+	  offsetof(struct series, sent.handler_ns), NEEDS_JOIN },
+	{ "received", "Interrupts taken.", offsetof(struct series, received), NEEDS_NOTHING },
+	{ "received_seconds", "Time spent in those.", offsetof(struct series, received_ns), NEEDS_NOTHING },
+	{ "free_seconds", "Sampled time in calls that free or protect memory, or fork.", offsetof(struct series, call_ns), NEEDS_CLOCK },
+	{ "fault_seconds", "Sampled time in page faults.", offsetof(struct series, fault_ns), NEEDS_CLOCK },
 };
 
 void metrics_write(const struct metrics *metrics, FILE *out)
@@ -145,7 +159,7 @@ void metrics_write(const struct metrics *metrics, FILE *out)
 		}
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(counters); i++) {
-		if (counters[i].needs_join && !metrics->joined)
+		if (counters[i].need && !metrics->available[counters[i].need])
 			continue;
 		write_header(out, counters[i].name, counters[i].help);
 		for (const struct series *series = metrics->all; series < end; series++) {

@@ -133,6 +133,8 @@ static void collect_slot(struct profiler *profiler, uint32_t index)
 		task = vec_at(&profiler->recording->tasks, id);
 		task->received += counts.interrupts;
 		task->handler_ns += counts.handler_ns;
+		task->call_ns += counts.call_ns;
+		task->fault_ns += counts.refault_ns;
 	} else {
 		counts_add(&profiler->sent, &counts);
 		id = resolver_site(&profiler->resolver, index);
@@ -200,6 +202,9 @@ static void collect_cpus(struct profiler *profiler, uint64_t now)
 		for (int drop = 0; drop < DROPS; drop++)
 			recording_lose(recording, drop, take(&state->drops[drop]));
 		recording->about.cpu_ns += take(&state->cpu_ns);
+		recording->about.touches += take(&state->touches);
+		recording->about.touch_ns += take(&state->touch_ns);
+		recording->about.anonymous_touch_ns += take(&state->anonymous_touch_ns);
 		recording->about.stormy |= take(&state->stormy);
 		if (!seen.requests && !seen.received && !seen.handler_ns)
 			continue;
@@ -311,6 +316,7 @@ static void begin(struct profiler *profiler)
 		.joined = profiler->tracer.joined,
 		.timed = profiler->resolver.spaces != NULL,
 		.clocked = tracer_has_clock(&profiler->tracer),
+		.all_faults = true,
 		.event_cap = profiler->event_cap,
 		.silent = profiler->tracer.silent,
 		.caveat = profiler->tracer.caveat,

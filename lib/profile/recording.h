@@ -12,7 +12,7 @@
 
 #include <stdio.h>
 
-#define RECORDING_FORMAT 2
+#define RECORDING_FORMAT 3
 
 /* Past these the profiler merges rows, and says so. They keep its memory flat. */
 #define MAX_TASKS 16384
@@ -37,6 +37,8 @@ struct task {
 
 	uint64_t received; /* as a victim */
 	uint64_t handler_ns;
+	uint64_t call_ns; /* these two are sampled, and leave out the wait for a shootdown */
+	uint64_t fault_ns;
 };
 
 struct frame {
@@ -49,6 +51,8 @@ struct frame {
 	const char *inlined; /* the innermost function that was inlined there */
 	const char *file;
 	uint64_t line;
+	const char *callee; /* the imported function that it calls there */
+	uint64_t musl; /* the module has musl's malloc */
 };
 
 /* A stack is the node of its innermost frame. */
@@ -67,7 +71,7 @@ struct counts {
 	uint64_t calls; /* that freed memory or made a request */
 	uint64_t call_ns;
 	uint64_t freed;	   /* pages that had had a fault */
-	uint64_t refaults; /* faults on those pages afterwards */
+	uint64_t refaults; /* that brought as many back; or, after a fork, copied a page */
 	uint64_t refault_ns;
 	uint64_t longest_ns; /* of one call */
 };
@@ -194,7 +198,11 @@ struct about {
 	uint64_t timed;	    /* calls were timed, and refaults counted */
 	uint64_t clocked;   /* CPU time was sampled, and with it the refaults' time */
 	uint64_t estimated; /* some sites have TRAIT_UNTIMED */
+	uint64_t all_faults; /* forks, first touches and the tasks' times were counted too */
 	uint64_t cpu_ns;
+	uint64_t touches; /* faults that are no site's cost */
+	uint64_t touch_ns;
+	uint64_t anonymous_touch_ns;
 	uint64_t event_cap;
 	uint64_t nested; /* events skipped that nothing was counted from */
 	const char *silent;

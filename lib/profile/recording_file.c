@@ -56,17 +56,21 @@ static const struct kind {
 		FIELD(about, left_out, TEXT), FIELD(about, stormy, NUMBER),
 		FIELD(about, command, TEXT), FIELD(about, timed, NUMBER),
 		FIELD(about, clocked, NUMBER), FIELD(about, cpu_ns, NUMBER),
-		FIELD(about, estimated, NUMBER), FIELD(about, machine, TEXT) } },
+		FIELD(about, estimated, NUMBER), FIELD(about, machine, TEXT),
+		FIELD(about, all_faults, NUMBER), FIELD(about, touches, NUMBER),
+		FIELD(about, touch_ns, NUMBER), FIELD(about, anonymous_touch_ns, NUMBER) } },
 	{ "lost", IN(losses), LOSSES, {
 		FIELD(lost, what, WORD, LOSSES, loss_names), FIELD(lost, count, NUMBER) } },
 	{ "task", IN(tasks), MAX_TASKS, {
 		FIELD(task, pid, NUMBER), FIELD(task, tid, NUMBER), FIELD(task, process, TEXT),
 		FIELD(task, thread, TEXT), FIELD(task, cgroup, TEXT), FIELD(task, received, NUMBER),
-		FIELD(task, handler_ns, NUMBER) } },
+		FIELD(task, handler_ns, NUMBER), FIELD(task, call_ns, NUMBER),
+		FIELD(task, fault_ns, NUMBER) } },
 	{ "frame", IN(frames), MAX_FRAMES, {
 		FIELD(frame, kernel, TEXT), FIELD(frame, module, TEXT), FIELD(frame, build_id, TEXT),
 		FIELD(frame, offset, NUMBER), FIELD(frame, function, TEXT),
-		FIELD(frame, inlined, TEXT), FIELD(frame, file, TEXT), FIELD(frame, line, NUMBER) } },
+		FIELD(frame, inlined, TEXT), FIELD(frame, file, TEXT), FIELD(frame, line, NUMBER),
+		FIELD(frame, callee, TEXT), FIELD(frame, musl, NUMBER) } },
 	{ "node", IN(nodes), MAX_NODES, {
 		FIELD(node, caller, ID, IN(nodes)), FIELD(node, frame, ID, IN(frames)) } },
 	{ "site", IN(sites), MAX_SITES, {

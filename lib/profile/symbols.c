@@ -3,6 +3,7 @@
 #define HAVE_DECL_BASENAME 1 /* for libiberty */
 #include "profile/symbols.h"
 #include "bpf/profile.h"
+#include "profile/imports.h"
 #include "profile/place.h"
 
 #include <dwarf.h>
@@ -101,16 +102,43 @@ static Dwfl *open_module(const struct module *module, Dwfl_Module **opened)
 	return dwfl;
 }
 
+/* By its table of size classes, which a stripped static program has too. */
+static bool has_musl_malloc(Elf *elf)
+{
+	static const uint16_t sizes[] = { 9, 10, 12, 15, 18, 20, 25, 31, 36, 42, 50, 63 };
+	size_t names;
+
+	if (!elf || elf_getshdrstrndx(elf, &names))
+		return false;
+	for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
+		GElf_Shdr header;
+		const char *name = gelf_getshdr(section, &header)
+					   ? elf_strptr(elf, names, header.sh_name)
+					   : NULL;
+		Elf_Data *data = name && !strcmp(name, ".rodata") ? elf_rawdata(section, NULL) : NULL;
+
+		if (data && data->d_buf)
+			return memmem(data->d_buf, data->d_size, sizes, sizeof(sizes));
+	}
+	return false;
+}
+
 static void resolve_module(const struct module *module, struct recording *recording)
 {
 	const char *path = string_table_add(&recording->strings, module->path);
 	const char *build_id = string_table_add(&recording->strings, module->build_id);
 	Dwfl_Module *opened;
 	Dwfl *dwfl = open_module(module, &opened);
+	Dwarf_Addr bias;
+	Elf *elf = opened ? dwfl_module_getelf(opened, &bias) : NULL;
+	bool musl = has_musl_malloc(elf);
 
 	vec_each(struct frame, frame, &recording->frames) {
-		if (opened && frame->module == path && frame->build_id == build_id)
-			resolve(opened, &recording->strings, frame);
+		if (!opened || frame->module != path || frame->build_id != build_id)
+			continue;
+		resolve(opened, &recording->strings, frame);
+		frame->musl = musl;
+		frame->callee = add_name(&recording->strings, import_called(elf, frame->offset + 1));
 	}
 	dwfl_end(dwfl);
 }

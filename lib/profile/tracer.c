@@ -36,6 +36,7 @@ static void configure(struct profile_bpf *skeleton, const struct trace_scope *sc
 	skeleton->rodata->by_cpu = scope->cpus;
 	skeleton->rodata->with_stacks = scope->stacks;
 	skeleton->rodata->with_steps = scope->steps;
+	skeleton->rodata->tick_ns = scope->stacks ? TICK_PERIOD_NS : LIVE_TICK_PERIOD_NS;
 	skeleton->bss->events_left = (int64_t)scope->events;
 
 	bpf_map__set_max_entries(skeleton->maps.cpus, cpus);
@@ -47,6 +48,7 @@ static void configure(struct profile_bpf *skeleton, const struct trace_scope *sc
 		bpf_map__set_max_entries(skeleton->maps.ring, os_page_size());
 	if (!scope->stacks) {
 		bpf_map__set_max_entries(skeleton->maps.threads, 1);
+		bpf_map__set_max_entries(skeleton->maps.spaces, 1);
 		bpf_map__set_max_entries(skeleton->maps.mappings, 1);
 		bpf_map__set_max_entries(skeleton->maps.regions, 1);
 	}
@@ -62,7 +64,6 @@ static void configure(struct profile_bpf *skeleton, const struct trace_scope *sc
 	bpf_program__set_autoload(skeleton->progs.on_return, scope->stacks);
 	bpf_program__set_autoload(skeleton->progs.on_user_fault, scope->stacks);
 	bpf_program__set_autoload(skeleton->progs.on_kernel_fault, scope->stacks);
-	bpf_program__set_autoload(skeleton->progs.on_tick, scope->stacks);
 	bpf_program__set_autoload(skeleton->progs.on_switch,
 				  joined && scope->stacks && scope->by_pid);
 	bpf_program__set_autoload(skeleton->progs.on_flush, os_feature_allowed(OS_FLUSH_EVENTS));
@@ -97,13 +98,8 @@ static int run(struct bpf_program *program, uint64_t argument)
 }
 
 /* Each CPU has a link for the clock and, for a replay, for each of the other two. */
-static const struct {
-	uint64_t config, period;
-} perf_events[] = {
-	{ PERF_COUNT_SW_CPU_CLOCK, TICK_PERIOD_NS },
-	{ PERF_COUNT_SW_PAGE_FAULTS_MIN, 1 },
-	{ PERF_COUNT_SW_PAGE_FAULTS_MAJ, 1 },
-};
+static const uint64_t perf_events[] = { PERF_COUNT_SW_CPU_CLOCK, PERF_COUNT_SW_PAGE_FAULTS_MIN,
+					PERF_COUNT_SW_PAGE_FAULTS_MAJ };
 
 static size_t perf_link_count(const struct tracer *tracer)
 {
@@ -131,8 +127,8 @@ static void start_perf_events(const struct tracer *tracer)
 		size_t cpu = i % tracer->cpu_count, which = i / tracer->cpu_count;
 		struct perf_event_attr event = { .type = PERF_TYPE_SOFTWARE,
 						 .size = sizeof(event),
-						 .config = perf_events[which].config,
-						 .sample_period = perf_events[which].period,
+						 .config = perf_events[which],
+						 .sample_period = which ? 1 : skeleton->rodata->tick_ns,
 						 .disabled = 1 };
 		int fd;
 
@@ -189,8 +185,7 @@ static int load(struct tracer *tracer, const struct trace_scope *scope, unsigned
 	tracer->slots_used = skeleton->bss->slots_used;
 	for (unsigned cpu = 0; scope->cpus && cpu < cpus; cpu++)
 		skeleton->bss->chosen[cpu] = CPU_ISSET(cpu, scope->cpus);
-	if (scope->stacks)
-		tracer->perf_links = calloc(perf_link_count(tracer), sizeof(struct bpf_link *));
+	tracer->perf_links = calloc(perf_link_count(tracer), sizeof(struct bpf_link *));
 	if (scope->pid)
 		tracer_follow(tracer, scope->pid);
 	return tracer_attach(tracer);

@@ -27,7 +27,7 @@ struct tracer {
 	const char *silent; /* if not NULL, why flushes fire no event */
 	const char *caveat; /* or why some may not */
 	int ring, step_ring;
-	struct bpf_link **perf_links; /* NULL without stacks */
+	struct bpf_link **perf_links;
 
 	struct slot *slots;
 	struct cpu_state *cpus;

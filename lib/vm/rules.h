@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Which mappings may linger after munmap, by their arguments. The profiler's forecast asks too. */
+/* Which mappings may linger after munmap, by their arguments. The profiler's advice asks too. */
 #ifndef ECOTLB_VM_RULES_H
 #define ECOTLB_VM_RULES_H
 
@@ -17,6 +17,9 @@
 #define ALONE_LIMIT (64 * MIB)
 /* The most that --madvise leaves resident. */
 #define DEFAULT_MAX_KEPT (56 * MIB)
+/* A process is hot once it has unmapped this much in a second. A shootdown counts as the second. */
+#define HOT_BYTES (32 * MIB)
+#define HEAT_OF_A_CALL (256 * KIB)
 
 #define ZFS_MAGIC 0x2fc12fc1
 #define BCACHEFS_MAGIC 0xca451a4e

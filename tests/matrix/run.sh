@@ -16,8 +16,8 @@ root=$work/root
 
 programs=(
 	addr2line awk bash cat chmod chown cksum cmp cp ctest cut dmesg env find findmnt grep head id ip ldconfig ln ls
-	mkdir mkswap mktemp mount mv nbdkit nice nproc objcopy readlink rm rmdir script sed seq setarch setpriv sh sleep
-	sort stat stty swapon sync tail taskset tee test timeout touch tr true false umount uname unshare wc
+	mkdir mkswap mktemp mount mv nbdkit nice nproc objcopy readlink realpath rm rmdir script sed seq setarch setpriv sh sleep
+	sort stat stty swapon sync tail taskset tee test timeout touch tr true false umount uname unshare wc xargs
 )
 [[ ${MATRIX_BENCH-} != replay-cores ]] || programs+=(apache2 rg wrk xz)
 

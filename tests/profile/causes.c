@@ -129,7 +129,7 @@ WORK by_writeback(void)
 	CHECK(!msync(file_page, page, MS_SYNC));
 }
 
-WORK by_other(void)
+WORK by_mmap(void)
 {
 	CHECK(touched(1));
 }
@@ -173,7 +173,7 @@ static void run(const char *name, const char *argument)
 		{ "migration", by_migration },
 		{ "huge-pages", by_huge_pages },
 		{ "writeback", by_writeback },
-		{ "other", by_other },
+		{ "mmap", by_mmap },
 		{ "free", by_free },
 		{ "threads", by_threads },
 	};

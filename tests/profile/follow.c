@@ -12,7 +12,9 @@
 #include "sys/spinners.h"
 
 #include <fcntl.h>
+#include <linux/membarrier.h>
 #include <linux/mempolicy.h>
+#include <malloc.h>
 #include <spawn.h>
 #include <sys/wait.h>
 
@@ -69,6 +71,13 @@ WORK unmap_file(void)
 				   self = self ?: open("/proc/self/exe", O_RDONLY), 0);
 
 	CHECK(text != MAP_FAILED && text[1] == 'E' && !munmap((void *)text, page));
+}
+
+WORK unmap_data(void)
+{
+	volatile char *data = mmap(NULL, page, PROT_READ, MAP_SHARED, file, 0);
+
+	CHECK(data != MAP_FAILED && !*data && !usleep(1) && !munmap((void *)data, page));
 }
 
 WORK unmap_directly(void)
@@ -132,7 +141,28 @@ WORK run_thread(void)
 		      !pthread_join(thread, NULL));
 }
 
-WORK protect(void)
+static void *await_others(void *barrier)
+{
+	pthread_barrier_wait(barrier);
+	return NULL;
+}
+
+/* Their stacks are more than glibc keeps. */
+WORK run_many_threads(void)
+{
+	pthread_barrier_t barrier;
+	pthread_t threads[12];
+	pthread_attr_t attributes;
+
+	CHECK(!pthread_attr_init(&attributes) && !pthread_attr_setstacksize(&attributes, 32 * MIB));
+	CHECK(!pthread_barrier_init(&barrier, NULL, ARRAY_SIZE(threads)));
+	for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
+		CHECK(!pthread_create(&threads[i], &attributes, await_others, &barrier));
+	for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
+		CHECK(!pthread_join(threads[i], NULL));
+}
+
+WORK protect_code(void)
 {
 	static char *writable, *readable;
 
@@ -150,6 +180,137 @@ WORK protect(void)
 	}
 	touch(writable, page);
 	CHECK(*readable);
+}
+
+WORK protect_as_barrier(void)
+{
+	static bool registered;
+
+	if (!fixed) {
+		CHECK(!mprotect(touch(kept, page), page, PROT_NONE) && !mprotect(kept, page, RW));
+		return;
+	}
+	registered = registered ||
+		     !syscall(SYS_membarrier, MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED, 0, 0);
+	skip_unless(!syscall(SYS_membarrier, MEMBARRIER_CMD_PRIVATE_EXPEDITED, 0, 0), "membarrier");
+}
+
+WORK protect_secret(void)
+{
+	for (int use = 0; use < 8; use++) {
+		if (!fixed || use == 0)
+			CHECK(!mprotect(kept, page, RW));
+		touch(kept, page);
+		if (!fixed || use == 7)
+			CHECK(!mprotect(kept, page, PROT_NONE));
+	}
+}
+
+WORK protect_region(void)
+{
+	static char *region;
+	size_t size = fixed ? page : 16 * MIB;
+
+	region = region ?: touch(map(16 * MIB, MAP_STACK), 16 * MIB);
+	CHECK(!mprotect(touch(region, page), size, PROT_READ) && !mprotect(region, size, RW));
+}
+
+WORK zero_by_mapping(void)
+{
+	if (fixed)
+		memset(kept, 0, BUFFER);
+	else
+		CHECK(mmap(kept, BUFFER, RW, ANON | MAP_FIXED, -1, 0) == kept);
+	touch(kept, BUFFER);
+}
+
+static bool is_time_to_purge(void)
+{
+	static unsigned turn;
+
+	return !fixed || ++turn % 20 == 0;
+}
+
+WORK trim(void)
+{
+	free(touch(malloc(BUFFER), BUFFER));
+	if (is_time_to_purge())
+		malloc_trim(0);
+	__asm__ volatile("");
+}
+
+__attribute__((weak)) int mallctl(const char *name, void *old, size_t *old_size, void *new, size_t size);
+
+WORK purge_jemalloc(void)
+{
+	free(touch(malloc(MIB), MIB));
+	if (is_time_to_purge())
+		CHECK(mallctl && !mallctl("arena.4096.purge", NULL, NULL, NULL, 0));
+}
+
+WORK allocate_zeros(void)
+{
+	char *volatile block = fixed ? malloc(MIB) : calloc(MIB, 1);
+
+	if (fixed)
+		memset(block, 0, MIB);
+	free(touch(block, MIB));
+}
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* Prints a dot for each time that it finds the lock taken. */
+static void *want_lock(void *unused)
+{
+	for (;; usleep(200))
+		CHECK(pthread_mutex_trylock(&lock) ? write(1, ".", 1) == 1 : !pthread_mutex_unlock(&lock));
+	return unused;
+}
+
+WORK unmap_under_lock(void)
+{
+	static pthread_t other;
+	int fd = memfd_create("batch", 0);
+	char *batch = mmap(NULL, 64 * MIB, RW, MAP_SHARED, fd, 0);
+
+	CHECK(other || !pthread_create(&other, NULL, want_lock, NULL));
+	CHECK(!ftruncate(fd, 64 * MIB) && !close(fd));
+	touch(batch, 64 * MIB);
+	CHECK(!pthread_mutex_lock(&lock) && (fixed || !munmap(batch, 64 * MIB)));
+	CHECK(!pthread_mutex_unlock(&lock) && (!fixed || !munmap(batch, 64 * MIB)));
+}
+
+WORK keep_new_block(void)
+{
+	touch(malloc(32 * MIB), 32 * MIB);
+}
+
+/* The reservation takes the freed address, so the next mapping has another. */
+WORK come_back_elsewhere(void)
+{
+	char *memory = touch(map(BUFFER, 0), BUFFER);
+
+	CHECK(!munmap(memory, BUFFER));
+	CHECK(mmap(memory, BUFFER, PROT_NONE, ANON | MAP_FIXED_NOREPLACE, -1, 0) == memory);
+}
+
+WORK unmap_populated(void)
+{
+	CHECK(!munmap(map(MIB, MAP_POPULATE), MIB));
+}
+
+WORK unmap_placed(void)
+{
+	CHECK(!munmap(touch(mmap((void *)(64 * GIB), BUFFER, RW, ANON, -1, 0), BUFFER), BUFFER));
+}
+
+/* The range begins inside its mapping. */
+WORK discard_shared(void)
+{
+	static char *memory;
+
+	memory = memory ?: mmap(NULL, MIB, RW, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	CHECK(!madvise(touch(memory + page, BUFFER), BUFFER, MADV_DONTNEED));
 }
 
 WORK resize(void)
@@ -202,7 +363,7 @@ WORK bind_memory(void)
 
 	if (!fixed)
 		touch(fresh, page);
-	skip_unless(!syscall(SYS_mbind, fresh, page, MPOL_LOCAL, NULL, 0, MPOL_MF_MOVE), "mbind");
+	skip_unless(!syscall(SYS_mbind, fresh, page, MPOL_PREFERRED, NULL, 0, MPOL_MF_MOVE), "mbind");
 	touch(fresh, page);
 }
 
@@ -270,13 +431,17 @@ static const struct {
 	{ "shared", unmap_shared },   { "direct", unmap_directly },
 	{ "madvise", discard },	      { "block", free_huge_block },
 	{ "heap", free_heap_top },    { "small", free_small_blocks },
-	{ "threads", run_thread },    { "mprotect", protect },
+	{ "threads", run_thread },    { "mprotect-code", protect_code },
 	{ "mremap", resize },	      { "copy-on-write", read_first },
 	{ "fork", start_process },    { "reclaim", read_file },
 	{ "migration", bind_memory }, { "huge-pages", collapse },
 	{ "writeback", write_file },  { "dirty", dirty_file },
 	{ "compute", compute },	      { "late", refault_late },
-	{ "file", unmap_file },
+	{ "file", unmap_file }, { "data", unmap_data }, { "stack-cache", run_many_threads }, { "mprotect-barrier", protect_as_barrier },
+	{ "mprotect-guard", protect_secret }, { "mprotect-range", protect_region }, { "fixed-mmap", zero_by_mapping },
+	{ "malloc-trim", trim }, { "purge", purge_jemalloc }, { "jemalloc-calloc", allocate_zeros },
+	{ "unlocked", unmap_under_lock }, { "keep", keep_new_block }, { "elsewhere", come_back_elsewhere },
+	{ "populate", unmap_populated }, { "placed", unmap_placed }, { "discard-shared", discard_shared },
 };
 
 int main(int argc, char **argv)

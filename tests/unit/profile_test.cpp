@@ -47,7 +47,7 @@ TEST_CASE("each cause gets its count and its function, beside another storm", "[
 		$apart ecotlb record -- taskset -c $cpus sh -c '
 			causes munmap 1000 madvise 900 mprotect 800 brk 600
 			causes mremap 700 mremap-too 650
-			causes copy-on-write 500 fork 40 other 300'
+			causes copy-on-write 500 fork 40 mmap 300'
 		kill $storm &&)sh" +
 			report)
 			  .out);
@@ -74,7 +74,7 @@ TEST_CASE("each cause gets its count and its function, beside another storm", "[
 	CHECK(requests < 1010);
 	check_count(json["causes"]["munmap"]["requests"], requests);
 	check_count(json["causes"]["munmap"]["pages"], pages);
-	CHECK(json["causes"]["other"]["requests"].number() >= 290);
+	CHECK(json["causes"]["mmap"]["requests"].number() >= 290);
 	// Without the csd events, an interrupt within one of our own programs is missed, and
 	// counted.
 	Json nested = json["lost"].with("what", "nested");
@@ -202,8 +202,8 @@ TEST_CASE("the advice follows from who made the calls", "[profile-advice]")
 			"ecotlb report --diff before after --json")
 			  .out);
 
-	CHECK(json["reach"]["run"].number() == Approx(0.5).margin(0.03));
-	CHECK(json["reach"]["madvise"].number() == Approx(0.3).margin(0.03));
+	CHECK(json["advice"].with("topic", "run")["share"].number() == Approx(0.5).margin(0.03));
+	CHECK(json["advice"].with("topic", "run-madvise")["share"].number() == Approx(0.3).margin(0.03));
 	CHECK(json["advice"].with("topic", "direct")["share"].number() == Approx(0.2).margin(0.03));
 	CHECK(diff["sites"].at(0)["name"].text() == "causes: by_munmap");
 	CHECK(diff["sites"].at(0)["change"].number() < -4800);
@@ -405,6 +405,40 @@ TEST_CASE("top prints tables, JSON lines, metrics and a screen", "[profile-top]"
 		CHECK(line.size() <= 80);
 	CHECK(has(fitted.str(), "a-name-of-15-by"));
 	CHECK(rows < 24);
+}
+
+TEST_CASE("top finds a process that causes no shootdown, by its faults and frees", "[profile-top]")
+{
+	need_profiler();
+	need("perf_events");
+	Shell shell(R"sh(follow block 100000000 alone & churn=$!
+		ecotlb top --by-cgroup 0.5 1 >&2; ecotlb top --json 2 1; kill $churn)sh");
+	Json json(shell.out), first = json["processes"].at(0);
+	Json own = json["processes"].with("command", "follow");
+
+	CHECK(first["total_ns"].number() >= own["total_ns"].number());
+	CHECK(own["free_ns"].number() > 0);
+	CHECK(own["fault_ns"].number() > own["free_ns"].number());
+	CHECK(own["total_ns"].number() == own["free_ns"].number() + own["fault_ns"].number() +
+	      json_number_value(own["sender_ns"].value.get()) + json_number_value(own["victims_ns"].value.get()));
+	CHECK(json["cgroups"].sum("fault_ns") == json["processes"].sum("fault_ns"));
+	CHECK(has(shell.err, "FREE% FAULT%"));
+	CHECK(has(shell.err, "CGROUP\n"));
+}
+
+TEST_CASE("idle connections do not keep a scrape waiting", "[profile-scrape]")
+{
+	need_profiler();
+	need("perf_events");
+	// The idle ones would be closed after 10 s.
+	Shell shell("ecotlb top --prometheus 0 0.1" + started + R"sh(
+		sleep 0.5; port=$(sed -E 's|.*127.0.0.1:([0-9]+)/.*|\1|' log)
+		timeout 8 bash -c "for i in {1..700}; do exec {fd}<>/dev/tcp/127.0.0.1/$port; done
+			printf 'GET /metrics HTTP/1.0\r\n\r\n' >&\$fd; cat <&\$fd"
+		kill $tool)sh");
+
+	CHECK(has(shell.out, "ecotlb_free_seconds_total{"));
+	CHECK(has(shell.out, "ecotlb_fault_seconds_total{"));
 }
 
 TEST_CASE("the profiler's commands refuse bad options in one line", "[cli]")

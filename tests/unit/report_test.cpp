@@ -2,6 +2,8 @@
 // Recordings and reports, with no eBPF.
 #include "command.hpp"
 
+#include <sys/mman.h>
+
 extern "C" {
 #include "profile/metrics.h"
 #include "profile/perf_map.h"
@@ -19,10 +21,10 @@ struct Recording {
 	uint32_t add_site(const std::string &name, uint64_t requests)
 	{
 		const char *text = string_table_add(&it->strings, name.c_str());
-		frame place = { nullptr, text, nullptr, 1, text, text, text, 1 };
+		frame place = { nullptr, text, nullptr, 1, text, text, text, 1, nullptr, 0 };
 		uint32_t id = recording_frame(it.get(), &place);
 		uint32_t task =
-			recording_task(it.get(), { requests, requests, text, text, text, 1, 1 });
+			recording_task(it.get(), { requests, requests, text, text, text, 1, 1, 0, 0 });
 		uint32_t added = recording_site(
 			it.get(), { task, CAUSE_MUNMAP, text, id, id, 0, 0, 0, 0, 0, {} });
 		event one = { added, 0, 1, task, 1, 2, 3 };
@@ -33,7 +35,7 @@ struct Recording {
 		it->about.scope = it->about.command = it->about.kernel = text;
 		it->about.duration_ns = it->about.cpu_ns = NS_PER_S;
 		it->about.cpus = 2;
-		it->about.joined = it->about.timed = it->about.clocked = it->about.event_cap = 1;
+		it->about.joined = it->about.timed = it->about.clocked = it->about.event_cap = it->about.all_faults = 1;
 		return added;
 	}
 
@@ -66,6 +68,8 @@ struct Recording {
 		added.entry = ids[0];
 		added.frame = ids[1];
 		added.call = string_table_add(&it->strings, "munmap");
+		added.flags = MAP_PRIVATE | MAP_ANONYMOUS;
+		added.counts.freed = 1 << 20;
 		add_cost(recording_site(it.get(), added), 500);
 		recording_sample(it.get(), it->sites.count, ids.data(), ids.size(), 1);
 	}
@@ -130,12 +134,53 @@ TEST_CASE("a recording of format 1 says which costs it lacks, and format 2 has t
 	CHECK(old["verdict"]["worth_fixing"].is_null());
 	CHECK(old["totals"]["refaults"].is_null());
 	CHECK(has(old["verdict"]["site"].text(), "by_munmap"));
-	CHECK(json["verdict"]["missing"].is_null());
+	CHECK(has(json["verdict"]["missing"].text(), "no forks, first touches"));
+	CHECK(json["verdict"]["first_touches"].is_null());
 	CHECK(json["verdict"]["sites"].at(0)["calls"].number() == 30);
-	CHECK(json["verdict"]["next_step"].text() == "ecotlb run -- follow block 30");
+	CHECK(json["verdict"]["next_step"].text() == "ecotlb try --sides run -- follow block 30");
+	CHECK(json["advice"].at(0)["command"].text() == "ecotlb run -- follow block 30");
 }
 
-TEST_CASE("the verdict turns at 2%, and fits in 40 lines whatever is in it", "[report]")
+TEST_CASE("a recording of format 3 has the forks and the first touches", "[report]")
+{
+	Json json(Shell("ecotlb report --json '" SOURCE_DIR "/tests/data/recording-3.data'").out);
+
+	CHECK(json["verdict"]["missing"].is_null());
+	CHECK(json["verdict"]["first_touches"].number() > 256);
+	CHECK(json["causes"]["fork"]["calls"].number() == 5);
+	CHECK(json["processes"].sum("fault_ns") > 0);
+}
+
+TEST_CASE("calls that slept are not said to have cost nothing", "[report]")
+{
+	Recording recording;
+	counts &slept = recording.counts_of(recording.add_site("sleeper", 1));
+
+	slept.calls = 8;
+	slept.longest_ns = 11 * NS_PER_MS;
+	CHECK(has(recording.report("text"), "under 1 ms    0.0%            8  calls"));
+}
+
+TEST_CASE("a diff opens with the verdicts, and tells sites of one name apart", "[report]")
+{
+	Recording before, after;
+	Shell folder("true");
+
+	before.add_stack({ { "libc.so.6", "munmap" }, { "app", "evict" } });
+	before.add_stack({ { "libc.so.6", "munmap" }, { "libc.so.6", "munmap" }, { "app", "evict" } });
+	after.add_cost(after.add_site("more", 300), 1);
+	std::string text =
+		Shell("ecotlb report --diff" + before.save(folder, "before") + after.save(folder, "after")).out;
+
+	CHECK(text.find("\nVerdict: worth fixing before, and nothing worth fixing after\n") < 50);
+	CHECK(!has(text, "_ns"));
+	for (const char *site : { "evict in app, by munmap at 0x1", "evict in app, by munmap at 0x2" }) {
+		CHECK(has(text, site));
+		CHECK(has(before.report("text"), site));
+	}
+}
+
+TEST_CASE("the verdict turns at 2%, and fits in 29 lines whatever is in it", "[report]")
 {
 	Recording recording;
 	const std::string name(MAX_TEXT - 100, 'w');
@@ -156,7 +201,7 @@ TEST_CASE("the verdict turns at 2%, and fits in 40 lines whatever is in it", "[r
 
 	CHECK(has(text, "Verdict: worth fixing"));
 	CHECK(has(text, "-XX:+DumpPerfMapAtExit"));
-	CHECK(std::count(text.begin(), text.end(), '\n') <= 40);
+	CHECK(std::count(text.begin(), text.end(), '\n') < 30);
 }
 
 TEST_CASE("requests that sent no interrupt get no advice", "[report]")
@@ -331,7 +376,7 @@ TEST_CASE("a bad recording is refused with the cause", "[report]")
 		{ "head -c 3000", "cut off" },
 		{ "head -n -1", "cut off" },
 		{ "sed 's/\"requests\":30/\"requests\":31/'", "checksum" },
-		{ "sed 's/\"format\":1/\"format\":3/'", "format is 3" },
+		{ "sed 's/\"format\":1/\"format\":4/'", "format is 4" },
 		{ "sed 's/\"stack\":/&99/'", "stack is out of range" },
 		{ "sed 's/\"cpus\":2/\"cpus\":2000/'", "cpus is out of range" },
 		{ "sed 3p", "one too many" },

@@ -196,7 +196,7 @@ TEST_CASE("children that are linked with musl or a sanitizer still start", "[cli
 	CHECK(shell.out == "ran\n");
 }
 
-TEST_CASE("each kind of reuse is counted, with the faults that it saved", "[cli]")
+TEST_CASE("each kind of reuse is counted, with its pages", "[cli]")
 {
 	auto counts = [](const std::string &name) {
 		return Json(Shell("ecotlb run --epoch 60s --json - -- hazards --case " + name +
@@ -207,7 +207,7 @@ TEST_CASE("each kind of reuse is counted, with the faults that it saved", "[cli]
 
 	CHECK(block["malloc_held"].number() == 2);
 	CHECK(block["malloc_reused"].number() == 1);
-	CHECK(block["faults_saved"].number() == 19.0 * (1 << 20) / getpagesize() + 1);
+	CHECK(block["reused_pages"].number() == 19.0 * (1 << 20) / getpagesize() + 1);
 	CHECK(counts("reservation_is_closed_and_zero")["reused_reservations"].number() > 0);
 	CHECK(counts("huge_reservation_is_held_as_nothing")["largest_peak_bytes"].number() ==
 	      60 * getpagesize());
@@ -225,8 +225,10 @@ TEST_CASE("a refused madvise is counted under its reason", "[cli]")
 	CHECK(reasons["pinned"].number() == 1);
 	CHECK(Json(shell.out)["madvise_calls"].number() == 5); // one before any constructor
 	CHECK(has(shell.err, "1: the limit on pages kept in place was reached"));
-	CHECK(Json(Shell("ecotlb run --json -" + program).out)["madvise_passed_by_reason"]["off"]
-		      .number() == 5);
+	CHECK(reasons["off"].number() == 0);
+	reasons = Json(Shell("ecotlb run --json -" + program).out)["madvise_passed_by_reason"];
+	CHECK(reasons["off"].number() == 4);
+	CHECK(reasons["stopped"].number() == 1);
 }
 
 TEST_CASE("run says when its command has left processes running", "[cli]")

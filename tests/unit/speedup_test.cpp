@@ -14,11 +14,11 @@ namespace
 const unsigned sides = 8, rounds = 7, trials = 200;
 
 struct Results {
-	unsigned winners = 0, right = 0, covered = 0;
+	unsigned winners = 0, right = 0, covered = 0, runs = 0;
 };
 
 // The machine drifts between rounds, and one run in twenty takes half as long again.
-Results simulate(double gain)
+Results simulate(double gain, double outlier = 1.5)
 {
 	std::mt19937 random(1);
 	std::lognormal_distribution<double> noise(0, 0.05), drift(0, 0.5);
@@ -26,23 +26,30 @@ Results simulate(double gain)
 
 	for (unsigned trial = 0; trial < trials; trial++) {
 		double times[sides][rounds];
-		const double *rows[sides];
-		speedup speedups[sides];
+		speedup speedups[sides] = {};
+		bool covered = true;
 
 		for (unsigned round = 0; round < rounds; round++) {
 			double speed = drift(random);
 
 			for (unsigned side = 0; side < sides; side++) {
 				times[side][round] = speed * noise(random) *
-						     (random() % 20 ? 1 : 1.5) /
+						     (random() % 20 ? 1 : outlier) /
 						     (side == 3 ? gain : 1);
-				rows[side] = times[side];
+				speedups[side].times = times[side];
+				results.runs += !speedups[side].stopped;
 			}
+			if (round && !speedups_update(speedups, sides, round + 1, rounds))
+				break;
 		}
-		speedups_of(rows, sides, rounds, speedups);
+		for (unsigned side = 0; side < sides; side++) {
+			double truth = side == 3 ? gain : 1;
+
+			covered &= speedups[side].low <= truth && truth <= speedups[side].high;
+		}
 		results.winners += speedups_winner(speedups, sides) != 0;
 		results.right += speedups_winner(speedups, sides) == 3;
-		results.covered += speedups[3].low <= gain && gain <= speedups[3].high;
+		results.covered += covered;
 	}
 	return results;
 }
@@ -63,4 +70,12 @@ TEST_CASE("noise seldom wins, and a true gain does", "[speedup]")
 	CHECK(simulate(1).winners <= trials / 20);
 	CHECK(gain.right >= trials * 9 / 10);
 	CHECK(gain.covered >= trials * 19 / 20);
+}
+
+TEST_CASE("stopping early halves the runs, and every interval still holds", "[speedup]")
+{
+	Results results = simulate(GENERATE(1.0, 1.1, 1.5, 4.0), GENERATE(1.0, 1.5));
+
+	CHECK(results.covered >= trials * 19 / 20);
+	CHECK(results.runs <= trials * sides * rounds / 2);
 }

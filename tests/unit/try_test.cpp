@@ -25,7 +25,7 @@ TEST_CASE("try names the side that is faster, and drops those that misbehave", "
 		ecotlb try --rounds 4 --json -- sh job 'a b' "$(printf 'it\047s\033')")sh");
 	Json json(shell.out), best = json["sides"].with("name", "glibc-mmap");
 
-	CHECK(shell.err.find("will run many times") < shell.err.find("round 1 of 4"));
+	CHECK(shell.err.find("will run many times") < shell.err.find("round 1 of at most 4"));
 	CHECK(json["best"].text() == "glibc-mmap");
 	CHECK(best["low"].number() < best["speedup"].number());
 	CHECK(best["speedup"].number() < best["high"].number());
@@ -60,6 +60,25 @@ TEST_CASE("try runs each side that applies, and each saves faults where it shoul
 	}
 }
 
+TEST_CASE("try has a side only where the first run calls for it, or --sides does", "[try]")
+{
+	auto sides = [](const std::string &rest) {
+		return Json(Shell("ecotlb try --rounds 2 --json " + rest).out)["sides"];
+	};
+
+	skip_unless(Shell("follow compute 1").code() == 0, "a second CPU");
+	Json plain = sides("-- sleep 0.05"), chosen = sides("--sides 'Run-Files, go' -- true");
+
+	for (const char *name : { "run-files", "use-huge-pages", "stack-cache" })
+		CHECK(!plain.with("name", name).value);
+	CHECK(sides("-- follow stack-cache 200").with("name", "stack-cache").value);
+	CHECK(sides("-- follow data 2000").with("name", "run-files").value);
+	if (has(read_file("/sys/kernel/mm/transparent_hugepage/enabled"), "[madvise]"))
+		CHECK(sides("-- follow keep 2").with("name", "use-huge-pages").value);
+	CHECK(chosen.at(1)["name"].text() + chosen.at(2)["name"].text() == "run-filesgo");
+	CHECK(!chosen.at(3).value);
+}
+
 TEST_CASE("try gives each run the same input, and compares only a stable output", "[try]")
 {
 	Shell same("echo text >in; ecotlb try --rounds 2 -- grep text <in");
@@ -74,7 +93,7 @@ TEST_CASE("try gives each run the same input, and compares only a stable output"
 
 TEST_CASE("with --load, the load is timed once the server is ready", "[try]")
 {
-	Shell shell(R"sh(ecotlb try --rounds 2 --json --load 'test -e up && echo >>loads' -- \
+	Shell shell(R"sh(ecotlb try --rounds 2 --sides run --json --load 'test -e up && echo >>loads' -- \
 		sh -c 'trap "rm up; exit" TERM; echo $$ >>pids; sleep 0.1; touch up; sleep 300 & wait'
 		for pid in $(cat pids); do ! [ -e /proc/$pid ] || echo left >&2; done)sh");
 	Shell dead("ecotlb try --load false -- sh -c 'echo no port >&2; exit 4'");
@@ -84,6 +103,7 @@ TEST_CASE("with --load, the load is timed once the server is ready", "[try]")
 	CHECK((long)read_file(shell.folder / "loads").size() ==
 	      2 * std::count(pids.begin(), pids.end(), '\n'));
 	CHECK(Json(shell.out)["sides"].with("name", "run")["wall_ns"].number() > 0);
+	CHECK(Json(shell.out)["sides"].with("name", "run")["idle_rss_bytes"].number() > 0);
 	CHECK(!has(shell.err, "left"));
 	CHECK(dead.code() == 1);
 	CHECK(has(dead.err, "| no port"));
@@ -95,9 +115,9 @@ TEST_CASE("try warns of a load that needs no server, and of a pipe that it canno
 	const std::string deaf = "succeeded while the server was stopped", pipe = "is a pipe";
 	const std::string server =
 		R"sh( -- sh -c 'trap "rm up; exit" TERM; touch up; sleep 300 & wait' </dev/null)sh";
-	Shell text("ecotlb try --rounds 2 --load true" + server);
-	Shell json("echo text | ecotlb try --rounds 2 --json --load true -- sleep 300");
-	Shell sound("ecotlb try --rounds 2 --json --load 'until [ -e up ]; do sleep 0.01; done'" +
+	Shell text("ecotlb try --rounds 2 --sides stock --load true" + server);
+	Shell json("echo text | ecotlb try --rounds 2 --sides stock --json --load true -- sleep 300");
+	Shell sound("ecotlb try --rounds 2 --sides stock --json --load 'until [ -e up ]; do sleep 0.01; done'" +
 		    server);
 
 	CHECK(has(text.out, deaf));
@@ -149,7 +169,7 @@ TEST_CASE("try refuses bad options in one line", "[try]")
 {
 	Shell shell(std::string("ecotlb try ") + GENERATE("", "--rounds 1 true",
 							  "--rounds 201 true", "--load -- true",
-							  "--fast true"));
+							  "--fast true", "--sides fork true", "--sides , true"));
 
 	CHECK(shell.code() == 2);
 	CHECK(shell.error_lines() == 1);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: MIT
-// The whole cost, the user's own code and the forecast, on the real kernel.
+// The whole cost, the user's own code and what `run` is offered for, on the real kernel.
 #include "profiler.hpp"
 
 TEST_CASE("the verdict has the calls and the faults, and names the caller of free",
@@ -26,7 +26,7 @@ TEST_CASE("the verdict has the calls and the faults, and names the caller of fre
 	CHECK(verdict["share_of_cpu"].number() <= 1);
 	CHECK(site["refault_ns"].number() > site["call_ns"].number());
 	CHECK(verdict["worst_stall_ns"].number() >= site["call_ns"].number() / 200);
-	CHECK(std::count(text.begin(), text.end(), '\n') <= 40);
+	CHECK(std::count(text.begin(), text.end(), '\n') < 30);
 	CHECK(page.find("Verdict: worth fixing") < page.find("Totals"));
 }
 
@@ -54,7 +54,7 @@ TEST_CASE("in a storm, the costs are scaled up from a part of the calls", "[prof
 
 	CHECK(site["calls"].number() == Approx(30000).epsilon(0.03));
 	CHECK(site["refaults"].number() == Approx(30000).epsilon(0.03));
-	CHECK(json["reach"]["madvise"].number() > 0.95);
+	CHECK(json["advice"].with("topic", "run-madvise")["share"].number() > 0.95);
 	// A loaded machine may not reach the rate of a storm.
 	if (30000 * 1e9 / json["duration_ns"].number() > 2 * 10000)
 		CHECK(json_is_true(json["costs_sampled"].value.get()));
@@ -82,21 +82,45 @@ TEST_CASE("an exit is the process's, and not a sleeping thread's", "[profile-ver
 	CHECK(exits["cost_ns"].number() == 0);
 }
 
-TEST_CASE("the forecast is what run then removes", "[profile-reach]")
+TEST_CASE("memory is counted when it comes back at a new address, or is populated", "[profile-verdict]")
 {
 	need_profiler();
-	std::string work = GENERATE("munmap 3000", "block 500", "heap 300", "small 300",
-				    "shared 1000", "direct 1000", "madvise 1000");
+	auto [work, pages] = GENERATE(table<std::string, double>({ { "elsewhere", 16 }, { "populate", 256 } }));
+	Json json(Shell("ecotlb record -- follow " + work + " 300 alone" + report).out);
+
+	CHECK(json["causes"]["munmap"]["refaults"].number() == Approx(299 * pages).epsilon(0.01));
+	CHECK(json["verdict"]["first_touches"].number() < pages + 500);
+}
+
+TEST_CASE("a fork is charged with its copy-on-write faults", "[profile-verdict]")
+{
+	need_profiler();
+	Shell shell("ecotlb record -- follow fork 20 alone; ecotlb report >&2" + report);
+	Json site = Json(shell.out)["sites"].with("cause", "fork");
+
+	CHECK(site["calls"].number() == 20);
+	CHECK(site["refaults"].number() >= 19 * 256);
+	CHECK(site["refaults"].number() < 20 * 400);
+	CHECK(has(shell.err, "forks and their copy-on-write faults"));
+}
+
+TEST_CASE("run is offered for the frees that it removes, and for no others", "[profile-passed]")
+{
+	need_profiler();
+	std::string work = GENERATE("munmap 3000", "block 500", "heap 300", "small 300", "shared 1000",
+				    "direct 1000", "madvise 1000", "placed 1000", "populate 300",
+				    "discard-shared 1000", "munmap 60");
 	CAPTURE(work);
-	Json stock(Shell("ecotlb record -- follow " + work + report).out);
-	Json lazy(Shell("ecotlb record -- ecotlb run -- follow " + work + report).out);
+	const std::string record = "ECOTLB_DISABLE=perf_events ecotlb record -- ";
+	Json stock(Shell(record + "follow " + work + report).out);
+	Json lazy(Shell(record + "ecotlb run --madvise -- follow " + work + report).out);
 	auto frees = [](const Json &json) {
 		return json["causes"]["munmap"]["requests"].number() +
 		       json["causes"]["madvise"]["requests"].number() +
 		       json["causes"]["brk"]["requests"].number();
 	};
 
-	CHECK(stock["reach"]["run"].number() == Approx(1 - frees(lazy) / frees(stock)).margin(0.1));
+	CHECK(has(stock["advice"].at(0)["topic"].text(), "run") == (frees(lazy) < frees(stock) / 2));
 }
 
 TEST_CASE("a command's recording has the shootdowns that others send it", "[profile-foreign]")

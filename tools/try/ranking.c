@@ -3,7 +3,6 @@
 
 #include "profile/report/json.h"
 #include "profile/report/sections.h"
-#include "speedup.h"
 #include "sys/cpus.h"
 #include "util/units.h"
 
@@ -15,38 +14,34 @@
 struct ranking {
 	const struct try_side *sides[REMEDIES];
 	struct speedup speedups[REMEDIES];
-	unsigned count, rounds, winner;
+	unsigned count, winner;
 };
 
 static struct ranking rank(const struct contest *contest)
 {
-	struct ranking ranking = { .sides = { contest->sides },
-				   .count = 1,
-				   .rounds = contest->rounds };
-	const double *times[REMEDIES] = { contest->sides->figures[WALL_NS] };
+	struct ranking ranking = { .count = 0 };
 
-	for (unsigned i = 1; i < contest->count; i++) {
+	for (unsigned i = 0; i < contest->count; i++) {
 		if (contest->sides[i].dropped)
 			continue;
-		times[ranking.count] = contest->sides[i].figures[WALL_NS];
+		ranking.speedups[ranking.count] = contest->speedups[i];
 		ranking.sides[ranking.count++] = &contest->sides[i];
 	}
-	speedups_of(times, ranking.count, ranking.rounds, ranking.speedups);
 	ranking.winner = speedups_winner(ranking.speedups, ranking.count);
 	return ranking;
 }
 
 static double median(const struct ranking *ranking, unsigned side, enum figure figure)
 {
-	return side_median(ranking->sides[side], figure, ranking->rounds);
+	return side_median(ranking->sides[side], figure, ranking->speedups[side].rounds);
 }
 
-static void show_table(struct document *doc, const struct ranking *ranking)
+static void show_table(struct document *doc, const struct ranking *ranking, bool is_server)
 {
-	static const struct column columns[] = {
-		{ "side", -13 },      { "speedup", 7 },	 { "interval", 11 },
-		{ "wall", 8 },	      { "CPU", 8 },	 { "faults", 7 },
-		{ "interrupts", 10 }, { "peak RSS", 9 }, { 0 }
+	const struct column columns[] = {
+		{ "side", -14 },   { "runs", 4 },      { "speedup", 7 }, { "interval", 10 },
+		{ "wall", 8 },	   { "CPU", 8 },       { "faults", 7 },	 { "IPIs", 5 },
+		{ "peak RSS", 9 }, { is_server ? "idle RSS" : NULL, 9 }, { 0 }
 	};
 
 	document_table(doc, columns);
@@ -55,6 +50,7 @@ static void show_table(struct document *doc, const struct ranking *ranking)
 		double interrupts = median(ranking, i, INTERRUPTS);
 
 		document_cell(doc, "%s", ranking->sides[i]->name);
+		document_cell(doc, "%u", speedup->rounds);
 		document_cell(doc, "%.2f", speedup->mean);
 		if (i)
 			document_cell(doc, "%.2f-%.2f", speedup->low, speedup->high);
@@ -65,6 +61,8 @@ static void show_table(struct document *doc, const struct ranking *ranking)
 		document_cell(doc, "%.0f", median(ranking, i, FAULTS));
 		document_cell(doc, "%s", format_count(interrupts, interrupts >= 0).text);
 		document_cell(doc, "%s", unit_format(UNIT_SIZE, median(ranking, i, PEAK_RSS)).text);
+		if (is_server)
+			document_cell(doc, "%s", ranking->sides[i]->idle_rss ? unit_format(UNIT_SIZE, ranking->sides[i]->idle_rss).text : "n/a");
 	}
 	document_table_end(doc);
 }
@@ -108,12 +106,12 @@ void ranking_print(const struct contest *contest)
 	struct document doc = { .out = stdout, .tight = true, .width = TEXT_WIDTH };
 	struct ranking ranking = rank(contest);
 
-	show_table(&doc, &ranking);
+	show_table(&doc, &ranking, contest->load);
 	putchar('\n');
 	document_paragraph(&doc,
-			   "Measured: medians of %u rounds. The speedup is in %s, with a %.0f%% "
-			   "confidence interval. Interrupts are %s.",
-			   ranking.rounds, contest->load ? "the load's wall time" : "wall time",
+			   "Measured: medians, from %u runs in all. The speedup is in %s, with a %.0f%% "
+			   "confidence interval. IPIs are %s.",
+			   contest->runs, contest->load ? "the load's wall time" : "wall time",
 			   100 * CONFIDENCE,
 			   median(&ranking, 0, INTERRUPTS) < 0 ? "unavailable: " OS_NO_TLB_ROW
 							       : "the whole machine's shootdowns");
@@ -140,7 +138,8 @@ static json_t *side_json(const struct ranking *ranking, unsigned i)
 		[INTERRUPTS] = "interrupts", [PEAK_RSS] = "peak_rss_bytes",
 	};
 	const struct speedup *speedup = &ranking->speedups[i];
-	json_t *json = json_pack("{ss sf sf sf ss}", "name", ranking->sides[i]->name, "speedup",
+	json_int_t idle_rss = (json_int_t)ranking->sides[i]->idle_rss;
+	json_t *json = json_pack("{ss si sf sf sf ss}", "name", ranking->sides[i]->name, "rounds", speedup->rounds, "speedup",
 				 speedup->mean, "low", speedup->low, "high", speedup->high,
 				 "command", ranking->sides[i]->line);
 
@@ -150,6 +149,7 @@ static json_t *side_json(const struct ranking *ranking, unsigned i)
 		json_object_set_new(json, keys[figure],
 				    value < 0 ? json_null() : json_integer((json_int_t)value));
 	}
+	json_object_set_new(json, "idle_rss_bytes", idle_rss ? json_integer(idle_rss) : json_null());
 	return json;
 }
 
@@ -167,8 +167,8 @@ void ranking_print_json(const struct contest *contest)
 							"why", contest->sides[i].dropped));
 	}
 	print_json(stdout,
-		   json_pack("{si ss si sf sb so ss? so so}", "format", 1, "basis", "measured",
-			     "rounds", ranking.rounds, "confidence", CONFIDENCE, "outputs_compared",
+		   json_pack("{si ss si si sf sb so ss? so so}", "format", 1, "basis", "measured",
+			     "rounds", ranking.speedups->rounds, "runs", contest->runs, "confidence", CONFIDENCE, "outputs_compared",
 			     !contest->sides->output_differs, "load_needs_server",
 			     contest->load ? json_boolean(!contest->load_needs_no_server)
 					   : json_null(),

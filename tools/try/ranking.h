@@ -4,11 +4,14 @@
 #define ECOTLB_TOOLS_TRY_RANKING_H
 
 #include "side.h"
+#include "speedup.h"
 
 struct contest {
 	struct try_side sides[REMEDIES]; /* stock is the first */
+	struct speedup speedups[REMEDIES];
 	unsigned count;
-	unsigned rounds;
+	unsigned most_rounds;
+	unsigned runs;
 	const char *load;
 	bool load_needs_no_server;
 };

@@ -16,6 +16,7 @@ struct try_side {
 
 	const char *dropped; /* why, if it was */
 	bool output_differs; /* from the first stock run's */
+	uint64_t idle_rss;   /* of a server, or 0 */
 	double figures[FIGURES][MAX_TRY_ROUNDS];
 };
 

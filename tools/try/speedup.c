@@ -2,26 +2,30 @@
 /*
  * The logarithm of a side's ratio to the first side, round by round, cancels the machine's drift.
  * Few rounds say little of one side's variance, so the sides' variances are pooled; but a side that
- * is noisier than the pool keeps its own. Bonferroni's rule widens the intervals for their number.
+ * is noisier than the pool keeps its own. Bonferroni's rule widens the intervals for the
+ * number of sides and of rounds after which they are read, so no rule for stopping can bias them.
  */
 #include "speedup.h"
 
 #include <math.h>
 
-#define STEPS 20000
+#define STEPS 2000
+#define ONE_DEVIATION 0.68
 
 /* With t = sqrt(degrees) tan(x), the density of x is in proportion to cos(x)^(degrees - 1). */
 double student_t(double chance, unsigned degrees)
 {
 	const double step = M_PI_2 / STEPS;
-	double whole = 0, sum = 0;
-	int i = 0;
+	double density[STEPS], left = 0;
+	int i;
 
-	for (int j = 0; j < STEPS; j++)
-		whole += pow(cos((j + 0.5) * step), degrees - 1);
-	for (; i < STEPS - 1 && sum < chance * whole; i++)
-		sum += pow(cos((i + 0.5) * step), degrees - 1);
-	return sqrt(degrees) * tan(i * step);
+	for (i = 0; i < STEPS; i++) {
+		density[i] = pow(cos((i + 0.5) * step), degrees - 1);
+		left += chance * density[i];
+	}
+	for (i = 0; i < STEPS - 1 && density[i] < left; i++)
+		left -= density[i];
+	return sqrt(degrees) * tan((i + left / density[i]) * step);
 }
 
 static double mean_log(const double *first, const double *side, unsigned rounds)
@@ -43,34 +47,70 @@ static double variance_of_log(const double *first, const double *side, unsigned 
 }
 
 /* Over all pairs. It is twice the residual variance of a two-way analysis by side and round. */
-static double pooled_variance(const double *const *times, unsigned sides, unsigned rounds)
+static double pooled_variance(const struct speedup *speedups, unsigned sides)
 {
-	double sum = 0;
+	double sum = 0, weight = 0;
 
 	for (unsigned i = 0; i < sides; i++) {
-		for (unsigned j = 0; j < i; j++)
-			sum += variance_of_log(times[i], times[j], rounds);
+		for (unsigned j = 0; j < i; j++) {
+			unsigned rounds = (unsigned)fmin(speedups[i].rounds, speedups[j].rounds);
+
+			if (!rounds)
+				continue;
+			sum += variance_of_log(speedups[i].times, speedups[j].times, rounds) * (rounds - 1);
+			weight += rounds - 1;
+		}
 	}
-	return 2 * sum / sides / (sides - 1);
+	return sum / weight;
 }
 
-void speedups_of(const double *const *times, unsigned sides, unsigned rounds,
-		 struct speedup *speedups)
+/* The last reading gets half of the risk, so that the earlier ones cost it little. */
+static double chance_of_reading(unsigned sides, unsigned rounds, unsigned most)
 {
-	double pooled, t;
+	double share = most == 2 ? 1 : rounds == most ? 0.5 : 0.5 / (most - 2);
 
-	speedups[0] = (struct speedup){ 1, 1, 1 };
-	if (sides < 2)
-		return;
-	pooled = pooled_variance(times, sides, rounds);
-	t = student_t(1 - (1 - CONFIDENCE) / (sides - 1), (sides - 1) * (rounds - 1));
-	for (unsigned i = 1; i < sides; i++) {
-		double mean = mean_log(times[0], times[i], rounds);
-		double variance = fmax(pooled, variance_of_log(times[0], times[i], rounds));
-		double margin = t * sqrt(variance / rounds);
+	return 1 - (1 - CONFIDENCE) * share / (sides - 1);
+}
 
-		speedups[i] = (struct speedup){ exp(mean), exp(mean - margin), exp(mean + margin) };
+bool speedups_update(struct speedup *speedups, unsigned sides, unsigned rounds, unsigned most)
+{
+	unsigned rivals = 0, degrees = 0, winner;
+	double pooled, t, last_t, hope;
+
+	*speedups = (struct speedup){ speedups->times, false, rounds, 1, 1, 1 };
+	for (struct speedup *side = speedups + 1; side < speedups + sides; side++) {
+		rivals += !side->stopped;
+		side->rounds = side->stopped ? side->rounds : rounds;
+		degrees += side->rounds ? side->rounds - 1 : 0;
 	}
+	if (!rivals)
+		return false;
+	pooled = pooled_variance(speedups, sides);
+	t = student_t(chance_of_reading(sides, rounds, most), degrees);
+	last_t = student_t(chance_of_reading(sides, most, most), degrees + rivals * (most - rounds));
+	hope = student_t(ONE_DEVIATION, degrees);
+	for (struct speedup *side = speedups + 1; side < speedups + sides; side++) {
+		double mean, deviation, margin;
+
+		if (side->stopped)
+			continue;
+		mean = mean_log(speedups->times, side->times, rounds);
+		deviation = sqrt(fmax(pooled, variance_of_log(speedups->times, side->times, rounds)));
+		margin = t * deviation / sqrt(rounds);
+		*side = (struct speedup){ side->times, false, rounds, exp(mean), exp(mean - margin),
+					  exp(mean + margin) };
+		/* Were it a standard error faster, its last interval would still be too low. */
+		side->stopped = side->low <= LEAST_WIN &&
+				mean + hope * deviation / sqrt(rounds) - last_t * sqrt(pooled / most) <
+					log(LEAST_WIN);
+	}
+	winner = speedups_winner(speedups, sides);
+	/* A side that seems faster than the winner gets its chance to show it. */
+	for (unsigned i = 1; i < sides; i++) {
+		if (!speedups[i].stopped && (!winner || speedups[i].mean > speedups[winner].mean))
+			return true;
+	}
+	return false;
 }
 
 unsigned speedups_winner(const struct speedup *speedups, unsigned sides)

@@ -31,7 +31,7 @@ struct supervisor {
 	int output, errors, server_errors;
 	pid_t command, load;
 	uint64_t began;
-	struct vec files; /* for the survey */
+	struct surveyor surveyor;
 };
 
 static sigset_t signals, original_mask;
@@ -142,7 +142,7 @@ static void end_all(struct supervisor *self)
 	}
 }
 
-static void survey_processes(struct supervisor *self)
+static void each_process(struct supervisor *self, void (*visit)(struct supervisor *, pid_t))
 {
 	DIR *processes = opendir("/proc");
 
@@ -151,8 +151,19 @@ static void survey_processes(struct supervisor *self)
 
 		if (session != self->load &&
 		    (session == self->command || is_child(pid) || is_child(session)))
-			survey_note(&self->files, pid);
+			visit(self, pid);
 	}
+}
+
+static void note_for_survey(struct supervisor *self, pid_t pid)
+{
+	survey_note(&self->surveyor, pid);
+}
+
+static void note_idle_rss(struct supervisor *self, pid_t pid)
+{
+	self->outcome->idle_rss =
+		max_u64(self->outcome->idle_rss, process_status(pid, "VmRSS:") * KIB);
 }
 
 static void empty(int fd)
@@ -204,7 +215,7 @@ static enum ending await(struct supervisor *self, pid_t awaited, uint64_t deadli
 			return pid == awaited ? ENDED : SERVER_FAILED;
 		}
 		if (self->trial->survey) {
-			survey_processes(self);
+			each_process(self, note_for_survey);
 			wait = min_u64(wait, min_u64((now - self->began) / 4 + NS_PER_MS / 2,
 						     LONGEST_SURVEY_GAP_NS));
 		}
@@ -267,7 +278,13 @@ static enum ending time_load(struct supervisor *self)
 		if (os_now_ns() - self->began > READY_SECONDS * NS_PER_S)
 			return NEVER_READY;
 	}
-	return ending ?: time_run(self, &self->load, load, NULL);
+	ending = ending ?: time_run(self, &self->load, load, NULL);
+	if (ending || outcome->status || !self->trial->idle)
+		return ending;
+	if (await(self, 0, os_now_ns() + IDLE_SECONDS * NS_PER_S) == SERVER_FAILED)
+		return SERVER_FAILED;
+	each_process(self, note_idle_rss);
+	return ENDED;
 }
 
 static uint64_t checksum(int fd)
@@ -318,7 +335,7 @@ static _Noreturn void supervise(const struct trial *trial, struct outcome *outco
 				   .errors = scratch_file(),
 				   .server_errors = scratch_file(),
 				   .began = os_now_ns(),
-				   .files = survey_begin() };
+				   .surveyor = survey_begin() };
 
 	/* Apart from our parent's group, so that a SIGKILL to all of that leaves us to clean up. */
 	setsid();
@@ -333,7 +350,9 @@ static _Noreturn void supervise(const struct trial *trial, struct outcome *outco
 	outcome->output = checksum(self.output);
 	keep_complaint(outcome,
 		       outcome->ending == SERVER_FAILED ? self.server_errors : self.errors);
-	outcome->survey = survey_end(&self.files);
+	outcome->survey = survey_end(&self.surveyor);
+	outcome->survey.faults = outcome->figures[FAULTS];
+	outcome->survey.peak_rss = outcome->figures[PEAK_RSS];
 	_exit(EXIT_SUCCESS);
 }
 

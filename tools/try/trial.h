@@ -6,6 +6,7 @@
 #include "survey.h"
 
 #define READY_SECONDS 20
+#define IDLE_SECONDS 3
 
 struct trial {
 	char *const *command;
@@ -13,6 +14,7 @@ struct trial {
 	const char *load;	/* for sh. If not NULL, the command is a server */
 	uint64_t timeout_ns;	/* or 0 */
 	bool survey;
+	bool idle; /* leave the server idle after its load, and measure it then */
 };
 
 enum ending {
@@ -36,6 +38,7 @@ struct outcome {
 	enum ending ending;
 	int status; /* as from wait(); for NOT_STARTED, an errno */
 	double figures[FIGURES];
+	uint64_t idle_rss; /* of the largest process, or 0 */
 	uint64_t output; /* a checksum */
 	struct survey survey;
 	char complaint[512]; /* the end of its standard error */

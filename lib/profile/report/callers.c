@@ -9,7 +9,7 @@
 static const struct {
 	enum owner owner;
 	const char *modules[5];
-	const char *functions[17];
+	const char *functions[18];
 } owners[] = {
 	/* clang-format off */
 	{ OWNER_ECOTLB, { "libecotlb" }, { 0 } },
@@ -21,11 +21,24 @@ static const struct {
 	{ OWNER_TCMALLOC, { "libtcmalloc" }, { "tcmalloc::", "TCMalloc", "tc_free", "tc_delete" } },
 	{ OWNER_MALLOC, { 0 }, { "__free", "__libc_free", "cfree", "_int_free", "munmap_chunk" } },
 	{ OWNER_GO, { 0 }, { "runtime.", "runtime/", "internal/runtime/" } },
+	{ OWNER_WASMTIME, { "wasmtime", "libwasmtime", "_libwasmtime" }, { "wasmtime", "<wasmtime" } },
 	{ OWNER_WRAPPER, { "libstdc++", "libc++", "libgcc_s", "libstd-" },
 	  { "operator delete", "operator new", "std::", "void std::", "__gnu_cxx::", "alloc::",
 	    "<alloc::", "core::", "__rust_", "__rdl_", "syscall.", "golang.org/x/sys/", "PyMem_",
-	    "_PyMem_", "PyObject_Free", "_PyObject_Free" } },
+	    "_PyMem_", "PyObject_Free", "_PyObject_Free", "rustix::" } },
 	/* clang-format on */
+};
+
+/* Parts of functions' names. */
+static const struct {
+	enum purpose purpose;
+	const char *part;
+} purposes[] = {
+	{ FOR_TRIM, "malloc_trim" },	  { FOR_PURGE, "mallctl" },
+	{ FOR_PURGE, "mi_collect" },	  { FOR_PURGE, "mi_heap_collect" },
+	{ FOR_PURGE, "ReleaseToSystem" }, { FOR_PURGE, "ReleaseFreeMemory" },
+	{ FOR_PURGE, "ctl_byname" }, { FOR_PURGE, "ctl_bymib" },
+	{ FOR_ZEROS, "calloc" },	  { FOR_ZEROS, "alloc_zeroed" },
 };
 
 /* In a perf map, these mark a runtime's own code. */
@@ -90,13 +103,32 @@ static enum owner owner_of_generated(const struct frame *frame)
 	return frame->function ? OWNER_USER : OWNER_WRAPPER;
 }
 
+static enum purpose purpose_of(const char *function)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(purposes) && function; i++) {
+		if (strstr(function, purposes[i].part))
+			return purposes[i].purpose;
+	}
+	return FOR_FREE;
+}
+
+/* musl has no unwinding rules, so a stack ends at the caller of its system call. */
+static bool is_musls_malloc(const struct frame *frame)
+{
+	return frame->musl && (!frame->function || !strncmp(frame->function, "__libc_", 7) ||
+			       !strcmp(frame->function, "nontrivial_free") ||
+			       !strcmp(frame->function, "free_group"));
+}
+
 static struct frame_role role_of(const struct frame *frame, const char *command)
 {
 	const char *module = frame->module ? basename(frame->module) : NULL;
-	struct frame_role role = { .owner = OWNER_USER };
+	struct frame_role role = { .owner = OWNER_USER, .purpose = purpose_of(frame->function) };
 
 	if (!module || frame_is_generated(frame))
 		return (struct frame_role){ .owner = owner_of_generated(frame) };
+	if (is_musls_malloc(frame))
+		role.owner = OWNER_MUSL;
 	for (size_t i = 0; i < ARRAY_SIZE(owners) && !role.owner; i++) {
 		if (starts_with_any(module, owners[i].modules) ||
 		    starts_with_any(frame->function, owners[i].functions))
@@ -198,6 +230,7 @@ static unsigned skip_wrappers(const struct frame_role *roles, const uint32_t *fr
 		callers->only_libc &= owner == OWNER_LIBC;
 		/* ecotlb also starts threads, and that frame is far from any free. */
 		if (owner < OWNER_MALLOC || (owner == OWNER_ECOTLB && first < i)) {
+			callers->by_wasmtime |= first == i && owner == OWNER_WASMTIME;
 			first += first == i && owner != OWNER_USER;
 			continue;
 		}
@@ -243,13 +276,20 @@ struct callers callers_of(struct recording *recording, const struct frame_role *
 				   .only_libc = node };
 	unsigned first = skip_wrappers(roles, frames, hook, count, &callers);
 	bool named = false;
+	const char *callee;
 
+	for (unsigned i = 0; i < first; i++)
+		callers.purpose = roles[frames[i]].purpose ?: callers.purpose;
 	/* No option of the library's applies to a call that is made by its number. */
 	if (hook && !strcmp(frame_at(recording, frames[hook - 1])->function, "syscall"))
 		callers.entry = OWNER_WRAPPER;
 	if (first == count)
 		return callers;
 	callers.own = roles[frames[first]].same_as;
+	callee = frame_at(recording, frames[first])->callee;
+	callers.purpose = purpose_of(callee) ?: callers.purpose;
+	if (callers.purpose && callee)
+		callers.via = public_name(recording, callee);
 	for (unsigned i = first; i-- && !callers.via;) {
 		const struct frame *frame = frame_at(recording, frames[i]);
 

@@ -13,8 +13,10 @@ enum owner {
 	OWNER_LIBC,
 	OWNER_LINKER,
 	OWNER_GO,
+	OWNER_WASMTIME,
 	/* Whatever these call is theirs too, under any name. */
 	OWNER_MALLOC, /* glibc's, in a static program */
+	OWNER_MUSL,
 	OWNER_JEMALLOC,
 	OWNER_RUST_JEMALLOC,
 	OWNER_MIMALLOC,
@@ -22,8 +24,17 @@ enum owner {
 	OWNER_ECOTLB,
 };
 
+/* What the program asked of its allocator, where that is more than to allocate or free. */
+enum purpose {
+	FOR_FREE,
+	FOR_TRIM,
+	FOR_PURGE,
+	FOR_ZEROS,
+};
+
 struct frame_role {
 	enum owner owner;
+	enum purpose purpose;
 	uint32_t same_as;	   /* the first frame at its line, or in its generated function */
 	const char *perf_map_hint; /* if it is of a runtime that can write a perf map */
 };
@@ -34,6 +45,8 @@ struct callers {
 	enum owner entry;	   /* of the code that entered the kernel */
 	enum owner direct;	   /* of its caller */
 	enum owner allocator;	   /* the innermost, or OWNER_USER */
+	enum purpose purpose;
+	bool by_wasmtime;
 	bool hooked;		   /* `ecotlb run` saw the call, and passed it through */
 	bool only_libc;		   /* as when a thread ends */
 	const char *perf_map_hint; /* how to get names that this stack lacks */

@@ -3,6 +3,7 @@
 #include "profile/report/diff.h"
 #include "profile/report/json.h"
 #include "profile/report/sections.h"
+#include "profile/report/verdict.h"
 #include "render/document.h"
 
 #include <inttypes.h>
@@ -18,21 +19,48 @@ struct change {
 	bool moved;
 };
 
+/* The sites of one function and cause, on each side. */
+struct name {
+	const char *text;
+	uint64_t cause;
+
+	unsigned sites[2];
+};
+
 struct diff {
 	struct summary *sides[2];
 	struct string_table strings;
-	struct vec totals, causes, calls, interrupts;
+	struct vec totals, causes, calls, interrupts, costs;
+	struct vec names;
 };
 
-static const char *const total_names[TOTALS] = {
-	"requests",   "received",   "full_flushes", "pages",   "sender_ns",
-	"victims_ns", "interrupts", "refaults",	    "cost_ns",
+static const struct {
+	const char *key, *words;
+} total_names[TOTALS] = {
+	{ "requests", "requests for a shootdown" },
+	{ "received", "interrupts taken" },
+	{ "full_flushes", "full flushes" },
+	{ "pages", "pages in other flushes" },
+	{ "sender_ns", "senders' time" },
+	{ "victims_ns", "victims' time" },
+	{ "interrupts", "interrupts sent" },
+	{ "refaults", "page faults of churn" },
+	{ "cost_ns", "memory churn" },
 };
 
 static void add(struct vec *table, const char *name, const char *cause, int side, double value)
 {
 	((struct change *)vec_get(table, &(struct change){ .name = name, .cause = cause }))
 		->values[side] += value;
+}
+
+static struct name *name_of(struct diff *diff, int side, const struct call *call)
+{
+	const struct frame *frame = frame_of(diff->sides[side], call->frame);
+	const char *text = string_table_format(&diff->strings, "%s: %s", call->process,
+					       frame->inlined ?: frame_name(diff->sides[side], frame));
+
+	return vec_get(&diff->names, &(struct name){ .text = text, .cause = call->cause });
 }
 
 static void add_side(struct diff *diff, int side)
@@ -52,13 +80,17 @@ static void add_side(struct diff *diff, int side)
 	};
 
 	for (int i = 0; i < TOTALS; i++)
-		add(&diff->totals, total_names[i], NULL, side, totals[i]);
+		add(&diff->totals, total_names[i].key, NULL, side, totals[i]);
 	vec_each(struct call, call, &summary->calls) {
-		const struct frame *frame = frame_of(summary, call->frame);
-		const char *name =
-			string_table_format(&diff->strings, "%s: %s", call->process,
-					    frame->inlined ?: frame_name(summary, frame));
+		const struct name *shared = name_of(diff, side, call);
+		const char *name = shared->sites[0] > 1 || shared->sites[1] > 1
+					   ? string_table_format(&diff->strings, "%s: %s",
+								 call->process, call->name)
+					   : shared->text;
 
+		if (cost_ns(&call->cost))
+			add(&diff->costs, name, cause_names[call->cause], side,
+			    (double)cost_ns(&call->cost));
 		if (!call->counts.requests)
 			continue;
 		add(&diff->interrupts, name, cause_names[call->cause], side,
@@ -107,13 +139,21 @@ static struct diff diff_of(struct summary *before, struct summary *after)
 			     VEC_OF(struct change, values),
 			     VEC_OF(struct change, values),
 			     VEC_OF(struct change, values),
-			     VEC_OF(struct change, values) };
+			     VEC_OF(struct change, values),
+			     VEC_OF(struct change, values),
+			     VEC_OF(struct name, sites) };
 
+	for (int side = 0; side < 2; side++) {
+		vec_each(struct call, call, &diff.sides[side]->calls)
+			name_of(&diff, side, call)->sites[side]++;
+	}
 	add_side(&diff, 0);
 	add_side(&diff, 1);
 	vec_sort(&diff.causes, by_change, NULL);
 	vec_sort(&diff.calls, by_change, NULL);
 	vec_sort(&diff.interrupts, by_change, NULL);
+	vec_sort(&diff.costs, by_change, NULL);
+	mark_moves(&diff, &diff.costs);
 	mark_moves(&diff, &diff.calls);
 	mark_moves(&diff, &diff.interrupts);
 	return diff;
@@ -126,6 +166,8 @@ static void diff_free(struct diff *diff)
 	vec_free(&diff->causes);
 	vec_free(&diff->calls);
 	vec_free(&diff->interrupts);
+	vec_free(&diff->costs);
+	vec_free(&diff->names);
 }
 
 static double value_of(const struct diff *diff, const struct change *change, int side)
@@ -133,10 +175,16 @@ static double value_of(const struct diff *diff, const struct change *change, int
 	return diff->sides[side]->about->silent ? NAN : change->values[side];
 }
 
-static void show_pair(struct document *doc, double before, double after, bool moved)
+static struct cell_text format_value(double value, bool is_time)
 {
-	document_cell(doc, "%s", format_count(before, !isnan(before)).text);
-	document_cell(doc, "%s", format_count(after, !isnan(after)).text);
+	return is_time && value < 0x1p63 ? format_time((uint64_t)value, true)
+					 : format_count(value, !isnan(value));
+}
+
+static void show_pair(struct document *doc, double before, double after, bool is_time, bool moved)
+{
+	document_cell(doc, "%s", format_value(before, is_time).text);
+	document_cell(doc, "%s", format_value(after, is_time).text);
 	if (moved)
 		document_cell(doc, "moved");
 	else if (before > 0 && !isnan(after))
@@ -158,14 +206,40 @@ static void show_changes(struct document *doc, const struct diff *diff, const ch
 	for (uint32_t id = 1; id <= min_u64(limit, changes->count); id++) {
 		const struct change *change = vec_at(changes, id);
 		double before = value_of(diff, change, 0), after = value_of(diff, change, 1);
+		bool is_total = changes == &diff->totals;
+		bool is_time = is_total ? strstr(change->name, "_ns") != NULL : changes == &diff->costs;
 
-		show_pair(doc, before, after, change->moved);
+		show_pair(doc, before, after, is_time, change->moved);
 		show_pair(doc, before / diff->sides[0]->seconds, after / diff->sides[1]->seconds,
-			  change->moved);
-		document_cell(doc, "%s%s%s", change->name, change->cause ? ", " : "",
+			  is_time, change->moved);
+		document_cell(doc, "%s%s%s", is_total ? total_names[id - 1].words : change->name, change->cause ? ", " : "",
 			      change->cause ?: "");
 	}
 	document_table_end(doc);
+}
+
+static const char *outcome_of(struct diff *diff)
+{
+	struct advice before = advice_for(diff->sides[0]), after = advice_for(diff->sides[1]);
+
+	return string_table_format(&diff->strings, "Verdict: %s before, and %s after",
+				   verdict_words(&before), verdict_words(&after));
+}
+
+static void show_outcome(struct document *doc, const struct summary *summary, const char *when)
+{
+	const struct about *about = summary->about;
+	uint64_t cost = cost_ns(&summary->cost);
+
+	if (advice_for(summary).decided)
+		document_paragraph(doc, "%s, memory churn took %s, or %.1f%% of %s of CPU time.", when,
+				   format_time(cost, true).text, 100 * share_of_cpu(summary, cost),
+				   format_time(cpu_time_ns(summary), true).text);
+	else
+		document_paragraph(doc, "%s, %s.", when, missing_costs(summary));
+	if (about->all_faults && about->clocked)
+		document_paragraph(doc, "First touches took %s more.",
+				   format_time(about->touch_ns, true).text);
 }
 
 static void show_diff(struct document *doc, struct summary *before, struct summary *after,
@@ -173,7 +247,14 @@ static void show_diff(struct document *doc, struct summary *before, struct summa
 {
 	struct diff diff = diff_of(before, after);
 
-	document_begin(doc, "TLB shootdowns before and after, measured");
+	document_begin(doc, "Memory churn before and after, measured");
+	document_heading(doc, outcome_of(&diff));
+	show_outcome(doc, before, "Before");
+	show_outcome(doc, after, "After");
+	if (before->about->all_faults != after->about->all_faults)
+		document_paragraph(doc, "The older recording counted fewer kinds of cost.");
+	show_changes(doc, &diff, "Cost by call site", &diff.costs, limit);
+	document_heading(doc, "Recordings");
 	for (int side = 0; side < 2; side++) {
 		const struct about *about = diff.sides[side]->about;
 
@@ -228,7 +309,8 @@ void diff_json(FILE *out, struct summary *before, struct summary *after, unsigne
 
 	(void)limit;
 	print_json(out,
-		   json_pack("{si ss so so so so so so}", "format", 1, "basis", "measured",
+		   json_pack("{si ss ss so so so so so so so}", "format", 1, "basis", "measured",
+			     "outcome", outcome_of(&diff), "site_costs", changes_json(&diff, &diff.costs),
 			     "totals", changes_json(&diff, &diff.totals), "causes",
 			     changes_json(&diff, &diff.causes), "sites",
 			     changes_json(&diff, &diff.calls), "site_interrupts",

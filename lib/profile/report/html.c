@@ -138,7 +138,7 @@ void report_html(FILE *out, struct summary *summary, unsigned limit)
 		show_causes(&doc, summary);
 		show_cpu_map(&doc, summary, MAP_SIDE);
 		document_heading(&doc, "Processes");
-		show_tasks(&doc, summary, false, limit);
+		show_tasks(&doc, summary, BY_PROCESS, BY_REQUESTS, limit);
 		document_heading(&doc, "Victims: what was running when an interrupt came");
 		show_victims(&doc, summary, limit);
 		show_histograms(&doc, summary);

@@ -42,7 +42,7 @@ static json_t *with_counts(json_t *json, const struct summary *summary, const st
 	json_object_set_new(json, "longest_call_ns", count_json(counts->longest_ns, timed));
 	json_object_set_new(json, "refaults", count_json(counts->refaults, timed));
 	json_object_set_new(json, "refault_ns",
-			    count_json(counts->refault_ns, summary->about->clocked));
+			    count_json(counts->refault_ns, timed && summary->about->clocked));
 	return json;
 }
 
@@ -57,24 +57,38 @@ static json_t *totals_json(const struct summary *summary)
 	return json;
 }
 
-static json_t *tasks_json(const struct summary *summary, const struct vec *tasks)
+static json_t *with_samples(json_t *json, const struct summary *summary,
+			    const struct task_stats *stats)
+{
+	bool sampled = summary->about->clocked && summary->about->all_faults;
+
+	json_object_set_new(json, "free_ns", count_json(stats->call_ns, sampled));
+	json_object_set_new(json, "fault_ns", count_json(stats->fault_ns, sampled));
+	json_object_set_new(json, "total_ns", count_json(task_cost_ns(stats), sampled));
+	return json;
+}
+
+static json_t *tasks_json(const struct summary *summary, enum grouping grouping)
 {
 	json_t *list = json_array();
 
-	vec_each(struct task_stats, stats, tasks) {
-		json_t *json =
-			json_pack("{sIssss?ss?soso}", "pid", (json_int_t)stats->pid, "command",
-				  stats->process, "cgroup", stats->cgroup, "leading_cause",
-				  stats->sent.requests ? cause_names[leading_cause(stats)] : NULL,
-				  "received", count_json(stats->received, true), "received_ns",
-				  count_json(stats->interrupted_ns,
-					     stats->interrupted_ns || !stats->received));
+	vec_each(struct task_stats, stats, &summary->tasks[grouping]) {
+		json_t *json = grouping == BY_CGROUP ? json_object()
+						     : json_pack("{sIss}", "pid", (json_int_t)stats->pid,
+								 "command", stats->process);
 
-		if (tasks == &summary->threads)
+		json_object_update_new(
+			json, json_pack("{ss?ss?soso}", "cgroup", stats->cgroup, "leading_cause",
+					stats->sent.requests ? cause_names[leading_cause(stats)] : NULL,
+					"received", count_json(stats->received, true), "received_ns",
+					count_json(stats->interrupted_ns,
+						   stats->interrupted_ns || !stats->received)));
+		if (grouping == BY_THREAD)
 			json_object_update_new(json,
 					       json_pack("{sIss}", "tid", (json_int_t)stats->tid,
 							 "thread", stats->name));
-		json_array_append_new(list, with_counts(json, summary, &stats->sent));
+		json_array_append_new(
+			list, with_samples(with_counts(json, summary, &stats->sent), summary, stats));
 	}
 	return list;
 }
@@ -116,8 +130,9 @@ json_t *overview_json(const struct summary *summary)
 						  : WHY_NOT_JOINED,
 			 "caveat", about->caveat, "totals", totals_json(summary), "lost", lost,
 			 "nested_events", about->nested, "causes", causes, "processes",
-			 tasks_json(summary, &summary->processes), "threads",
-			 tasks_json(summary, &summary->threads));
+			 tasks_json(summary, BY_PROCESS), "threads",
+			 tasks_json(summary, BY_THREAD));
+	json_object_set_new(json, "cgroups", tasks_json(summary, BY_CGROUP));
 	json_object_set_new(json, "times_sampled", json_boolean(about->stormy));
 	add_cpus(json, summary);
 	return json;
@@ -195,30 +210,43 @@ static json_t *verdict_json(const struct summary *summary, const struct advice *
 	const struct about *about = summary->about;
 	struct vec calls = calls_by_cost(summary);
 	const struct call *dearest = *(struct call **)vec_at(&calls, calls.count != 0);
-	json_t *sites = json_array();
+	json_t *sites = json_array(), *json;
 
 	for (uint32_t id = 1; id <= min_u64(calls.count, VERDICT_SITES); id++)
 		json_array_append_new(sites,
 				      call_json(summary, *(struct call **)vec_at(&calls, id)));
 	vec_free(&calls);
-	return json_pack("{so so ss? so so so so ss? ss? ss?}", "share_of_cpu",
+	json = json_pack("{so so ss? so so so so ss? ss? ss?}", "share_of_cpu",
 			 real_json(advice->share_of_cpu, advice->decided), "worth_fixing",
 			 advice->decided ? json_boolean(advice->worth_fixing) : json_null(), "site",
-			 dearest ? call_description(summary, dearest) : NULL, "sites", sites,
+			 dearest ? dearest->name : NULL, "sites", sites,
 			 "cost_ns", count_json(cost_ns(&summary->cost), !about->silent), "cpu_ns",
 			 count_json(about->cpu_ns, about->clocked), "worst_stall_ns",
 			 count_json(summary->total.longest_ns, about->timed), "next_step",
 			 next_step(summary, advice), "hint",
 			 dearest ? dearest->perf_map_hint : NULL, "missing",
 			 missing_costs(summary));
+	json_object_set_new(json, "first_touches", count_json(about->touches, about->all_faults));
+	json_object_set_new(json, "first_touch_ns",
+			    count_json(about->touch_ns, about->all_faults && about->clocked));
+	return json;
 }
 
 static json_t *tip_json(const struct summary *summary, const struct tip *tip)
 {
-	return json_pack("{ss sf sf ss ss?}", "topic", tip->remedy->name, "share",
-			 share_of(tip->requests, summary->total.requests), "share_of_cost",
-			 share_of(tip->cost_ns, cost_ns(&summary->cost)), "text", tip->remedy->text,
-			 "command", remedy_command(summary, tip->remedy));
+	const struct remedy *remedy = tip->remedy;
+	json_t *uses = json_array();
+
+	for (unsigned i = 1; i <= remedy->uses; i++)
+		json_array_append_new(
+			uses, json_pack("{ssss}", "topic", remedy[i].name, "text", remedy[i].text));
+	return json_pack("{ss sf so so ss so ss? ss?}", "topic", remedy->name, "share",
+			 share_of(tip->requests, summary->total.requests), "cost_ns",
+			 count_json(tip->cost_ns, true), "share_of_cost",
+			 real_json(share_of(tip->cost_ns, cost_ns(&summary->cost)),
+				   remedy != &remedies[REMEDY_USE_HUGE_PAGES]),
+			 "text", remedy->text, "uses", uses, "command", remedy_command(summary, remedy),
+			 "try", remedy_trial(summary, remedy));
 }
 
 static json_t *histogram_json(const struct summary *summary, enum histogram histogram)
@@ -247,7 +275,6 @@ void report_json(FILE *out, struct summary *summary, unsigned limit)
 	       *tips = json_array();
 	const struct recording *recording = summary->recording;
 	struct advice advice = advice_for(summary);
-	bool any = summary->total.requests;
 
 	for (int histogram = 0; histogram < HISTOGRAMS; histogram++)
 		json_object_set_new(histograms, histogram_names[histogram],
@@ -264,11 +291,8 @@ void report_json(FILE *out, struct summary *summary, unsigned limit)
 	json_object_set_new(json, "costs_sampled", json_boolean(summary->about->estimated));
 	json_object_set_new(json, "verdict", verdict_json(summary, &advice));
 	json_object_update_new(
-		json, json_pack("{ss? s{sososo} so so so so s{sIsIsb}}", "left_out",
-				summary->about->left_out, "reach", "run",
-				real_json(advice.run_share, any), "files",
-				real_json(advice.files_share, any), "madvise",
-				real_json(advice.madvise_share, any), "advice", tips, "sites",
+		json, json_pack("{ss? so so so so s{sIsIsb}}", "left_out",
+				summary->about->left_out, "advice", tips, "sites",
 				calls_json(summary, limit), "histograms", histograms, "over_time",
 				rates, "timeline", "events", (json_int_t)recording->events.count,
 				"cap", summary->about->event_cap, "capped",

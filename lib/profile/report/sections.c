@@ -41,6 +41,9 @@ void show_warnings(struct document *doc, const struct summary *summary)
 			"Unavailable: each sender's interrupts and times, because " WHY_NOT_JOINED
 			". Interrupts are counted where they hit a task in scope and fire an "
 			"event.");
+	if (about->estimated)
+		document_paragraph(
+			doc, "Note: in a storm, calls and faults were sampled, and scaled up.");
 	if (about->caveat)
 		document_paragraph(doc, "Note: %s.", about->caveat);
 	if (about->left_out)
@@ -110,16 +113,34 @@ bool show_totals(struct document *doc, const struct summary *summary)
 				   "The timeline stops at its cap of %" PRIu64
 				   " events (record --events); the counts are of all.",
 				   about->event_cap);
-	return summary->total.requests || summary->received || summary->total.refaults;
+	return summary->total.requests || summary->received || summary->total.calls ||
+	       about->touches;
 }
 
-void cost_cells(struct document *doc, const struct summary *summary, uint64_t ns, bool available)
+/* The clock can miss all of `count` short events, such as calls that mostly slept. */
+static struct cell_text format_cost(uint64_t ns, uint64_t count, bool available)
 {
-	document_cell(doc, "%s", format_time(ns, available).text);
+	return available && count && !ns ? (struct cell_text){ "under 1 ms" }
+					 : format_time(ns, available);
+}
+
+void cost_cells(struct document *doc, const struct summary *summary, uint64_t ns, uint64_t count,
+		bool available)
+{
+	document_cell(doc, "%s", format_cost(ns, count, available).text);
 	if (available && summary->about->clocked)
 		document_cell(doc, "%.1f%%", 100 * share_of_cpu(summary, ns));
 	else
 		document_cell(doc, "n/a");
+}
+
+void show_remedy(struct document *doc, const struct remedy *remedy, const char *after)
+{
+	document_paragraph(doc, "%s %s", remedy->text, remedy->uses ? "" : after);
+	for (unsigned i = 1; i <= remedy->uses; i++)
+		document_paragraph(doc, "- %s", remedy[i].text);
+	if (remedy->uses && *after)
+		document_paragraph(doc, "%s", after);
 }
 
 void show_advice(struct document *doc, const struct summary *summary)
@@ -130,24 +151,25 @@ void show_advice(struct document *doc, const struct summary *summary)
 		return;
 	document_heading(doc, "Advice");
 	for (const struct tip *tip = advice.tips; tip < advice.tips + advice.count; tip++) {
-		document_paragraph(doc, "For %.0f%% of the cost: %s",
-				   100 * share_of(tip->cost_ns, cost_ns(&summary->cost)),
-				   tip->remedy->text);
+		const char *trial = remedy_trial(summary, tip->remedy);
+
+		document_paragraph(doc, "[%s] is for a measured cost of %s.", tip->remedy->name,
+				   format_time(tip->cost_ns, true).text);
+		show_remedy(doc, tip->remedy, "");
 		if (tip->remedy->prefix)
 			document_paragraph(doc, "Put this before the command: %s",
 					   tip->remedy->prefix);
+		if (trial)
+			document_command(doc, trial);
+		if (!doc->html && tip + 1 < advice.tips + advice.count)
+			putc('\n', doc->out);
 	}
-	document_paragraph(doc,
-			   "Forecast: 'ecotlb run' removes %.0f%% of the requests, --files %.0f%% "
-			   "more, and --madvise %.0f%% more.",
-			   100 * advice.run_share, 100 * advice.files_share,
-			   100 * advice.madvise_share);
 }
 
 void show_call_costs(struct document *doc, const struct summary *summary, unsigned limit)
 {
 	static const struct column columns[] = { COST_COLUMNS,		{ "shootdowns", 10 },
-						 { "calls", 9 },	{ "faults", 11 },
+						 { "calls", 10 },	{ "faults", 11 },
 						 { "fault count", 11 }, { "longest", 9 },
 						 { "call site", -1 },	{ 0 } };
 	struct vec calls = calls_by_cost(summary);
@@ -158,16 +180,16 @@ void show_call_costs(struct document *doc, const struct summary *summary, unsign
 		for (uint32_t id = 1; id <= min_u64(limit, calls.count); id++) {
 			const struct call *call = *(struct call **)vec_at(&calls, id);
 
-			cost_cells(doc, summary, cost_ns(&call->cost), true);
+			cost_cells(doc, summary, cost_ns(&call->cost), 0, true);
 			document_cell(doc, "%s", format_time(call->cost.shootdown_ns, true).text);
-			document_cell(doc, "%s", format_time(call->cost.call_ns, true).text);
+			document_cell(doc, "%s", format_cost(call->cost.call_ns, call->counts.calls, true).text);
 			document_cell(
 				doc, "%s",
-				format_time(call->cost.refault_ns, summary->about->clocked).text);
+				format_cost(call->cost.refault_ns, call->counts.refaults, summary->about->clocked).text);
 			document_cell(doc, "%" PRIu64, call->counts.refaults);
 			document_cell(doc, "%s", format_time(call->counts.longest_ns, true).text);
 			document_cell(doc, "%s: %s (%s)", call->process,
-				      call_description(summary, call), cause_names[call->cause]);
+				      call->name, cause_names[call->cause]);
 		}
 		document_table_end(doc);
 	}

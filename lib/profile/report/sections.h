@@ -3,6 +3,7 @@
 #ifndef ECOTLB_PROFILE_REPORT_SECTIONS_H
 #define ECOTLB_PROFILE_REPORT_SECTIONS_H
 
+#include "advice/remedies.h"
 #include "profile/report/summary.h"
 #include "render/document.h"
 
@@ -19,12 +20,14 @@ struct cell_text format_time(uint64_t ns, bool available);
 	{ \
 		"of CPU", 6 \
 	}
-void cost_cells(struct document *doc, const struct summary *summary, uint64_t ns, bool available);
+void cost_cells(struct document *doc, const struct summary *summary, uint64_t ns, uint64_t count, bool available);
 
 /* What is missing or lost, if anything. */
 void show_warnings(struct document *doc, const struct summary *summary);
 /* False if there is nothing more to show. */
 bool show_totals(struct document *doc, const struct summary *summary);
+/* Its text and any uses, and then `after`. */
+void show_remedy(struct document *doc, const struct remedy *remedy, const char *after);
 void show_advice(struct document *doc, const struct summary *summary);
 void show_call_costs(struct document *doc, const struct summary *summary, unsigned limit);
 void show_causes(struct document *doc, const struct summary *summary);

@@ -42,15 +42,17 @@ static int by_low(const void *a, const void *b, void *unused)
 	return descending(((const struct bucket *)b)->low, ((const struct bucket *)a)->low);
 }
 
-static struct task_stats *stats_of(struct summary *summary, const struct task *task, bool thread)
+static struct task_stats *stats_of(struct summary *summary, const struct task *task,
+				   enum grouping grouping)
 {
-	return vec_get(
-		thread ? &summary->threads : &summary->processes,
-		&(struct task_stats){ .pid = task->pid,
-				      .tid = thread ? task->tid : 0,
-				      .name = (thread ? task->thread : task->process) ?: UNKNOWN,
-				      .process = task->process ?: UNKNOWN,
-				      .cgroup = task->cgroup });
+	const char *names[GROUPINGS] = { task->process, task->thread, task->cgroup };
+
+	return vec_get(&summary->tasks[grouping],
+		       &(struct task_stats){ .pid = grouping == BY_CGROUP ? 0 : task->pid,
+					     .tid = grouping == BY_THREAD ? task->tid : 0,
+					     .name = names[grouping] ?: UNKNOWN,
+					     .process = task->process ?: UNKNOWN,
+					     .cgroup = task->cgroup });
 }
 
 static struct call call_of(const struct summary *summary, const struct part *part)
@@ -70,12 +72,24 @@ static void add_site(struct summary *summary, const struct site *site)
 {
 	counts_add(&summary->total, &site->counts);
 	counts_add(&summary->causes[site->cause], &site->counts);
-	for (int thread = 0; thread < 2; thread++) {
+	for (int grouping = 0; grouping < GROUPINGS; grouping++) {
 		struct task_stats *stats =
-			stats_of(summary, vec_at(&summary->recording->tasks, site->task), thread);
+			stats_of(summary, vec_at(&summary->recording->tasks, site->task), grouping);
 
 		counts_add(&stats->sent, &site->counts);
 		stats->by_cause[site->cause] += site->counts.requests;
+	}
+}
+
+static void add_task(struct summary *summary, const struct task *task)
+{
+	for (int grouping = 0; grouping < GROUPINGS; grouping++) {
+		struct task_stats *stats = stats_of(summary, task, grouping);
+
+		stats->received += task->received;
+		stats->interrupted_ns += task->handler_ns;
+		stats->call_ns += task->call_ns;
+		stats->fault_ns += task->fault_ns;
 	}
 }
 
@@ -118,7 +132,8 @@ static struct cost cost_of(const struct summary *summary, const struct part *par
 	const struct counts *counts = &part->counts;
 	uint64_t wait = counts->sender_ns, victims = counts->handler_ns;
 
-	if (!did_harm(summary, &part->site->counts) || site_calls(part->site, EXIT_CALL))
+	if (site_calls(part->site, EXIT_CALL) ||
+	    !(part->site->counts.calls || did_harm(summary, &part->site->counts)))
 		return (struct cost){ 0 };
 	if (part->site->traits & TRAIT_FOREIGN)
 		return (struct cost){ .shootdown_ns = victims };
@@ -150,6 +165,8 @@ static void add_part(struct summary *summary, const struct frame_role *roles, st
 	counts_add(&call->counts, &part.counts);
 	cost_add(&call->cost, &part.cost);
 	cost_add(&summary->cost, &part.cost);
+	if (part.site->cause == CAUSE_FORK)
+		cost_add(&summary->fork_cost, &part.cost);
 	vec_put(&summary->parts, &part);
 }
 
@@ -214,6 +231,53 @@ static void add_hints(struct summary *summary)
 	vec_free(&maps);
 }
 
+static const char *call_description(const struct summary *summary, const struct call *call)
+{
+	struct string_table *strings = &summary->recording->strings;
+	const struct frame *frame = frame_of(summary, call->frame);
+	const char *name = frame_name(summary, frame);
+
+	if (!call->frame)
+		return call->call ?: cause_names[call->cause];
+	if (frame->file)
+		name = string_table_format(strings, "%s at %s:%" PRIu64, frame->inlined ?: name,
+					   basename(frame->file), frame->line);
+	else if (frame->function && frame->module && !frame_is_generated(frame))
+		name = string_table_format(strings, "%s in %s", name, basename(frame->module));
+	return call->via ? string_table_format(strings, "%s, via %s", name, call->via) : name;
+}
+
+struct namesakes {
+	const char *process, *name;
+	uint64_t cause;
+
+	unsigned count;
+};
+
+static struct namesakes *namesakes_of(struct vec *all, const struct call *call)
+{
+	return vec_get(all, &(struct namesakes){ call->process, call->name, call->cause, 0 });
+}
+
+/* Two calls from a function with no lines have one description, as may two files' functions. */
+static void name_calls(struct summary *summary)
+{
+	struct vec all = VEC_OF(struct namesakes, count);
+
+	vec_each(struct call, call, &summary->calls) {
+		call->name = call_description(summary, call);
+		namesakes_of(&all, call)->count++;
+	}
+	vec_each(struct call, call, &summary->calls) {
+		if (call->frame && namesakes_of(&all, call)->count > 1)
+			call->name = string_table_format(
+				&summary->recording->strings, "%s, by %s at 0x%" PRIx64, call->name,
+				call->call ?: cause_names[call->cause],
+				frame_of(summary, call->frame)->offset);
+	}
+	vec_free(&all);
+}
+
 static void list_stacks(struct summary *summary)
 {
 	vec_each(struct part, part, &summary->parts) {
@@ -238,22 +302,18 @@ struct summary summary_of(struct recording *recording)
 		.recording = recording,
 		.about = &recording->about,
 		.seconds = (double)(recording->about.duration_ns ?: 1) / NS_PER_S,
-		.processes = VEC_OF(struct task_stats, process),
-		.threads = VEC_OF(struct task_stats, process),
 		.calls = VEC_OF(struct call, counts),
 		.parts = vec_new(sizeof(struct part), 0),
 		.stacks = VEC_OF(struct stack, requests),
 	};
 
+	for (int grouping = 0; grouping < GROUPINGS; grouping++)
+		summary.tasks[grouping] = VEC_OF(struct task_stats, process);
 	vec_each(struct site, site, &recording->sites)
 		add_site(&summary, site);
 	vec_each(struct task, task, &recording->tasks) {
-		for (int thread = 0; thread < 2 && task->received; thread++) {
-			struct task_stats *stats = stats_of(&summary, task, thread);
-
-			stats->received += task->received;
-			stats->interrupted_ns += task->handler_ns;
-		}
+		if (task->received || task->call_ns || task->fault_ns)
+			add_task(&summary, task);
 	}
 	vec_each(struct cpu, cpu, &recording->cpus) {
 		summary.received += cpu->received;
@@ -263,8 +323,9 @@ struct summary summary_of(struct recording *recording)
 		summary.lost += lost->count;
 	share_out(&summary);
 	add_hints(&summary);
-	vec_sort(&summary.processes, by_requests_sent, NULL);
-	vec_sort(&summary.threads, by_requests_sent, NULL);
+	name_calls(&summary);
+	for (int grouping = 0; grouping < GROUPINGS; grouping++)
+		vec_sort(&summary.tasks[grouping], by_requests_sent, NULL);
 	vec_sort(&summary.calls, by_requests, NULL);
 	vec_sort(&recording->buckets, by_low, NULL);
 	list_stacks(&summary);
@@ -273,8 +334,8 @@ struct summary summary_of(struct recording *recording)
 
 void summary_free(struct summary *summary)
 {
-	vec_free(&summary->processes);
-	vec_free(&summary->threads);
+	for (int grouping = 0; grouping < GROUPINGS; grouping++)
+		vec_free(&summary->tasks[grouping]);
 	vec_free(&summary->calls);
 	vec_free(&summary->parts);
 	vec_free(&summary->stacks);
@@ -297,22 +358,6 @@ struct vec calls_by_cost(const struct summary *summary)
 	}
 	vec_sort(&calls, by_cost, NULL);
 	return calls;
-}
-
-const char *call_description(const struct summary *summary, const struct call *call)
-{
-	struct string_table *strings = &summary->recording->strings;
-	const struct frame *frame = frame_of(summary, call->frame);
-	const char *name = frame_name(summary, frame);
-
-	if (!call->frame)
-		return call->call ?: cause_names[call->cause];
-	if (frame->file)
-		name = string_table_format(strings, "%s at %s:%" PRIu64, frame->inlined ?: name,
-					   basename(frame->file), frame->line);
-	else if (frame->function && frame->module && !frame_is_generated(frame))
-		name = string_table_format(strings, "%s in %s", name, basename(frame->module));
-	return call->via ? string_table_format(strings, "%s, via %s", name, call->via) : name;
 }
 
 enum cause leading_cause(const struct task_stats *stats)

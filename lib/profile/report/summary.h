@@ -9,7 +9,14 @@
 #define WHY_NOT_JOINED \
 	"the kernel has no csd events (Linux 6.5), so an interrupt cannot be traced to its sender"
 
-/* A process or a thread. */
+enum grouping {
+	BY_PROCESS,
+	BY_THREAD,
+	BY_CGROUP,
+	GROUPINGS
+};
+
+/* A process, a thread or a cgroup. */
 struct task_stats {
 	uint64_t pid;
 	uint64_t tid;
@@ -21,9 +28,11 @@ struct task_stats {
 	uint64_t by_cause[CAUSES];
 	uint64_t received;
 	uint64_t interrupted_ns;
+	uint64_t call_ns; /* these two are sampled */
+	uint64_t fault_ns;
 };
 
-/* The CPU time that frees took from the program. The three do not overlap. */
+/* The CPU time that frees and forks took from the program. The three do not overlap. */
 struct cost {
 	uint64_t call_ns; /* without the wait for their shootdowns, where that is known */
 	uint64_t shootdown_ns;
@@ -41,6 +50,7 @@ struct call {
 
 	struct counts counts;
 	struct cost cost;
+	const char *name; /* "cache_drop at cache.c:40, via free". No other of its cause has it */
 	uint32_t first_stack;
 	const char *perf_map_hint;
 };
@@ -68,11 +78,13 @@ struct summary {
 	double seconds;
 	struct counts total;
 	struct cost cost;
+	struct cost fork_cost; /* a part of that */
 	struct counts causes[CAUSES];
 	uint64_t received;
 	uint64_t handler_ns;
 	uint64_t lost;
-	struct vec processes, threads, calls, parts;
+	struct vec tasks[GROUPINGS];
+	struct vec calls, parts;
 	struct vec stacks; /* by call */
 };
 
@@ -94,13 +106,17 @@ static inline uint64_t cost_ns(const struct cost *cost)
 	return cost->call_ns + cost->shootdown_ns + cost->refault_ns;
 }
 
-/* Whether the counts show an interrupt or a refault. Without either, nothing could be saved. */
+/* The sum that `top` sorts by. Without the csd events, the sender's wait is in the others. */
+static inline uint64_t task_cost_ns(const struct task_stats *stats)
+{
+	return stats->call_ns + stats->fault_ns + stats->sent.sender_ns + stats->sent.handler_ns;
+}
+
+/* Whether the counts show an interrupt or a refault. */
 bool did_harm(const struct summary *summary, const struct counts *counts);
 
 /* The call sites that cost anything, as pointers, the dearest first. The caller frees it. */
 struct vec calls_by_cost(const struct summary *summary);
-/* "cache_drop at cache.c:40, via free" */
-const char *call_description(const struct summary *summary, const struct call *call);
 
 enum cause leading_cause(const struct task_stats *stats);
 

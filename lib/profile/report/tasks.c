@@ -13,23 +13,37 @@
 /* In top's table, which leaves a whole name of 15 bytes room in 80 columns. */
 #define TIGHT_CAUSE 9
 #define TIGHT_NAME_AT 65
+#define TIGHT_MEASURES BY_RECEIVED /* the others are shown where there is room */
+#define WIDE 110
 
 const char *const measure_names[MEASURES] = {
-	[BY_REQUESTS] = "requests", [BY_INTERRUPTS] = "interrupts", [BY_PAGES] = "pages",
-	[BY_FULL] = "full",	    [BY_SENDER] = "sender",	    [BY_VICTIMS] = "victims",
-	[BY_RECEIVED] = "received",
+	[BY_TOTAL] = "total",		[BY_CALLS] = "frees",	    [BY_FAULTS] = "faults",
+	[BY_SENDER] = "sender",		[BY_VICTIMS] = "victims",   [BY_REQUESTS] = "requests",
+	[BY_INTERRUPTS] = "interrupts", [BY_RECEIVED] = "received", [BY_PAGES] = "pages",
+	[BY_FULL] = "full",
+};
+
+static const struct column measure_columns[MEASURES] = {
+	[BY_TOTAL] = { "SUM%", 5 },	   [BY_CALLS] = { "FREE%", 5 },
+	[BY_FAULTS] = { "FAULT%", 6 },	   [BY_SENDER] = { "SEND%", 5 },
+	[BY_VICTIMS] = { "VICT%", 5 },	   [BY_REQUESTS] = { "REQ/s", 6 },
+	[BY_INTERRUPTS] = { "INTR/s", 6 }, [BY_RECEIVED] = { "RECV/s", 6 },
+	[BY_PAGES] = { "PAGES/s", 7 },	   [BY_FULL] = { "FULL%", 5 },
 };
 
 static double measure_of(const struct task_stats *stats, enum measure measure)
 {
 	const double values[MEASURES] = {
-		[BY_REQUESTS] = (double)stats->sent.requests,
-		[BY_INTERRUPTS] = (double)stats->sent.interrupts,
-		[BY_PAGES] = (double)stats->sent.pages,
-		[BY_FULL] = 100 * share_of(stats->sent.full, stats->sent.requests),
+		[BY_TOTAL] = (double)task_cost_ns(stats) * 100 / NS_PER_S,
+		[BY_CALLS] = (double)stats->call_ns * 100 / NS_PER_S,
+		[BY_FAULTS] = (double)stats->fault_ns * 100 / NS_PER_S,
 		[BY_SENDER] = (double)stats->sent.sender_ns * 100 / NS_PER_S,
 		[BY_VICTIMS] = (double)stats->sent.handler_ns * 100 / NS_PER_S,
+		[BY_REQUESTS] = (double)stats->sent.requests,
+		[BY_INTERRUPTS] = (double)stats->sent.interrupts,
 		[BY_RECEIVED] = (double)stats->received,
+		[BY_PAGES] = (double)stats->sent.pages,
+		[BY_FULL] = 100 * share_of(stats->sent.full, stats->sent.requests),
 	};
 
 	return values[measure];
@@ -45,8 +59,8 @@ static int by_measure(const void *a, const void *b, void *measure)
 
 void sort_tasks(struct summary *summary, enum measure measure)
 {
-	vec_sort(&summary->processes, by_measure, &measure);
-	vec_sort(&summary->threads, by_measure, &measure);
+	for (int grouping = 0; grouping < GROUPINGS; grouping++)
+		vec_sort(&summary->tasks[grouping], by_measure, &measure);
 }
 
 static void name_cell(struct document *doc, const struct task_stats *stats)
@@ -59,51 +73,58 @@ static void name_cell(struct document *doc, const struct task_stats *stats)
 		document_cell(doc, "%s (%s)", stats->name, stats->process);
 }
 
-void show_tasks(struct document *doc, const struct summary *summary, bool threads, unsigned limit)
+static void measure_cell(struct document *doc, const struct summary *summary,
+			 const struct task_stats *stats, enum measure measure)
 {
-	const struct column columns[] = {
-		{ threads ? "TID" : "PID", 7 },
-		{ "REQ/s", 6 },
-		{ "INTR/s", 6 },
-		{ "PAGES/s", 7 },
-		{ "FULL%", 5 },
-		{ "SEND%", 5 },
-		{ "VICT%", 5 },
-		{ "RECV/s", 6 },
-		{ "CAUSE", doc->tight ? -TIGHT_CAUSE : -13 },
-		{ threads ? "THREAD" : "COMMAND", -1 },
-		{ 0 },
-	};
-	const struct vec *tasks = threads ? &summary->threads : &summary->processes;
+	const struct about *about = summary->about;
+	double value = measure_of(stats, measure) / (measure == BY_FULL ? 1 : summary->seconds);
+	bool needs_join = measure == BY_SENDER || measure == BY_VICTIMS || measure == BY_INTERRUPTS;
 
+	if (measure <= BY_FAULTS ? !about->clocked || !about->all_faults : needs_join && !about->joined)
+		document_cell(doc, "n/a");
+	else if (measure <= BY_VICTIMS)
+		document_cell(doc, "%.*f", (value < 9.995) + (value < 999), value);
+	else if (doc->tight && value > 999999)
+		document_cell(doc, "%.*fM", value < 1e8, value / 1e6);
+	else
+		document_cell(doc, "%s", format_count(value, true).text);
+}
+
+void show_tasks(struct document *doc, const struct summary *summary, enum grouping grouping,
+		enum measure sort, unsigned limit)
+{
+	static const char *const titles[GROUPINGS] = { "COMMAND", "THREAD", "CGROUP" };
+	struct column columns[MEASURES + 4] = { { grouping == BY_THREAD ? "TID" : "PID", 7 } };
+	struct column *column = columns + (grouping != BY_CGROUP);
+	const struct vec *tasks = &summary->tasks[grouping];
+	unsigned count = doc->tight && doc->width < WIDE ? TIGHT_MEASURES : MEASURES;
+	enum measure measures[MEASURES];
+
+	for (unsigned i = 0; i < count; i++) {
+		measures[i] = i == count - 1 && sort > i ? sort : i;
+		*column++ = measure_columns[measures[i]];
+	}
+	*column++ = (struct column){ "CAUSE", doc->tight ? -TIGHT_CAUSE : -13 };
+	*column = (struct column){ titles[grouping], -1 };
 	document_table(doc, columns);
 	for (uint32_t id = 1; id <= min_u64(limit, tasks->count); id++) {
 		const struct task_stats *stats = vec_at(tasks, id);
 
-		document_cell(doc, "%" PRIu64, threads ? stats->tid : stats->pid);
-		for (int measure = 0; measure < MEASURES; measure++) {
-			double value = measure_of(stats, measure) /
-				       (measure == BY_FULL ? 1 : summary->seconds);
-			bool time = measure == BY_SENDER || measure == BY_VICTIMS;
-
-			if (!summary->about->joined && (time || measure == BY_INTERRUPTS))
-				document_cell(doc, "n/a");
-			else if (time)
-				document_cell(doc, "%.*f", (value < 9.995) + (value < 999), value);
-			else if (doc->tight && value > 999999)
-				document_cell(doc, "%.*fM", value < 1e8, value / 1e6);
-			else
-				document_cell(doc, "%s", format_count(value, true).text);
-		}
+		if (grouping != BY_CGROUP)
+			document_cell(doc, "%" PRIu64, stats->tid ?: stats->pid);
+		for (unsigned i = 0; i < count; i++)
+			measure_cell(doc, summary, stats, measures[i]);
 		document_cell(doc, "%.*s", doc->tight ? TIGHT_CAUSE : INT_MAX,
 			      stats->sent.requests ? cause_names[leading_cause(stats)] : "-");
-		name_cell(doc, stats);
+		if (grouping == BY_THREAD)
+			name_cell(doc, stats);
+		else
+			document_cell(doc, "%s", stats->name);
 	}
 	document_table_end(doc);
 	if (!doc->tight)
-		document_paragraph(
-			doc,
-			"SEND and VICT are its own and its victims' time, in percent of one CPU.");
+		document_paragraph(doc, "SUM adds the time in freeing calls, in faults, in waiting for "
+					"victims, and in the victims. Each is in percent of one CPU.");
 }
 
 void show_victims(struct document *doc, struct summary *summary, unsigned limit)
@@ -114,7 +135,7 @@ void show_victims(struct document *doc, struct summary *summary, unsigned limit)
 
 	sort_tasks(summary, BY_RECEIVED);
 	document_table(doc, columns);
-	vec_each(struct task_stats, stats, &summary->threads) {
+	vec_each(struct task_stats, stats, &summary->tasks[BY_THREAD]) {
 		if (!stats->received || !limit--)
 			break;
 		document_cell(doc, "%" PRIu64, stats->tid);

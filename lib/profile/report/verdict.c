@@ -5,10 +5,12 @@
 #include "util/shell.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
 #define TEXT_WIDTH 80
 #define MAX_NOTE 200
 #define MAX_SITE 160
+#define LEAST_SITE_SHARE 0.01 /* of the cost */
 
 const char *missing_costs(const struct summary *summary)
 {
@@ -23,9 +25,19 @@ const char *missing_costs(const struct summary *summary)
 	if (!about->clocked)
 		return "perf_event_open was unavailable, so this recording lacks the page faults' "
 		       "time and the CPU time";
-	return about->joined ? NULL
-			     : "the kernel has no csd events (Linux 6.5), so a sender's wait is "
-			       "counted only as part of a call that frees memory";
+	if (!about->joined)
+		return "the kernel has no csd events (Linux 6.5), so a sender's wait is counted only "
+		       "as part of its call or fault";
+	return about->all_faults ? NULL
+				 : "this recording is from a release that counted no forks, first "
+				   "touches, or memory that came back at a new address";
+}
+
+const char *verdict_words(const struct advice *advice)
+{
+	if (!advice->decided)
+		return "unavailable";
+	return advice->worth_fixing ? "worth fixing" : "nothing worth fixing";
 }
 
 const char *next_step(const struct summary *summary, const struct advice *advice)
@@ -34,39 +46,31 @@ const char *next_step(const struct summary *summary, const struct advice *advice
 	const char *file = summary->path && *summary->path != '-'
 				   ? shell_quote(strings, (const char *[]){ summary->path, NULL })
 				   : NULL;
+	const char *trial = advice->count ? remedy_trial(summary, advice->tips->remedy) : NULL;
 
 	if (!advice->count && !(advice->decided && advice->worth_fixing))
 		return NULL;
-	if (advice->count && advice->tips->remedy->prefix)
-		return remedy_command(summary, advice->tips->remedy);
-	return string_table_format(strings, "ecotlb report --full %s", file ?: "FILE");
+	return trial ?: string_table_format(strings, "ecotlb report --full %s", file ?: "FILE");
 }
 
 static void show_headline(struct document *doc, const struct summary *summary,
 			  const struct advice *advice)
 {
-	const struct about *about = summary->about;
-	uint64_t cost = cost_ns(&summary->cost);
+	struct cell_text cost = format_time(cost_ns(&summary->cost), true);
 
-	if (!advice->decided) {
-		document_heading(doc, "Verdict: unavailable");
+	if (advice->decided)
+		document_paragraph(doc, "Measured: memory churn took %s, or %.1f%% of %s of CPU time.",
+				   cost.text, 100 * advice->share_of_cpu,
+				   format_time(cpu_time_ns(summary), true).text);
+	else
 		document_paragraph(doc, "Measured: the costs below add up to %s, in a run of %s.",
-				   format_time(cost, true).text,
-				   format_time(about->duration_ns, true).text);
-		return;
-	}
-	document_heading(doc, advice->worth_fixing ? "Verdict: worth fixing"
-						   : "Verdict: nothing worth fixing");
-	document_paragraph(doc,
-			   "Measured: frees and shootdowns took %s, or %.1f%% of %s of CPU time.",
-			   format_time(cost, true).text, 100 * advice->share_of_cpu,
-			   format_time(max_u64(about->cpu_ns, cost), true).text);
+				   cost.text, format_time(summary->about->duration_ns, true).text);
 }
 
 static void cost_row(struct document *doc, const struct summary *summary, const char *what,
 		     uint64_t count, bool counted, uint64_t ns, bool timed)
 {
-	cost_cells(doc, summary, ns, timed);
+	cost_cells(doc, summary, ns, count, timed);
 	document_cell(doc, "%s", format_count((double)count, counted).text);
 	document_cell(doc, "%s", what);
 }
@@ -77,19 +81,45 @@ static void show_costs(struct document *doc, const struct summary *summary)
 		COST_COLUMNS, { "count", 11 }, { "of", -1 }, { 0 }
 	};
 	const struct about *about = summary->about;
-	const struct counts *total = &summary->total;
+	const struct counts *total = &summary->total, *forks = &summary->causes[CAUSE_FORK];
+	const struct cost *cost = &summary->cost, *fork_cost = &summary->fork_cost;
 
 	document_table(doc, columns);
-	cost_row(doc, summary, "shootdown interrupts", summary->received, true,
-		 summary->cost.shootdown_ns, true);
-	cost_row(doc, summary, "calls that free or protect memory", total->calls, about->timed,
-		 summary->cost.call_ns, about->timed);
-	cost_row(doc, summary, "page faults that bring it back", total->refaults, about->timed,
-		 summary->cost.refault_ns, about->clocked);
+	cost_row(doc, summary, "shootdown interrupts", summary->received, true, cost->shootdown_ns,
+		 true);
+	cost_row(doc, summary, "calls that free or protect memory", total->calls - forks->calls,
+		 about->timed, cost->call_ns - fork_cost->call_ns, about->timed);
+	cost_row(doc, summary, "page faults that bring it back", total->refaults - forks->refaults,
+		 about->timed, cost->refault_ns - fork_cost->refault_ns, about->clocked);
+	if (forks->calls)
+		cost_row(doc, summary, "forks and their copy-on-write faults",
+			 forks->calls + forks->refaults, true,
+			 fork_cost->call_ns + fork_cost->refault_ns, true);
+	if (about->all_faults)
+		cost_row(doc, summary, "first touches, which are not churn", about->touches, true,
+			 about->touch_ns, about->clocked);
 	document_table_end(doc);
-	if (total->calls)
-		document_paragraph(doc, "The worst single stall was a call of %s.",
-				   format_time(total->longest_ns, true).text);
+}
+
+static void show_findings(struct document *doc, const struct summary *summary,
+			  const struct advice *advice)
+{
+	uint64_t touch_ns = summary->about->anonymous_touch_ns;
+
+	if (summary->total.calls)
+		document_paragraph(doc, "The worst single stall was a call of %s, with its waits.",
+				   format_time(summary->total.longest_ns, true).text);
+	if (advice->worth_fixing && advice->touches_lead)
+		document_paragraph(doc, "First touches of new memory are the larger cost.");
+	if (advice->worth_fixing || !advice->decided)
+		return;
+	if (advice->share_of_cpu >= WORTH_FIXING_SHARE &&
+	    advice->avoidable_ns < cost_ns(&summary->cost) / 2)
+		document_paragraph(doc, "Most of the churn freed memory that was not wanted again.");
+	if (advice->touches_lead && touch_ns >= WORTH_HUGE_PAGES_NS &&
+	    share_of_cpu(summary, touch_ns) >= WORTH_FIXING_SHARE)
+		document_paragraph(doc, "First touches of new memory are the larger cost. 'ecotlb try "
+					"--sides use-huge-pages' measures what huge pages would gain.");
 }
 
 static const char *clipped(const struct summary *summary, const char *text, size_t most)
@@ -108,29 +138,29 @@ static void show_notes(struct document *doc, const struct summary *summary)
 
 	if (missing)
 		document_paragraph(doc, "Note: %s.", missing);
-	if (about->estimated)
+	if (about->caveat || summary->lost || about->left_out)
+		document_paragraph(doc, "Note: some events may be missing; --full says which.");
+	else if (about->estimated)
 		document_paragraph(
 			doc, "Note: in a storm, calls and faults were sampled, and scaled up.");
-	if (about->caveat)
-		document_paragraph(doc, "Note: %s.", clipped(summary, about->caveat, MAX_NOTE));
-	if (summary->lost || about->left_out)
-		document_paragraph(doc,
-				   "Note: some events were lost or left out; --full says which.");
 }
 
-static void show_sites(struct document *doc, const struct summary *summary, const struct vec *calls)
+static void show_sites(struct document *doc, const struct summary *summary, const struct vec *calls,
+		       unsigned most)
 {
 	static const struct column columns[] = { COST_COLUMNS, { "call site", -1 }, { 0 } };
 	const char *hint = NULL;
 
 	document_heading(doc, "Where");
 	document_table(doc, columns);
-	for (uint32_t id = 1; id <= min_u64(calls->count, VERDICT_SITES); id++) {
+	for (uint32_t id = 1; id <= min_u64(calls->count, most); id++) {
 		const struct call *call = *(struct call **)vec_at(calls, id);
 
-		cost_cells(doc, summary, cost_ns(&call->cost), true);
+		if (id > 1 && share_of(cost_ns(&call->cost), cost_ns(&summary->cost)) < LEAST_SITE_SHARE)
+			break;
+		cost_cells(doc, summary, cost_ns(&call->cost), 0, true);
 		document_cell(doc, "%s: %s (%s)", clipped(summary, call->process, NAME_BYTES),
-			      clipped(summary, call_description(summary, call), MAX_SITE),
+			      clipped(summary, call->name, MAX_SITE),
 			      cause_names[call->cause]);
 		hint = hint ?: call->perf_map_hint;
 	}
@@ -162,42 +192,69 @@ static void show_foreign_sender(struct document *doc, const struct summary *summ
 static void show_next_step(struct document *doc, const struct summary *summary,
 			   const struct advice *advice)
 {
-	const struct tip *tip = advice->tips;
+	const struct remedy *remedy = advice->tips->remedy;
 
 	document_heading(doc, "Next step");
-	if (!advice->count)
+	if (!advice->count) {
 		document_paragraph(doc, "No remedy that ecotlb knows fits these calls. The full "
 					"report has their stacks:");
-	else
-		document_paragraph(doc,
-				   "%s This addresses %.0f%% of the cost. %s:", tip->remedy->text,
-				   100 * share_of(tip->cost_ns, cost_ns(&summary->cost)),
-				   tip->remedy->prefix ? "'ecotlb try' can time it for you"
-						       : "The full report has the stacks");
+	} else {
+		show_remedy(doc, remedy,
+			    remedy_trial(summary, remedy) ? "This measures the gain:"
+							  : "This shows the stacks:");
+	}
 	document_command(doc, next_step(summary, advice));
+}
+
+static void show_with_sites(struct document *doc, const struct summary *summary,
+			    const struct advice *advice, unsigned sites)
+{
+	struct vec calls = calls_by_cost(summary);
+
+	document_heading(doc, string_table_format(&summary->recording->strings, "Verdict: %s",
+						  verdict_words(advice)));
+	if (summary->about->silent) {
+		document_paragraph(doc, "Unavailable: every count, because %s.",
+				   clipped(summary, summary->about->silent, MAX_NOTE));
+	} else {
+		show_headline(doc, summary, advice);
+		show_costs(doc, summary);
+		show_findings(doc, summary, advice);
+		show_foreign_sender(doc, summary);
+		show_notes(doc, summary);
+		if (sites && calls.count && (advice->worth_fixing || !advice->decided))
+			show_sites(doc, summary, &calls, sites);
+		if (next_step(summary, advice))
+			show_next_step(doc, summary, advice);
+	}
+	vec_free(&calls);
+}
+
+static unsigned lines_with_sites(const struct summary *summary, const struct advice *advice,
+				 unsigned sites)
+{
+	char *text = NULL;
+	size_t size = 0;
+	struct document doc = { .out = must_have(open_memstream(&text, &size)),
+				.width = TEXT_WIDTH };
+	unsigned lines = 0;
+
+	show_with_sites(&doc, summary, advice, sites);
+	fclose(doc.out);
+	while (size--)
+		lines += text[size] == '\n';
+	free(text);
+	return lines;
 }
 
 void show_verdict(struct document *doc, const struct summary *summary)
 {
 	struct advice advice = advice_for(summary);
-	struct vec calls = calls_by_cost(summary);
-	unsigned width = doc->width;
+	unsigned width = doc->width, sites = VERDICT_SITES;
 
+	while (sites && !doc->html && lines_with_sites(summary, &advice, sites) > VERDICT_LINES)
+		sites--;
 	doc->width = TEXT_WIDTH;
-	if (summary->about->silent) {
-		document_heading(doc, "Verdict: unavailable");
-		document_paragraph(doc, "Unavailable: every count, because %s.",
-				   clipped(summary, summary->about->silent, MAX_NOTE));
-	} else {
-		show_headline(doc, summary, &advice);
-		show_costs(doc, summary);
-		show_foreign_sender(doc, summary);
-		show_notes(doc, summary);
-		if (calls.count && (advice.worth_fixing || !advice.decided))
-			show_sites(doc, summary, &calls);
-		if (next_step(summary, &advice))
-			show_next_step(doc, summary, &advice);
-	}
+	show_with_sites(doc, summary, &advice, sites);
 	doc->width = width;
-	vec_free(&calls);
 }

@@ -8,9 +8,13 @@
 
 #define VERDICT_SITES 3
 
-/* As text, it has fewer than 40 lines. */
+/* As text, it has at most this many lines after the report's title. */
+#define VERDICT_LINES 28
+
 void show_verdict(struct document *doc, const struct summary *summary);
 
+/* "worth fixing", "nothing worth fixing" or "unavailable" */
+const char *verdict_words(const struct advice *advice);
 /* Which costs the recording lacks, and why; or NULL. */
 const char *missing_costs(const struct summary *summary);
 /* The line to paste, or NULL if there is nothing to do. */
