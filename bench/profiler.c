@@ -1,6 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * What the profiler costs. A host's speed drifts by more than that within a second, so the pairs
+ * What the profiler costs. A host's speed drifts by more than that within a second, so most pairs
  * are far shorter than a command takes to start: each tool stays loaded, and attaches on request.
  */
 #include "profile/profiler.h"
@@ -22,11 +22,11 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
+#include <zlib.h>
 
 #define TOOLS 3
-#define PAIRS_PER_TURN 40
+#define MAX_PAIRS 100
 #define WARM_UP_NS (3 * NS_PER_MS)
-#define WINDOW_NS (20 * NS_PER_MS)
 #define MEMORY_STEPS 4
 #define MEMORY_STEP_NS (10 * NS_PER_S)
 
@@ -39,11 +39,19 @@
 struct tool {
 	const char *name;
 	unsigned pairs;
-	double slowdowns[PAIRS_PER_TURN * MAX_ROUNDS];
+	double slowdowns[MAX_PAIRS * MAX_ROUNDS];
 	double timed_cycles[2]; /* detached, and attached */
 	double cycles, counted, lost;
 };
 
+struct load {
+	const char *name;
+	double (*run_for)(uint64_t ns);
+	uint64_t window_ns;
+	int pairs; /* in each turn of a tool */
+};
+
+static const struct load *load;
 static struct os_cpus cpus;
 static struct os_spinners *spinner;
 
@@ -62,6 +70,29 @@ static double cycle_for(uint64_t ns)
 	return (double)cycles;
 }
 
+/* Reads and compresses a file, 4 KiB at a time. Returns the cycles that `ns` had room for. */
+static double compress_for(uint64_t ns)
+{
+	int fd = open("/proc/self/exe", O_RDONLY | O_CLOEXEC);
+	uint64_t began = os_now_ns(), cycles = 0;
+	Bytef in[4 * KIB], out[8 * KIB];
+	static z_stream stream;
+
+	if (!stream.state)
+		deflateInit(&stream, Z_DEFAULT_COMPRESSION);
+	for (; os_now_ns() - began < ns; cycles++) {
+		stream.next_in = in;
+		stream.avail_in = sizeof(in);
+		stream.next_out = out;
+		stream.avail_out = sizeof(out);
+		if (pread(fd, in, sizeof(in), 0) < 0 || deflate(&stream, Z_FINISH) != Z_STREAM_END ||
+		    deflateReset(&stream) != Z_OK)
+			err(1, "cannot compress");
+	}
+	close(fd);
+	return (double)cycles * (double)ns / (double)(os_now_ns() - began);
+}
+
 /* In perf's words, which run_profiler() takes too. */
 static bool send_control(int control, const char *word)
 {
@@ -74,8 +105,8 @@ static bool send_control(int control, const char *word)
 static void run_pairs(struct tool *tool, int control)
 {
 	os_pin_thread(cpus.id[0]);
-	os_spinners_set(spinner, 1);
-	for (int pair = 0; pair < PAIRS_PER_TURN; pair++) {
+	os_spinners_set(spinner, load->run_for == cycle_for);
+	for (int pair = 0; pair < load->pairs; pair++) {
 		double cycles[2];
 
 		for (int attached = 0; attached < 2; attached++) {
@@ -83,8 +114,8 @@ static void run_pairs(struct tool *tool, int control)
 
 			if (!send_control(control, attached ? "enable\n" : "disable\n"))
 				goto out;
-			warm_up = cycle_for(WARM_UP_NS);
-			cycles[attached] = cycle_for(WINDOW_NS);
+			warm_up = load->run_for(WARM_UP_NS);
+			cycles[attached] = load->run_for(load->window_ns);
 			tool->timed_cycles[attached] += cycles[attached];
 			tool->cycles += attached * (warm_up + cycles[attached]);
 		}
@@ -165,22 +196,20 @@ static void turn_of_perf(struct tool *tool, const int control[2])
 	free(file);
 }
 
-/* Returns the slowdown over all pairs. The median would miss a probe that runs only now and then.
- */
-static double print_tool(struct tool *tool)
+/* The median alone would miss a probe that runs only now and then. */
+static void print_tool(struct tool *tool)
 {
 	double overall = 100 * (tool->timed_cycles[0] / tool->timed_cycles[1] - 1);
 	double median = spread_of(tool->slowdowns, tool->pairs).p50;
 
-	if (!tool->counted) {
+	if (!tool->pairs || (!tool->counted && load->run_for == cycle_for)) {
 		printf("  %-7s unavailable: it counted nothing here\n", tool->name);
-		return NAN;
+		return;
 	}
 	printf("  %-7s %5u %8.1f%% %6.1f%% %7.1f to %5.1f%% %16.4f %9s\n", tool->name, tool->pairs,
 	       overall, median, tool->slowdowns[tool->pairs / 4],
 	       tool->slowdowns[tool->pairs * 3 / 4], tool->counted / tool->cycles,
 	       isnan(tool->lost) ? "-" : unit_format(UNIT_COUNT, (uint64_t)tool->lost).text);
-	return overall;
 }
 
 static double seconds_to_first_output(void)
@@ -195,16 +224,11 @@ static double seconds_to_first_output(void)
 	return (double)waited / NS_PER_S;
 }
 
-void bench_profiler(void)
+static void compare_tools(void)
 {
-	static struct tool tools[TOOLS] = { { .name = "top" },
-					    { .name = "record" },
-					    { .name = "perf" } };
-	double slowdowns[TOOLS];
+	struct tool tools[TOOLS] = { { .name = "top" }, { .name = "record" }, { .name = "perf" } };
 	int control[2];
 
-	if (os_allowed_cpus(&cpus) || !(spinner = os_spinners_start(cpus.id + 1, 1)))
-		err(1, "cannot start a thread");
 	for (unsigned turn = 0; turn < TOOLS * bench_rounds; turn++) {
 		if (socketpair(AF_UNIX, SOCK_STREAM, 0, control))
 			err(1, "socketpair");
@@ -214,15 +238,25 @@ void bench_profiler(void)
 		else
 			turn_of_ours(&tools[turn % TOOLS], turn % TOOLS, control);
 	}
-	os_spinners_stop(spinner);
+	printf("  %s\n", load->name);
 	puts("          pairs  slowdown  median      middle half  counted a cycle      lost");
 	for (int i = 0; i < TOOLS; i++)
-		slowdowns[i] = print_tool(&tools[i]);
-	if (isnan(slowdowns[0]))
-		return;
-	print_figure("top's slowdown", slowdowns[0], "%");
-	print_figure("record's slowdown", slowdowns[1], "%");
-	print_figure("perf's slowdown against record's", slowdowns[2] / slowdowns[1], " times");
+		print_tool(&tools[i]);
+}
+
+void bench_profiler(void)
+{
+	static const struct load loads[] = {
+		{ "A storm that lasts", cycle_for, 800 * NS_PER_MS, 5 },
+		{ "Bursts of it, too short for record to pause its probes", cycle_for, 20 * NS_PER_MS, 40 },
+		{ "Reading and compressing", compress_for, 20 * NS_PER_MS, MAX_PAIRS },
+	};
+
+	if (os_allowed_cpus(&cpus) || !(spinner = os_spinners_start(cpus.id + 1, 1)))
+		err(1, "cannot start a thread");
+	for (load = loads; load < loads + ARRAY_SIZE(loads); load++)
+		compare_tools();
+	os_spinners_stop(spinner);
 	print_figure("top's first output", seconds_to_first_output(), " s");
 }
 
@@ -234,7 +268,7 @@ static double resident_mib(const struct child *child)
 void bench_profiler_memory(void)
 {
 	char *file = scratch_path("recording");
-	struct child load = child_start(
+	struct child storm = child_start(
 		NULL, ARGS("sh", "-c", "while :; do \"$0\" threads 500; done", STRESS_COMMAND));
 	struct child tools[] = {
 		child_start(WITH_STDERR, ARGS(ecotlb_command, "top", "--prometheus", "0")),
@@ -247,7 +281,7 @@ void bench_profiler_memory(void)
 		printf("  at %3d s   %8.1f %8.1f\n", (int)(step * MEMORY_STEP_NS / NS_PER_S),
 		       resident_mib(&tools[0]), resident_mib(&tools[1]));
 	}
-	free(child_interrupt(&load));
+	free(child_interrupt(&storm));
 	for (int i = 0; i < 2; i++) {
 		char *output = child_interrupt(&tools[i]);
 

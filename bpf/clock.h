@@ -18,7 +18,7 @@ enum activity {
 	IN_CALL,
 };
 
-const volatile __u64 tick_ns;
+__u64 tick_ns;
 
 /* A kernel address, shifted, and its activity. One word, since every CPU writes them. */
 __u64 known_frames[KNOWN_FRAMES];
@@ -86,7 +86,7 @@ static __always_inline void charge_tick(struct cpu_state *here, struct task_stru
 	if (!thread || paused)
 		return;
 	if (is_timing(thread)) {
-		thread->ticks++;
+		thread->sampled_ns += tick_ns;
 	} else if (activity == IN_FAULT && thread->charged) {
 		if ((slot = slot_at(thread->charged)))
 			add(slot->refault_ns, tick_ns);

@@ -37,8 +37,8 @@ struct thread {
 	struct mapping_args args;
 	__u32 sleeps;
 	__u32 preemptions;
-	__u32 ticks;
-	__u32 silent_changes;
+	__u64 sampled_ns;
+	__u64 silent_changes;
 
 	/* Its last page fault, or mmap that populates. */
 	__u32 charged; /* the slot whose cost it is, if any */

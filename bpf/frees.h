@@ -58,7 +58,7 @@ int on_call(__u64 *args)
 	thread->slot = SLOT_NONE;
 	thread->sleeps = task->nvcsw;
 	thread->preemptions = task->nivcsw;
-	thread->ticks = 0;
+	thread->sampled_ns = 0;
 	thread->entered = bpf_ktime_get_ns();
 	return 0;
 }
@@ -101,7 +101,7 @@ static __always_inline void charge_call(struct task_struct *task, struct thread 
 					struct slot *slot, __u64 elapsed)
 {
 	bool preempted = thread->preemptions != (__u32)task->nivcsw;
-	__u64 sampled = (__u64)thread->ticks * TICK_PERIOD_NS;
+	__u64 sampled = thread->sampled_ns;
 
 	add(slot->calls, 1);
 	add(slot->call_ns, preempted || thread->sleeps != (__u32)task->nvcsw ? sampled : elapsed);

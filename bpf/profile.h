@@ -47,7 +47,7 @@ enum direct_call {
 
 /* The clock that samples CPU time. These are prime, so as not to keep step with a timer. */
 #define TICK_PERIOD_NS 999983
-#define LIVE_TICK_PERIOD_NS 4999999 /* without stacks */
+#define SLOW_TICK_PERIOD_NS 4999999
 
 /* These values are in recordings. */
 enum trait {

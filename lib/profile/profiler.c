@@ -27,6 +27,9 @@
 #define STORM_REFAULTS_PER_CALL 4
 #define PAUSED_TICKS 7
 
+/* Under a hypervisor, each sample can cost tens of microseconds. Only a short run needs many. */
+#define FINELY_SAMPLED_NS (500 * NS_PER_MS)
+
 struct profiler {
 	struct tracer tracer;
 	struct resolver resolver;
@@ -298,6 +301,9 @@ static void tick(struct profiler *profiler)
 		pace_with_windows(profiler, now - profiler->ticked, gap_ns);
 	else
 		pace_cost_probes(profiler, now - profiler->ticked);
+	/* A replay's windows must see every fault end, and those events restart with the clock. */
+	if (!profiler->windows && profiler->recording->about.cpu_ns >= FINELY_SAMPLED_NS)
+		tracer_slow_clock(&profiler->tracer);
 	profiler->ticked = now;
 }
 

@@ -36,7 +36,7 @@ static void configure(struct profile_bpf *skeleton, const struct trace_scope *sc
 	skeleton->rodata->by_cpu = scope->cpus;
 	skeleton->rodata->with_stacks = scope->stacks;
 	skeleton->rodata->with_steps = scope->steps;
-	skeleton->rodata->tick_ns = scope->stacks ? TICK_PERIOD_NS : LIVE_TICK_PERIOD_NS;
+	skeleton->bss->tick_ns = scope->stacks ? TICK_PERIOD_NS : SLOW_TICK_PERIOD_NS;
 	skeleton->bss->events_left = (int64_t)scope->events;
 
 	bpf_map__set_max_entries(skeleton->maps.cpus, cpus);
@@ -128,7 +128,7 @@ static void start_perf_events(const struct tracer *tracer)
 		struct perf_event_attr event = { .type = PERF_TYPE_SOFTWARE,
 						 .size = sizeof(event),
 						 .config = perf_events[which],
-						 .sample_period = which ? 1 : skeleton->rodata->tick_ns,
+						 .sample_period = which ? 1 : skeleton->bss->tick_ns,
 						 .disabled = 1 };
 		int fd;
 
@@ -157,6 +157,15 @@ bool tracer_has_clock(const struct tracer *tracer)
 			return true;
 	}
 	return false;
+}
+
+void tracer_slow_clock(const struct tracer *tracer)
+{
+	if (tracer->skeleton->bss->tick_ns == SLOW_TICK_PERIOD_NS || !tracer_has_clock(tracer))
+		return;
+	stop_perf_events(tracer);
+	tracer->skeleton->bss->tick_ns = SLOW_TICK_PERIOD_NS;
+	start_perf_events(tracer);
 }
 
 static int load(struct tracer *tracer, const struct trace_scope *scope, unsigned cpus, bool joined)

@@ -60,6 +60,8 @@ void tracer_close_window(const struct tracer *tracer);
 
 /* Whether CPU time is being sampled, which needs perf_event_open(). */
 bool tracer_has_clock(const struct tracer *tracer);
+/* From now on, it is sampled as seldom as without stacks. */
+void tracer_slow_clock(const struct tracer *tracer);
 
 /* May be called in a forked child. */
 void tracer_follow(const struct tracer *tracer, pid_t pid);
