@@ -85,8 +85,8 @@ static double compress_for(uint64_t ns)
 		stream.avail_in = sizeof(in);
 		stream.next_out = out;
 		stream.avail_out = sizeof(out);
-		if (pread(fd, in, sizeof(in), 0) < 0 || deflate(&stream, Z_FINISH) != Z_STREAM_END ||
-		    deflateReset(&stream) != Z_OK)
+		if (pread(fd, in, sizeof(in), 0) < 0 ||
+		    deflate(&stream, Z_FINISH) != Z_STREAM_END || deflateReset(&stream) != Z_OK)
 			err(1, "cannot compress");
 	}
 	close(fd);
@@ -248,7 +248,8 @@ void bench_profiler(void)
 {
 	static const struct load loads[] = {
 		{ "A storm that lasts", cycle_for, 800 * NS_PER_MS, 5 },
-		{ "Bursts of it, too short for record to pause its probes", cycle_for, 20 * NS_PER_MS, 40 },
+		{ "Bursts of it, too short for record to pause its probes", cycle_for,
+		  20 * NS_PER_MS, 40 },
 		{ "Reading and compressing", compress_for, 20 * NS_PER_MS, MAX_PAIRS },
 	};
 

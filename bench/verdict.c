@@ -91,7 +91,8 @@ static void check_job(const struct job *job)
 	first = json_array_get(json_object_get(stock, "advice"), 0);
 	printf("  %-14s %6.1f%% %7.1f%% %-14s %-14s %5.1f%% %4.0f\n", job->name,
 	       100 * number_at(stock, "verdict", "share_of_cpu"),
-	       100 * number_at(stock, "verdict", "first_touch_ns") / number_at(stock, "verdict", "cpu_ns"),
+	       100 * number_at(stock, "verdict", "first_touch_ns") /
+		       number_at(stock, "verdict", "cpu_ns"),
 	       json_string_value(json_object_get(first, "topic")) ?: "none",
 	       json_string_value(json_object_get(tried, "best")) ?: "none", 100 * cpu_saved(tried),
 	       json_number_value(json_object_get(tried, "runs")));
@@ -101,7 +102,8 @@ static void check_job(const struct job *job)
 
 static void check_jobs(const struct job *jobs)
 {
-	printf("  %-14s %7s %8s %-14s %-14s %6s %4s\n", "measured", "churn", "touches", "remedy", "winner", "saved", "runs");
+	printf("  %-14s %7s %8s %-14s %-14s %6s %4s\n", "measured", "churn", "touches", "remedy",
+	       "winner", "saved", "runs");
 	for (const struct job *job = jobs; job->name; job++) {
 		if (job->chosen)
 			check_job(job);

@@ -9,13 +9,14 @@
 #include "frees.h"
 
 #define KNOWN_FRAMES 4096
-#define ACTIVITY_BITS 2
+#define ACTIVITY_BITS 3
 
 enum activity {
 	IN_OTHER,
 	IN_FAULT,
 	IN_SHOOTDOWN,
 	IN_CALL,
+	IN_PROBE,
 };
 
 __u64 tick_ns;
@@ -29,7 +30,7 @@ __u64 known_frames[KNOWN_FRAMES];
 __noinline int activity_of_frame(__u64 address)
 {
 	static const char fault[] = "exc_page_fault", entry[] = "asm_exc_page_fault",
-			  wait[] = "smp_call_function_many";
+			  wait[] = "smp_call_function_many", probe[] = "bpf_trace_run";
 	volatile __u64 *known = &known_frames[mix(0, address) % KNOWN_FRAMES];
 	enum activity activity = IN_OTHER;
 	char name[sizeof(wait) + 1] = "";
@@ -42,6 +43,8 @@ __noinline int activity_of_frame(__u64 address)
 		activity = IN_FAULT;
 	else if (is_named(name, wait) && joined) /* the csd events have timed it */
 		activity = IN_SHOOTDOWN;
+	else if (is_named(name, probe))
+		activity = IN_PROBE;
 	*known = address << ACTIVITY_BITS | activity;
 	return activity;
 }
@@ -105,6 +108,9 @@ static __always_inline void count_tick(struct perf_sample *tick, struct cpu_stat
 	struct slot *slot;
 	__u32 index;
 
+	/* Without the profiler, the program would not have spent this time. */
+	if (activity == IN_PROBE)
+		return;
 	add(here->cpu_ns, tick_ns);
 	if (with_stacks)
 		charge_tick(here, task, activity);

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT OR GPL-2.0-only */
-/* Part of profile.bpf.c: for a recording, times the calls that free or protect memory, and forks. */
+/* Part of profile.bpf.c: for a recording, times the calls that free or protect memory, and forks.
+ */
 #ifndef ECOTLB_BPF_FREES_H
 #define ECOTLB_BPF_FREES_H
 

@@ -71,15 +71,21 @@ struct scan {
 	__u64 first;
 };
 
-static long scan_word(__u32 index, struct scan *scan)
-{
-	__u64 word;
+/* A read costs far more than its bytes. */
+#define SCANNED_AT_ONCE 8
 
-	if (bpf_probe_read_user(&word, sizeof(word), (__u64 *)scan->sp + index))
+static long scan_words(__u32 index, struct scan *scan)
+{
+	__u64 words[SCANNED_AT_ONCE];
+
+	if (bpf_probe_read_user(words, sizeof(words), (char *)scan->sp + index * sizeof(words)))
 		return 1;
-	if (is_return_address(word)) {
-		scan->hash = mix(scan->hash, word);
-		scan->first = scan->first ?: word;
+	for (int i = 0; i < SCANNED_AT_ONCE; i++) {
+		/* What points a little up the stack is data. */
+		if (words[i] - scan->sp > SAMPLE_STACK_BYTES && is_return_address(words[i])) {
+			scan->hash = mix(scan->hash, words[i]);
+			scan->first = scan->first ?: words[i];
+		}
 	}
 	return 0;
 }
@@ -100,7 +106,7 @@ static __always_inline void add_callers(struct origin *origin, __u64 sp)
 		origin->key = mix(origin->key, word);
 		return;
 	}
-	bpf_loop(SCANNED_BYTES / sizeof(word), scan_word, &scan, 0);
+	bpf_loop(SCANNED_BYTES / sizeof(word) / SCANNED_AT_ONCE, scan_words, &scan, 0);
 	origin->callers = CALLERS_SCANNED;
 	origin->caller = scan.first;
 	origin->key = scan.hash;

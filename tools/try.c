@@ -220,8 +220,9 @@ static void run_round(struct plan *plan, unsigned round)
 
 		if (side->dropped || contest->speedups[side - contest->sides].stopped)
 			continue;
-		cli_progress(string_table_format(&plan->strings, "round %u, %s", round + 1, side->name),
-			     round * count + turn, contest->most_rounds * count);
+		cli_progress(
+			string_table_format(&plan->strings, "round %u, %s", round + 1, side->name),
+			round * count + turn, contest->most_rounds * count);
 		outcome = run_side(plan, side, false, !round);
 		side->idle_rss = side->idle_rss ?: outcome.idle_rss;
 		side->output_differs |= outcome.output != plan->output;

@@ -57,7 +57,7 @@ struct remedy {
 	const char *prefix;    /* variables or a command, in words that need no quotes; or NULL */
 	const char *sides;     /* those of `try` that test it, unless that is its own alone */
 	const char *signature; /* it is for a program that has this text in one of its files */
-	unsigned uses;	       /* so many rows after it are for uses that only the user can tell apart */
+	unsigned uses; /* so many rows after it are for uses that only the user can tell apart */
 };
 
 extern const struct remedy remedies[REMEDIES];

@@ -37,8 +37,9 @@ static const struct {
 	[PASS_INVALID] = { "invalid", "bad arguments" },
 	[ADVICE_OFF] = { "off", "--madvise was not given" },
 	[ADVICE_OTHER] = { "other_advice", "advice other than MADV_DONTNEED or MADV_FREE" },
-	[ADVICE_STOPPED] = { "stopped", "before the library had started, with --far, or while every "
-					"munmap passed through" },
+	[ADVICE_STOPPED] = { "stopped",
+			     "before the library had started, with --far, or while every "
+			     "munmap passed through" },
 	[ADVICE_PINNED] = { "pinned", "the kernel or a device may hold the process's pages" },
 	[ADVICE_KIND] = { "kind",
 			  "not private anonymous memory that we saw mapped and left writable" },
@@ -120,7 +121,8 @@ static void advise_on_madvise(const struct lazy_totals *totals)
 		suggest("Most frees are madvise calls that met the limit on pages in place.",
 			REMEDY_MADVISE_HOLD);
 	else if (count[COUNT_IN_PLACE] < totals->advised / 2)
-		suggest("Most frees are madvise calls that went to the kernel, for the reasons above.",
+		suggest("Most frees are madvise calls that went to the kernel, for the reasons "
+			"above.",
 			REMEDY_NONE);
 }
 
@@ -130,7 +132,8 @@ static const char *why_little_was_seen(const uint64_t *count)
 		return "Little was intercepted. The allocator is not glibc's, so its blocks were "
 		       "left to it.";
 	if (count[COUNT_BLOCKS_OFF])
-		return "Little was intercepted. Blocks were left to glibc, as they are if it is tuned, "
+		return "Little was intercepted. Blocks were left to glibc, as they are if it is "
+		       "tuned, "
 		       "under a limit on the address space, or with pinned pages.";
 	return "Little or nothing was intercepted. Blocks under 128 KiB, rare mappings, built-in "
 	       "allocators, Go, and static or setuid programs are left as they are.";

@@ -66,7 +66,8 @@ static const char *name_of_entry(Elf *elf, uint64_t entry)
 
 		for (int i = 0; data && gelf_getrela(data, i, &relocation); i++) {
 			if (relocation.r_offset == entry)
-				return symbol_name(elf, header.sh_link, GELF_R_SYM(relocation.r_info));
+				return symbol_name(elf, header.sh_link,
+						   GELF_R_SYM(relocation.r_info));
 		}
 	}
 	return NULL;

@@ -132,16 +132,20 @@ static const struct {
 } counters[] = {
 	{ "full_flushes", "Requests to flush everything.", offsetof(struct series, sent.full),
 	  NEEDS_NOTHING },
-	{ "pages", "Pages in the other requests.", offsetof(struct series, sent.pages), NEEDS_NOTHING },
+	{ "pages", "Pages in the other requests.", offsetof(struct series, sent.pages),
+	  NEEDS_NOTHING },
 	{ "interrupts", "Interrupts sent.", offsetof(struct series, sent.interrupts), NEEDS_JOIN },
 	{ "sender_seconds", "Time spent waiting for victims.",
 	  offsetof(struct series, sent.sender_ns), NEEDS_JOIN },
 	{ "victim_seconds", "Time that the victims spent flushing.",
 	  offsetof(struct series, sent.handler_ns), NEEDS_JOIN },
 	{ "received", "Interrupts taken.", offsetof(struct series, received), NEEDS_NOTHING },
-	{ "received_seconds", "Time spent in those.", offsetof(struct series, received_ns), NEEDS_NOTHING },
-	{ "free_seconds", "Sampled time in calls that free or protect memory, or fork.", offsetof(struct series, call_ns), NEEDS_CLOCK },
-	{ "fault_seconds", "Sampled time in page faults.", offsetof(struct series, fault_ns), NEEDS_CLOCK },
+	{ "received_seconds", "Time spent in those.", offsetof(struct series, received_ns),
+	  NEEDS_NOTHING },
+	{ "free_seconds", "Sampled time in calls that free or protect memory, or fork.",
+	  offsetof(struct series, call_ns), NEEDS_CLOCK },
+	{ "fault_seconds", "Sampled time in page faults.", offsetof(struct series, fault_ns),
+	  NEEDS_CLOCK },
 };
 
 void metrics_write(const struct metrics *metrics, FILE *out)

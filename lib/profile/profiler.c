@@ -28,7 +28,7 @@
 #define PAUSED_TICKS 7
 
 /* Under a hypervisor, each sample can cost tens of microseconds. Only a short run needs many. */
-#define FINELY_SAMPLED_NS (500 * NS_PER_MS)
+#define FINELY_SAMPLED_NS (250 * NS_PER_MS)
 
 struct profiler {
 	struct tracer tracer;
@@ -40,7 +40,7 @@ struct profiler {
 	uint64_t began, ticked;
 	uint64_t nested; /* as last read */
 	uint64_t ring_deadline;
-	struct counts sent;    /* in this tick */
+	struct counts sent;    /* in this tick, by the calls that the cost probes time */
 	unsigned paused_ticks; /* that are left */
 };
 
@@ -139,7 +139,8 @@ static void collect_slot(struct profiler *profiler, uint32_t index)
 		task->call_ns += counts.call_ns;
 		task->fault_ns += counts.refault_ns;
 	} else {
-		counts_add(&profiler->sent, &counts);
+		if (slot->call != CALL_INDIRECT)
+			counts_add(&profiler->sent, &counts);
 		id = resolver_site(&profiler->resolver, index);
 		counts_add(&((struct site *)vec_at(&profiler->recording->sites, id))->counts,
 			   &counts);

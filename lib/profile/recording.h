@@ -52,7 +52,7 @@ struct frame {
 	const char *file;
 	uint64_t line;
 	const char *callee; /* the imported function that it calls there */
-	uint64_t musl; /* the module has musl's malloc */
+	uint64_t musl;	    /* the module has musl's malloc */
 };
 
 /* A stack is the node of its innermost frame. */
@@ -193,11 +193,11 @@ struct about {
 	uint64_t started; /* seconds since 1970 */
 	uint64_t duration_ns;
 	uint64_t cpus;
-	uint64_t joined;    /* interrupts are joined to their senders */
-	uint64_t stormy;    /* so some times are estimates; see STORM_WEIGHT */
-	uint64_t timed;	    /* calls were timed, and refaults counted */
-	uint64_t clocked;   /* CPU time was sampled, and with it the refaults' time */
-	uint64_t estimated; /* some sites have TRAIT_UNTIMED */
+	uint64_t joined;     /* interrupts are joined to their senders */
+	uint64_t stormy;     /* so some times are estimates; see STORM_WEIGHT */
+	uint64_t timed;	     /* calls were timed, and refaults counted */
+	uint64_t clocked;    /* CPU time was sampled, and with it the refaults' time */
+	uint64_t estimated;  /* some sites have TRAIT_UNTIMED */
 	uint64_t all_faults; /* forks, first touches and the tasks' times were counted too */
 	uint64_t cpu_ns;
 	uint64_t touches; /* faults that are no site's cost */

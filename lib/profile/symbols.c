@@ -115,7 +115,8 @@ static bool has_musl_malloc(Elf *elf)
 		const char *name = gelf_getshdr(section, &header)
 					   ? elf_strptr(elf, names, header.sh_name)
 					   : NULL;
-		Elf_Data *data = name && !strcmp(name, ".rodata") ? elf_rawdata(section, NULL) : NULL;
+		Elf_Data *data =
+			name && !strcmp(name, ".rodata") ? elf_rawdata(section, NULL) : NULL;
 
 		if (data && data->d_buf)
 			return memmem(data->d_buf, data->d_size, sizes, sizeof(sizes));
@@ -138,7 +139,8 @@ static void resolve_module(const struct module *module, struct recording *record
 			continue;
 		resolve(opened, &recording->strings, frame);
 		frame->musl = musl;
-		frame->callee = add_name(&recording->strings, import_called(elf, frame->offset + 1));
+		frame->callee =
+			add_name(&recording->strings, import_called(elf, frame->offset + 1));
 	}
 	dwfl_end(dwfl);
 }

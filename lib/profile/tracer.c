@@ -128,7 +128,8 @@ static void start_perf_events(const struct tracer *tracer)
 		struct perf_event_attr event = { .type = PERF_TYPE_SOFTWARE,
 						 .size = sizeof(event),
 						 .config = perf_events[which],
-						 .sample_period = which ? 1 : skeleton->bss->tick_ns,
+						 .sample_period =
+							 which ? 1 : skeleton->bss->tick_ns,
 						 .disabled = 1 };
 		int fd;
 

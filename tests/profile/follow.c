@@ -239,7 +239,8 @@ WORK trim(void)
 	__asm__ volatile("");
 }
 
-__attribute__((weak)) int mallctl(const char *name, void *old, size_t *old_size, void *new, size_t size);
+__attribute__((weak)) int mallctl(const char *name, void *old, size_t *old_size, void *new,
+				  size_t size);
 
 WORK purge_jemalloc(void)
 {
@@ -263,7 +264,8 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static void *want_lock(void *unused)
 {
 	for (;; usleep(200))
-		CHECK(pthread_mutex_trylock(&lock) ? write(1, ".", 1) == 1 : !pthread_mutex_unlock(&lock));
+		CHECK(pthread_mutex_trylock(&lock) ? write(1, ".", 1) == 1
+						   : !pthread_mutex_unlock(&lock));
 	return unused;
 }
 
@@ -363,7 +365,8 @@ WORK bind_memory(void)
 
 	if (!fixed)
 		touch(fresh, page);
-	skip_unless(!syscall(SYS_mbind, fresh, page, MPOL_PREFERRED, NULL, 0, MPOL_MF_MOVE), "mbind");
+	skip_unless(!syscall(SYS_mbind, fresh, page, MPOL_PREFERRED, NULL, 0, MPOL_MF_MOVE),
+		    "mbind");
 	touch(fresh, page);
 }
 
@@ -427,21 +430,42 @@ static const struct {
 	const char *name;
 	void (*once)(void);
 } works[] = {
-	{ "munmap", unmap_buffer },   { "large", unmap_large },
-	{ "shared", unmap_shared },   { "direct", unmap_directly },
-	{ "madvise", discard },	      { "block", free_huge_block },
-	{ "heap", free_heap_top },    { "small", free_small_blocks },
-	{ "threads", run_thread },    { "mprotect-code", protect_code },
-	{ "mremap", resize },	      { "copy-on-write", read_first },
-	{ "fork", start_process },    { "reclaim", read_file },
-	{ "migration", bind_memory }, { "huge-pages", collapse },
-	{ "writeback", write_file },  { "dirty", dirty_file },
-	{ "compute", compute },	      { "late", refault_late },
-	{ "file", unmap_file }, { "data", unmap_data }, { "stack-cache", run_many_threads }, { "mprotect-barrier", protect_as_barrier },
-	{ "mprotect-guard", protect_secret }, { "mprotect-range", protect_region }, { "fixed-mmap", zero_by_mapping },
-	{ "malloc-trim", trim }, { "purge", purge_jemalloc }, { "jemalloc-calloc", allocate_zeros },
-	{ "unlocked", unmap_under_lock }, { "keep", keep_new_block }, { "elsewhere", come_back_elsewhere },
-	{ "populate", unmap_populated }, { "placed", unmap_placed }, { "discard-shared", discard_shared },
+	{ "munmap", unmap_buffer },
+	{ "large", unmap_large },
+	{ "shared", unmap_shared },
+	{ "direct", unmap_directly },
+	{ "madvise", discard },
+	{ "block", free_huge_block },
+	{ "heap", free_heap_top },
+	{ "small", free_small_blocks },
+	{ "threads", run_thread },
+	{ "mprotect-code", protect_code },
+	{ "mremap", resize },
+	{ "copy-on-write", read_first },
+	{ "fork", start_process },
+	{ "reclaim", read_file },
+	{ "migration", bind_memory },
+	{ "huge-pages", collapse },
+	{ "writeback", write_file },
+	{ "dirty", dirty_file },
+	{ "compute", compute },
+	{ "late", refault_late },
+	{ "file", unmap_file },
+	{ "data", unmap_data },
+	{ "stack-cache", run_many_threads },
+	{ "mprotect-barrier", protect_as_barrier },
+	{ "mprotect-guard", protect_secret },
+	{ "mprotect-range", protect_region },
+	{ "fixed-mmap", zero_by_mapping },
+	{ "malloc-trim", trim },
+	{ "purge", purge_jemalloc },
+	{ "jemalloc-calloc", allocate_zeros },
+	{ "unlocked", unmap_under_lock },
+	{ "keep", keep_new_block },
+	{ "elsewhere", come_back_elsewhere },
+	{ "populate", unmap_populated },
+	{ "placed", unmap_placed },
+	{ "discard-shared", discard_shared },
 };
 
 int main(int argc, char **argv)

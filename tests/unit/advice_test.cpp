@@ -24,9 +24,10 @@ double harm(const Json &json)
 void check_next_step(const std::string &topic, const std::string &setup, const std::string &work)
 {
 	CAPTURE(topic, setup, work);
-	Shell shell(setup + "\necotlb record -- " + work + " && ecotlb report --json -o before\n" +
-		    R"sh(ecotlb record -- sh -c "$(sed -n '/"advice"/,$s/^   "command": "\(.*\)",$/\1/p' before | head -1)")sh" +
-		    report);
+	Shell shell(
+		setup + "\necotlb record -- " + work + " && ecotlb report --json -o before\n" +
+		R"sh(ecotlb record -- sh -c "$(sed -n '/"advice"/,$s/^   "command": "\(.*\)",$/\1/p' before | head -1)")sh" +
+		report);
 	Json before(read_file(shell.folder / "before"));
 
 	CHECK(before["advice"].at(0)["topic"].text() == topic);
@@ -34,11 +35,12 @@ void check_next_step(const std::string &topic, const std::string &setup, const s
 	CHECK(harm(Json(shell.out)) < harm(before) / 2);
 }
 
-void check_change(const std::string &topic, int count, const std::string &setup = "", const std::string &under = "")
+void check_change(const std::string &topic, int count, const std::string &setup = "",
+		  const std::string &under = "")
 {
 	CAPTURE(topic);
-	const std::string record =
-		setup + " ecotlb record -- " + under + " follow " + topic + " " + std::to_string(count);
+	const std::string record = setup + " ecotlb record -- " + under + " follow " + topic + " " +
+				   std::to_string(count);
 	Json before(Shell(record + report).out), after(Shell(record + " fixed &&" + report).out);
 
 	Json first = before["advice"].at(0);
@@ -46,7 +48,8 @@ void check_change(const std::string &topic, int count, const std::string &setup 
 	CHECK((first["topic"].text() == topic || first["uses"].with("topic", topic).value));
 	// The kernel counts no pages for so large a range, but the times differ a hundredfold.
 	if (topic == "mprotect-range")
-		CHECK(after["verdict"]["cost_ns"].number() < before["verdict"]["cost_ns"].number() / 2);
+		CHECK(after["verdict"]["cost_ns"].number() <
+		      before["verdict"]["cost_ns"].number() / 2);
 	else
 		CHECK(harm(after) < harm(before) / 2);
 }
@@ -88,7 +91,8 @@ TEST_CASE("the next step helps, when it is ecotlb or a setting of glibc's", "[pr
 	check_next_step("stack-cache", "export " + any_share, "follow stack-cache 100");
 }
 
-TEST_CASE("each side of the line that the report ends with halves the faults", "[profile-allocators]")
+TEST_CASE("each side of the line that the report ends with halves the faults",
+	  "[profile-allocators]")
 {
 	need_profiler();
 	auto [work, sides] = GENERATE(table<std::string, size_t>({
@@ -100,11 +104,13 @@ TEST_CASE("each side of the line that the report ends with halves the faults", "
 	need_library("libmimalloc.so.2");
 	need_library("libtcmalloc_minimal.so.4");
 	Json tried(Shell("ecotlb record -- " + work +
-			 "; eval \"$(ecotlb report | tail -1 | sed 's/ try / try --rounds 2 --json /')\"")
+			 "; eval \"$(ecotlb report | tail -1 | sed 's/ try / try --rounds 2 --json "
+			 "/')\"")
 			   .out);
 
 	for (size_t i = 1; i <= sides; i++)
-		CHECK(tried["sides"].at(i)["faults"].number() < tried["sides"].at(0)["faults"].number() / 2);
+		CHECK(tried["sides"].at(i)["faults"].number() <
+		      tried["sides"].at(0)["faults"].number() / 2);
 }
 
 TEST_CASE("huge pages are offered for first touches, and halve them", "[profile-huge-pages]")
@@ -116,7 +122,9 @@ TEST_CASE("huge pages are offered for first touches, and halve them", "[profile-
 		    "huge pages by advice, and glibc 2.35");
 	Shell shell("ecotlb record -- follow keep 4 alone; ecotlb report >&2" + report);
 	Json before(shell.out);
-	Json after(Shell("ecotlb record -- env " + before["advice"].at(0)["command"].text() + report).out);
+	Json after(
+		Shell("ecotlb record -- env " + before["advice"].at(0)["command"].text() + report)
+			.out);
 
 	CHECK(has(shell.err, "First touches of new memory are the larger cost"));
 	CHECK(has(shell.err, "ecotlb try --sides use-huge-pages -- follow keep 4 alone\n"));
@@ -141,8 +149,9 @@ TEST_CASE("wasmtime's settings are named, and help", "[profile-wasmtime]")
 {
 	const std::string python = "env PYTHONPATH=$BUILD/downloads/python /usr/bin/python3 ";
 	auto after = [&](const std::string &step) {
-		return Json(Shell("ecotlb record -- " + python + "'" SOURCE_DIR
-				  "/tests/profile/instances.py' " + step + report).out);
+		return Json(Shell("ecotlb record -- " + python +
+				  "'" SOURCE_DIR "/tests/profile/instances.py' " + step + report)
+				    .out);
 	};
 
 	need_profiler();
@@ -162,13 +171,15 @@ TEST_CASE("a change to how jemalloc is called helps", "[profile-allocators]")
 	check_change("jemalloc-calloc", 200, "", "env LD_PRELOAD=libjemalloc.so.2");
 }
 
-TEST_CASE("a long free is told to leave its lock, which other threads then get", "[profile-changes]")
+TEST_CASE("a long free is told to leave its lock, which other threads then get",
+	  "[profile-changes]")
 {
 	need_profiler();
 	Shell before("ecotlb record -- follow unlocked 4 >waits" + report);
 
 	CHECK(Json(before.out)["advice"].at(0)["topic"].text() == "unlocked");
-	CHECK(Shell("follow unlocked 4 fixed").out.size() < read_file(before.folder / "waits").size() / 2);
+	CHECK(Shell("follow unlocked 4 fixed").out.size() <
+	      read_file(before.folder / "waits").size() / 2);
 }
 
 TEST_CASE("the next step helps, when it is another allocator's setting", "[profile-allocators]")
@@ -274,7 +285,8 @@ TEST_CASE("run --stats gives the true reason for a lack of gain", "[stats-advice
 	need_library("libjemalloc.so.2");
 	CHECK(has(stats("LD_PRELOAD=libjemalloc.so.2", "-- follow heap 5"),
 		  "allocator is not glibc's"));
-	CHECK(has(stats("MALLOC_TOP_PAD_=4096", "-- follow block 50"), "Blocks were left to glibc"));
+	CHECK(has(stats("MALLOC_TOP_PAD_=4096", "-- follow block 50"),
+		  "Blocks were left to glibc"));
 	CHECK(has(stats("", "-- follow madvise 200"), "--madvise was not given"));
 	CHECK(!has(stats("", "-- follow block 50"), "saved"));
 	std::string limited = stats("ulimit -Sv 1000000000000;", "--madvise -- follow madvise 200");

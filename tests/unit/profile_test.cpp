@@ -203,7 +203,8 @@ TEST_CASE("the advice follows from who made the calls", "[profile-advice]")
 			  .out);
 
 	CHECK(json["advice"].with("topic", "run")["share"].number() == Approx(0.5).margin(0.03));
-	CHECK(json["advice"].with("topic", "run-madvise")["share"].number() == Approx(0.3).margin(0.03));
+	CHECK(json["advice"].with("topic", "run-madvise")["share"].number() ==
+	      Approx(0.3).margin(0.03));
 	CHECK(json["advice"].with("topic", "direct")["share"].number() == Approx(0.2).margin(0.03));
 	CHECK(diff["sites"].at(0)["name"].text() == "causes: by_munmap");
 	CHECK(diff["sites"].at(0)["change"].number() < -4800);
@@ -420,7 +421,8 @@ TEST_CASE("top finds a process that causes no shootdown, by its faults and frees
 	CHECK(own["free_ns"].number() > 0);
 	CHECK(own["fault_ns"].number() > own["free_ns"].number());
 	CHECK(own["total_ns"].number() == own["free_ns"].number() + own["fault_ns"].number() +
-	      json_number_value(own["sender_ns"].value.get()) + json_number_value(own["victims_ns"].value.get()));
+						  json_number_value(own["sender_ns"].value.get()) +
+						  json_number_value(own["victims_ns"].value.get()));
 	CHECK(json["cgroups"].sum("fault_ns") == json["processes"].sum("fault_ns"));
 	CHECK(has(shell.err, "FREE% FAULT%"));
 	CHECK(has(shell.err, "CGROUP\n"));

@@ -23,8 +23,8 @@ struct Recording {
 		const char *text = string_table_add(&it->strings, name.c_str());
 		frame place = { nullptr, text, nullptr, 1, text, text, text, 1, nullptr, 0 };
 		uint32_t id = recording_frame(it.get(), &place);
-		uint32_t task =
-			recording_task(it.get(), { requests, requests, text, text, text, 1, 1, 0, 0 });
+		uint32_t task = recording_task(
+			it.get(), { requests, requests, text, text, text, 1, 1, 0, 0 });
 		uint32_t added = recording_site(
 			it.get(), { task, CAUSE_MUNMAP, text, id, id, 0, 0, 0, 0, 0, {} });
 		event one = { added, 0, 1, task, 1, 2, 3 };
@@ -35,7 +35,8 @@ struct Recording {
 		it->about.scope = it->about.command = it->about.kernel = text;
 		it->about.duration_ns = it->about.cpu_ns = NS_PER_S;
 		it->about.cpus = 2;
-		it->about.joined = it->about.timed = it->about.clocked = it->about.event_cap = it->about.all_faults = 1;
+		it->about.joined = it->about.timed = it->about.clocked = it->about.event_cap =
+			it->about.all_faults = 1;
 		return added;
 	}
 
@@ -151,6 +152,22 @@ TEST_CASE("a recording of format 3 has the forks and the first touches", "[repor
 	CHECK(json["processes"].sum("fault_ns") > 0);
 }
 
+TEST_CASE("shootdowns that come once for a page are judged as first touches", "[report]")
+{
+	Recording recording;
+	uint32_t id = recording.add_site("table", 1000);
+	site *row = static_cast<site *>(vec_at(&recording.it->sites, id));
+
+	row->cause = CAUSE_COPY_ON_WRITE;
+	row->traits = TRAIT_READ_FIRST;
+	recording.add_cost(id, 30);
+	recording.it->about.touch_ns = recording.it->about.anonymous_touch_ns = 40 * NS_PER_MS;
+	CHECK(has(recording.report("text"), "nothing worth fixing"));
+	CHECK(has(recording.report("text"), "First touches of new memory are the larger cost"));
+	recording.add_cost(id, 170);
+	CHECK(Json(recording.report("json"))["advice"].at(0)["topic"].text() == "copy-on-write");
+}
+
 TEST_CASE("calls that slept are not said to have cost nothing", "[report]")
 {
 	Recording recording;
@@ -167,14 +184,17 @@ TEST_CASE("a diff opens with the verdicts, and tells sites of one name apart", "
 	Shell folder("true");
 
 	before.add_stack({ { "libc.so.6", "munmap" }, { "app", "evict" } });
-	before.add_stack({ { "libc.so.6", "munmap" }, { "libc.so.6", "munmap" }, { "app", "evict" } });
+	before.add_stack(
+		{ { "libc.so.6", "munmap" }, { "libc.so.6", "munmap" }, { "app", "evict" } });
 	after.add_cost(after.add_site("more", 300), 1);
-	std::string text =
-		Shell("ecotlb report --diff" + before.save(folder, "before") + after.save(folder, "after")).out;
+	std::string text = Shell("ecotlb report --diff" + before.save(folder, "before") +
+				 after.save(folder, "after"))
+				   .out;
 
 	CHECK(text.find("\nVerdict: worth fixing before, and nothing worth fixing after\n") < 50);
 	CHECK(!has(text, "_ns"));
-	for (const char *site : { "evict in app, by munmap at 0x1", "evict in app, by munmap at 0x2" }) {
+	for (const char *site :
+	     { "evict in app, by munmap at 0x1", "evict in app, by munmap at 0x2" }) {
 		CHECK(has(text, site));
 		CHECK(has(before.report("text"), site));
 	}

@@ -93,7 +93,8 @@ TEST_CASE("try gives each run the same input, and compares only a stable output"
 
 TEST_CASE("with --load, the load is timed once the server is ready", "[try]")
 {
-	Shell shell(R"sh(ecotlb try --rounds 2 --sides run --json --load 'test -e up && echo >>loads' -- \
+	Shell shell(
+		R"sh(ecotlb try --rounds 2 --sides run --json --load 'test -e up && echo >>loads' -- \
 		sh -c 'trap "rm up; exit" TERM; echo $$ >>pids; sleep 0.1; touch up; sleep 300 & wait'
 		for pid in $(cat pids); do ! [ -e /proc/$pid ] || echo left >&2; done)sh");
 	Shell dead("ecotlb try --load false -- sh -c 'echo no port >&2; exit 4'");
@@ -116,8 +117,10 @@ TEST_CASE("try warns of a load that needs no server, and of a pipe that it canno
 	const std::string server =
 		R"sh( -- sh -c 'trap "rm up; exit" TERM; touch up; sleep 300 & wait' </dev/null)sh";
 	Shell text("ecotlb try --rounds 2 --sides stock --load true" + server);
-	Shell json("echo text | ecotlb try --rounds 2 --sides stock --json --load true -- sleep 300");
-	Shell sound("ecotlb try --rounds 2 --sides stock --json --load 'until [ -e up ]; do sleep 0.01; done'" +
+	Shell json(
+		"echo text | ecotlb try --rounds 2 --sides stock --json --load true -- sleep 300");
+	Shell sound("ecotlb try --rounds 2 --sides stock --json --load 'until [ -e up ]; do sleep "
+		    "0.01; done'" +
 		    server);
 
 	CHECK(has(text.out, deaf));
@@ -167,9 +170,9 @@ TEST_CASE("a failing command or a signal leaves no process behind", "[try]")
 
 TEST_CASE("try refuses bad options in one line", "[try]")
 {
-	Shell shell(std::string("ecotlb try ") + GENERATE("", "--rounds 1 true",
-							  "--rounds 201 true", "--load -- true",
-							  "--fast true", "--sides fork true", "--sides , true"));
+	Shell shell(std::string("ecotlb try ") +
+		    GENERATE("", "--rounds 1 true", "--rounds 201 true", "--load -- true",
+			     "--fast true", "--sides fork true", "--sides , true"));
 
 	CHECK(shell.code() == 2);
 	CHECK(shell.error_lines() == 1);

@@ -38,11 +38,17 @@ static double median(const struct ranking *ranking, unsigned side, enum figure f
 
 static void show_table(struct document *doc, const struct ranking *ranking, bool is_server)
 {
-	const struct column columns[] = {
-		{ "side", -14 },   { "runs", 4 },      { "speedup", 7 }, { "interval", 10 },
-		{ "wall", 8 },	   { "CPU", 8 },       { "faults", 7 },	 { "IPIs", 5 },
-		{ "peak RSS", 9 }, { is_server ? "idle RSS" : NULL, 9 }, { 0 }
-	};
+	const struct column columns[] = { { "side", -14 },
+					  { "runs", 4 },
+					  { "speedup", 7 },
+					  { "interval", 10 },
+					  { "wall", 8 },
+					  { "CPU", 8 },
+					  { "faults", 7 },
+					  { "IPIs", 5 },
+					  { "peak RSS", 9 },
+					  { is_server ? "idle RSS" : NULL, 9 },
+					  { 0 } };
 
 	document_table(doc, columns);
 	for (unsigned i = 0; i < ranking->count; i++) {
@@ -62,7 +68,11 @@ static void show_table(struct document *doc, const struct ranking *ranking, bool
 		document_cell(doc, "%s", format_count(interrupts, interrupts >= 0).text);
 		document_cell(doc, "%s", unit_format(UNIT_SIZE, median(ranking, i, PEAK_RSS)).text);
 		if (is_server)
-			document_cell(doc, "%s", ranking->sides[i]->idle_rss ? unit_format(UNIT_SIZE, ranking->sides[i]->idle_rss).text : "n/a");
+			document_cell(
+				doc, "%s",
+				ranking->sides[i]->idle_rss
+					? unit_format(UNIT_SIZE, ranking->sides[i]->idle_rss).text
+					: "n/a");
 	}
 	document_table_end(doc);
 }
@@ -108,13 +118,14 @@ void ranking_print(const struct contest *contest)
 
 	show_table(&doc, &ranking, contest->load);
 	putchar('\n');
-	document_paragraph(&doc,
-			   "Measured: medians, from %u runs in all. The speedup is in %s, with a %.0f%% "
-			   "confidence interval. IPIs are %s.",
-			   contest->runs, contest->load ? "the load's wall time" : "wall time",
-			   100 * CONFIDENCE,
-			   median(&ranking, 0, INTERRUPTS) < 0 ? "unavailable: " OS_NO_TLB_ROW
-							       : "the whole machine's shootdowns");
+	document_paragraph(
+		&doc,
+		"Measured: medians, from %u runs in all. The speedup is in %s, with a %.0f%% "
+		"confidence interval. IPIs are %s.",
+		contest->runs, contest->load ? "the load's wall time" : "wall time",
+		100 * CONFIDENCE,
+		median(&ranking, 0, INTERRUPTS) < 0 ? "unavailable: " OS_NO_TLB_ROW
+						    : "the whole machine's shootdowns");
 	if (contest->load_needs_no_server)
 		document_paragraph(&doc, "Warning: " NO_SERVER_WARNING ".");
 	if (contest->sides->output_differs)
@@ -139,9 +150,9 @@ static json_t *side_json(const struct ranking *ranking, unsigned i)
 	};
 	const struct speedup *speedup = &ranking->speedups[i];
 	json_int_t idle_rss = (json_int_t)ranking->sides[i]->idle_rss;
-	json_t *json = json_pack("{ss si sf sf sf ss}", "name", ranking->sides[i]->name, "rounds", speedup->rounds, "speedup",
-				 speedup->mean, "low", speedup->low, "high", speedup->high,
-				 "command", ranking->sides[i]->line);
+	json_t *json = json_pack("{ss si sf sf sf ss}", "name", ranking->sides[i]->name, "rounds",
+				 speedup->rounds, "speedup", speedup->mean, "low", speedup->low,
+				 "high", speedup->high, "command", ranking->sides[i]->line);
 
 	for (int figure = 0; figure < FIGURES; figure++) {
 		double value = median(ranking, i, figure);
@@ -149,7 +160,8 @@ static json_t *side_json(const struct ranking *ranking, unsigned i)
 		json_object_set_new(json, keys[figure],
 				    value < 0 ? json_null() : json_integer((json_int_t)value));
 	}
-	json_object_set_new(json, "idle_rss_bytes", idle_rss ? json_integer(idle_rss) : json_null());
+	json_object_set_new(json, "idle_rss_bytes",
+			    idle_rss ? json_integer(idle_rss) : json_null());
 	return json;
 }
 
@@ -168,7 +180,8 @@ void ranking_print_json(const struct contest *contest)
 	}
 	print_json(stdout,
 		   json_pack("{si ss si si sf sb so ss? so so}", "format", 1, "basis", "measured",
-			     "rounds", ranking.speedups->rounds, "runs", contest->runs, "confidence", CONFIDENCE, "outputs_compared",
+			     "rounds", ranking.speedups->rounds, "runs", contest->runs,
+			     "confidence", CONFIDENCE, "outputs_compared",
 			     !contest->sides->output_differs, "load_needs_server",
 			     contest->load ? json_boolean(!contest->load_needs_no_server)
 					   : json_null(),

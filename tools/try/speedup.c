@@ -10,6 +10,7 @@
 #include <math.h>
 
 #define STEPS 2000
+#define WIDEST_CLEAR 2 /* the ratio of an interval's ends */
 #define ONE_DEVIATION 0.68
 
 /* With t = sqrt(degrees) tan(x), the density of x is in proportion to cos(x)^(degrees - 1). */
@@ -57,7 +58,8 @@ static double pooled_variance(const struct speedup *speedups, unsigned sides)
 
 			if (!rounds)
 				continue;
-			sum += variance_of_log(speedups[i].times, speedups[j].times, rounds) * (rounds - 1);
+			sum += variance_of_log(speedups[i].times, speedups[j].times, rounds) *
+			       (rounds - 1);
 			weight += rounds - 1;
 		}
 	}
@@ -76,6 +78,7 @@ bool speedups_update(struct speedup *speedups, unsigned sides, unsigned rounds, 
 {
 	unsigned rivals = 0, degrees = 0, winner;
 	double pooled, t, last_t, hope;
+	bool is_clear, goes_on = false;
 
 	*speedups = (struct speedup){ speedups->times, false, rounds, 1, 1, 1 };
 	for (struct speedup *side = speedups + 1; side < speedups + sides; side++) {
@@ -87,7 +90,8 @@ bool speedups_update(struct speedup *speedups, unsigned sides, unsigned rounds, 
 		return false;
 	pooled = pooled_variance(speedups, sides);
 	t = student_t(chance_of_reading(sides, rounds, most), degrees);
-	last_t = student_t(chance_of_reading(sides, most, most), degrees + rivals * (most - rounds));
+	last_t =
+		student_t(chance_of_reading(sides, most, most), degrees + rivals * (most - rounds));
 	hope = student_t(ONE_DEVIATION, degrees);
 	for (struct speedup *side = speedups + 1; side < speedups + sides; side++) {
 		double mean, deviation, margin;
@@ -95,22 +99,28 @@ bool speedups_update(struct speedup *speedups, unsigned sides, unsigned rounds, 
 		if (side->stopped)
 			continue;
 		mean = mean_log(speedups->times, side->times, rounds);
-		deviation = sqrt(fmax(pooled, variance_of_log(speedups->times, side->times, rounds)));
+		deviation =
+			sqrt(fmax(pooled, variance_of_log(speedups->times, side->times, rounds)));
 		margin = t * deviation / sqrt(rounds);
-		*side = (struct speedup){ side->times, false, rounds, exp(mean), exp(mean - margin),
-					  exp(mean + margin) };
+		*side = (struct speedup){
+			side->times,	   false, rounds, exp(mean), exp(mean - margin),
+			exp(mean + margin)
+		};
 		/* Were it a standard error faster, its last interval would still be too low. */
-		side->stopped = side->low <= LEAST_WIN &&
-				mean + hope * deviation / sqrt(rounds) - last_t * sqrt(pooled / most) <
-					log(LEAST_WIN);
+		side->stopped =
+			side->low <= LEAST_WIN &&
+			mean + hope * deviation / sqrt(rounds) - last_t * sqrt(pooled / most) <
+				log(LEAST_WIN);
 	}
 	winner = speedups_winner(speedups, sides);
-	/* A side that seems faster than the winner gets its chance to show it. */
+	is_clear = winner && speedups[winner].high < WIDEST_CLEAR * speedups[winner].low;
 	for (unsigned i = 1; i < sides; i++) {
-		if (!speedups[i].stopped && (!winner || speedups[i].mean > speedups[winner].mean))
-			return true;
+		speedups[i].stopped |= winner && speedups[i].high < speedups[winner].mean;
+		/* A side that seems faster than the winner gets its chance to show it. */
+		goes_on |= !speedups[i].stopped &&
+			   (!is_clear || speedups[i].mean > speedups[winner].mean);
 	}
-	return false;
+	return goes_on;
 }
 
 unsigned speedups_winner(const struct speedup *speedups, unsigned sides)

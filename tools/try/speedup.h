@@ -13,15 +13,15 @@
 struct speedup {
 	const double *times; /* by round */
 	bool stopped;	     /* by the caller or by speedups_update(), which then leaves it alone */
-	unsigned rounds; /* 0 if the caller has stopped it */
-	double mean; /* geometric, over the rounds */
+	unsigned rounds;     /* 0 if the caller has stopped it */
+	double mean;	     /* geometric, over the rounds */
 	double low;
 	double high;
 };
 
 /*
  * Call it after each round from the second. It stops the sides that are not likely to win in `most`
- * rounds, and returns false when there is a winner or no side is left.
+ * rounds, and returns false when there is a clear winner or no side is left.
  */
 bool speedups_update(struct speedup *speedups, unsigned sides, unsigned rounds, unsigned most);
 /* The fastest of the sides that win, or 0. */

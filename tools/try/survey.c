@@ -53,7 +53,8 @@ static uint64_t tasks_started(void)
 
 struct surveyor survey_begin(void)
 {
-	return (struct surveyor){ { .tasks_started = tasks_started() }, VEC_OF(struct file, is_code) };
+	return (struct surveyor){ { .tasks_started = tasks_started() },
+				  VEC_OF(struct file, is_code) };
 }
 
 static bool is_named(const char *path, const char *start)
@@ -159,7 +160,8 @@ bool remedy_is_installed(enum remedy_id id)
 	static const char preload[] = "LD_PRELOAD=";
 	const char *prefix = remedies[id].prefix;
 
-	return strncmp(prefix, preload, strlen(preload)) != 0 || is_installed(prefix + strlen(preload));
+	return strncmp(prefix, preload, strlen(preload)) != 0 ||
+	       is_installed(prefix + strlen(preload));
 }
 
 /* glibc's setting does nothing if they are on for everything, or off. */
@@ -189,15 +191,15 @@ bool survey_allows(const struct survey *survey, enum remedy_id id)
 		return has_glibc && !survey->replaces_malloc;
 	case REMEDY_USE_HUGE_PAGES:
 		return has_glibc && !survey->replaces_malloc && huge_pages_are_by_advice() &&
-		       fmin(survey->peak_rss, survey->faults * getpagesize()) >= LEAST_HUGE_PAGE_BYTES;
+		       fmin(survey->peak_rss, survey->faults * getpagesize()) >=
+			       LEAST_HUGE_PAGE_BYTES;
 	case REMEDY_STACK_CACHE:
 		return has_glibc && survey->most_threads > CACHED_STACKS &&
 		       survey->tasks_started >= survey->most_threads + LEAST_THREADS_STARTED;
 	case REMEDY_USE_JEMALLOC:
 	case REMEDY_USE_MIMALLOC:
 	case REMEDY_USE_TCMALLOC:
-		return !survey->replaces_malloc && !survey->is_static &&
-		       remedy_is_installed(id);
+		return !survey->replaces_malloc && !survey->is_static && remedy_is_installed(id);
 	case REMEDY_JEMALLOC:
 		return survey->has_signature[id] && !survey->has_signature[REMEDY_RUST_JEMALLOC];
 	default:

@@ -39,7 +39,7 @@ struct outcome {
 	int status; /* as from wait(); for NOT_STARTED, an errno */
 	double figures[FIGURES];
 	uint64_t idle_rss; /* of the largest process, or 0 */
-	uint64_t output; /* a checksum */
+	uint64_t output;   /* a checksum */
 	struct survey survey;
 	char complaint[512]; /* the end of its standard error */
 };

@@ -32,6 +32,12 @@ static bool is_avoidable(const struct summary *summary, const struct site *site)
 	return !is_free(site) || did_harm(summary, &site->counts) || is_long_free(site);
 }
 
+/* The shootdown comes once for each page, as a part of its first touch. */
+static bool is_read_first(const struct site *site)
+{
+	return site->cause == CAUSE_COPY_ON_WRITE && site->traits & TRAIT_READ_FIRST;
+}
+
 static enum remedy_id remedy_of_allocator(const struct part *part)
 {
 	static const enum remedy_id settings[] = {
@@ -94,7 +100,8 @@ static enum remedy_id remedy_of_fixed_mapping(const struct part *part)
 
 	if (!site->counts.refaults || !is_users_call(part))
 		return REMEDY_NONE;
-	return site->flags & MAP_ANONYMOUS && site->prot & PROT_WRITE ? REMEDY_MEMSET : REMEDY_REUSE;
+	return site->flags & MAP_ANONYMOUS && site->prot & PROT_WRITE ? REMEDY_MEMSET
+								      : REMEDY_REUSE;
 }
 
 static enum remedy_id remedy_of(const struct deferral *deferral, const struct part *part)
@@ -120,7 +127,7 @@ static enum remedy_id remedy_of(const struct deferral *deferral, const struct pa
 	case CAUSE_MMAP:
 		return remedy_of_fixed_mapping(part);
 	case CAUSE_COPY_ON_WRITE:
-		return site->traits & TRAIT_READ_FIRST || !(forks->requests || forks->calls)
+		return is_read_first(site) || !(forks->requests || forks->calls)
 			       ? REMEDY_WRITE_FIRST
 			       : REMEDY_SPAWN;
 	case CAUSE_FORK:
@@ -159,8 +166,9 @@ static void add_tips(struct advice *advice, const struct summary *summary)
 
 	vec_each(struct part, part, &summary->parts) {
 		if (is_avoidable(summary, part->site))
-			merge_tip(&tips[remedy_of(&deferral, part)],
-				  &(struct tip){ NULL, cost_ns(&part->cost), part->counts.requests });
+			merge_tip(
+				&tips[remedy_of(&deferral, part)],
+				&(struct tip){ NULL, cost_ns(&part->cost), part->counts.requests });
 	}
 	deferral_free(&deferral);
 	/* wasmtime keeps pages resident only in a pool, and a pool unmaps little. */
@@ -170,7 +178,7 @@ static void add_tips(struct advice *advice, const struct summary *summary)
 		tips[REMEDY_USE_HUGE_PAGES].cost_ns = summary->about->anonymous_touch_ns;
 	for (int id = REMEDY_NONE + 1; id < REMEDIES; id++) {
 		tips[id].remedy = &remedies[id];
-		if (share_of(tips[id].cost_ns, advice->avoidable_ns ?: 1) >= MIN_TIP_SHARE)
+		if (share_of(tips[id].cost_ns, cost_ns(&summary->cost) ?: 1) >= MIN_TIP_SHARE)
 			advice->tips[advice->count++] = tips[id];
 	}
 	qsort(advice->tips, advice->count, sizeof(*advice->tips), by_cost);
@@ -194,8 +202,12 @@ struct advice advice_for(const struct summary *summary)
 	struct advice advice = { .decided = about->timed && about->clocked && !about->silent,
 				 .share_of_cpu = share_of_cpu(summary, cost_ns(&summary->cost)) };
 
-	vec_each(struct part, part, &summary->parts)
-		advice.avoidable_ns += is_avoidable(summary, part->site) ? cost_ns(&part->cost) : 0;
+	vec_each(struct part, part, &summary->parts) {
+		if (is_read_first(part->site))
+			touch_ns += cost_ns(&part->cost);
+		else if (is_avoidable(summary, part->site))
+			advice.avoidable_ns += cost_ns(&part->cost);
+	}
 	advice.touches_lead = touch_ns > advice.avoidable_ns;
 	advice.worth_fixing = (advice.avoidable_ns >= WORTH_FIXING_NS &&
 			       share_of_cpu(summary, advice.avoidable_ns) >= WORTH_FIXING_SHARE) ||

@@ -17,9 +17,10 @@
 struct advice {
 	bool decided; /* the recording has the CPU time and the whole cost */
 	bool worth_fixing;
-	bool touches_lead; /* first touches of anonymous memory cost more than all that is avoidable */
+	bool touches_lead; /* first touches of anonymous memory cost more than all that is avoidable
+			    */
 	double share_of_cpu;
-	uint64_t avoidable_ns; /* the cost, less frees of memory that was not wanted again */
+	uint64_t avoidable_ns; /* the cost, less that of memory which was used only once */
 	unsigned count;
 	struct tip {
 		const struct remedy *remedy;

@@ -37,7 +37,7 @@ static const struct {
 	{ FOR_TRIM, "malloc_trim" },	  { FOR_PURGE, "mallctl" },
 	{ FOR_PURGE, "mi_collect" },	  { FOR_PURGE, "mi_heap_collect" },
 	{ FOR_PURGE, "ReleaseToSystem" }, { FOR_PURGE, "ReleaseFreeMemory" },
-	{ FOR_PURGE, "ctl_byname" }, { FOR_PURGE, "ctl_bymib" },
+	{ FOR_PURGE, "ctl_byname" },	  { FOR_PURGE, "ctl_bymib" },
 	{ FOR_ZEROS, "calloc" },	  { FOR_ZEROS, "alloc_zeroed" },
 };
 

@@ -40,11 +40,11 @@ struct frame_role {
 };
 
 struct callers {
-	uint64_t own;		   /* the first frame of the user's own, or else the site's frame */
-	const char *via;	   /* the wrapper that the user's code called, if any */
-	enum owner entry;	   /* of the code that entered the kernel */
-	enum owner direct;	   /* of its caller */
-	enum owner allocator;	   /* the innermost, or OWNER_USER */
+	uint64_t own;	      /* the first frame of the user's own, or else the site's frame */
+	const char *via;      /* the wrapper that the user's code called, if any */
+	enum owner entry;     /* of the code that entered the kernel */
+	enum owner direct;    /* of its caller */
+	enum owner allocator; /* the innermost, or OWNER_USER */
 	enum purpose purpose;
 	bool by_wasmtime;
 	bool hooked;		   /* `ecotlb run` saw the call, and passed it through */

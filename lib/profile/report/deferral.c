@@ -153,16 +153,16 @@ struct deferral deferral_of(const struct summary *summary)
 		struct process key = key_of(summary, part->site);
 		struct process *process = vec_get(&deferral.processes, &key);
 
-		process->calls_inline |= part->site->entry && is_free(part->site) &&
-					 !module_is_libc(frame_of(summary, part->site->entry)->module) &&
-					 part->callers.entry != OWNER_LINKER &&
-					 !part->callers.hooked &&
-					 part->callers.entry != OWNER_ECOTLB;
+		process->calls_inline |=
+			part->site->entry && is_free(part->site) &&
+			!module_is_libc(frame_of(summary, part->site->entry)->module) &&
+			part->callers.entry != OWNER_LINKER && !part->callers.hooked &&
+			part->callers.entry != OWNER_ECOTLB;
 		if (part->site->cause == CAUSE_MUNMAP && part_is_mallocs(part))
 			process->unmaps_blocks = true;
 		else if (part->site->cause == CAUSE_MUNMAP)
-			process->heat += part->counts.calls * HEAT_OF_A_CALL +
-					 part->counts.freed * 4 * KIB;
+			process->heat +=
+				part->counts.calls * HEAT_OF_A_CALL + part->counts.freed * 4 * KIB;
 	}
 	return deferral;
 }

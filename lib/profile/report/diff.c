@@ -57,8 +57,9 @@ static void add(struct vec *table, const char *name, const char *cause, int side
 static struct name *name_of(struct diff *diff, int side, const struct call *call)
 {
 	const struct frame *frame = frame_of(diff->sides[side], call->frame);
-	const char *text = string_table_format(&diff->strings, "%s: %s", call->process,
-					       frame->inlined ?: frame_name(diff->sides[side], frame));
+	const char *text =
+		string_table_format(&diff->strings, "%s: %s", call->process,
+				    frame->inlined ?: frame_name(diff->sides[side], frame));
 
 	return vec_get(&diff->names, &(struct name){ .text = text, .cause = call->cause });
 }
@@ -201,19 +202,22 @@ static void show_changes(struct document *doc, const struct diff *diff, const ch
 						 { "after/s", 11 }, { "change", 9 },
 						 { "of", -1 },	    { 0 } };
 
+	if (!changes->count)
+		return;
 	document_heading(doc, title);
 	document_table(doc, columns);
 	for (uint32_t id = 1; id <= min_u64(limit, changes->count); id++) {
 		const struct change *change = vec_at(changes, id);
 		double before = value_of(diff, change, 0), after = value_of(diff, change, 1);
 		bool is_total = changes == &diff->totals;
-		bool is_time = is_total ? strstr(change->name, "_ns") != NULL : changes == &diff->costs;
+		bool is_time =
+			is_total ? strstr(change->name, "_ns") != NULL : changes == &diff->costs;
 
 		show_pair(doc, before, after, is_time, change->moved);
 		show_pair(doc, before / diff->sides[0]->seconds, after / diff->sides[1]->seconds,
 			  is_time, change->moved);
-		document_cell(doc, "%s%s%s", is_total ? total_names[id - 1].words : change->name, change->cause ? ", " : "",
-			      change->cause ?: "");
+		document_cell(doc, "%s%s%s", is_total ? total_names[id - 1].words : change->name,
+			      change->cause ? ", " : "", change->cause ?: "");
 	}
 	document_table_end(doc);
 }
@@ -232,8 +236,9 @@ static void show_outcome(struct document *doc, const struct summary *summary, co
 	uint64_t cost = cost_ns(&summary->cost);
 
 	if (advice_for(summary).decided)
-		document_paragraph(doc, "%s, memory churn took %s, or %.1f%% of %s of CPU time.", when,
-				   format_time(cost, true).text, 100 * share_of_cpu(summary, cost),
+		document_paragraph(doc, "%s, memory churn took %s, or %.1f%% of %s of CPU time.",
+				   when, format_time(cost, true).text,
+				   100 * share_of_cpu(summary, cost),
 				   format_time(cpu_time_ns(summary), true).text);
 	else
 		document_paragraph(doc, "%s, %s.", when, missing_costs(summary));
@@ -310,8 +315,9 @@ void diff_json(FILE *out, struct summary *before, struct summary *after, unsigne
 	(void)limit;
 	print_json(out,
 		   json_pack("{si ss ss so so so so so so so}", "format", 1, "basis", "measured",
-			     "outcome", outcome_of(&diff), "site_costs", changes_json(&diff, &diff.costs),
-			     "totals", changes_json(&diff, &diff.totals), "causes",
+			     "outcome", outcome_of(&diff), "site_costs",
+			     changes_json(&diff, &diff.costs), "totals",
+			     changes_json(&diff, &diff.totals), "causes",
 			     changes_json(&diff, &diff.causes), "sites",
 			     changes_json(&diff, &diff.calls), "site_interrupts",
 			     changes_json(&diff, &diff.interrupts), "before", overview_json(before),

@@ -73,22 +73,24 @@ static json_t *tasks_json(const struct summary *summary, enum grouping grouping)
 	json_t *list = json_array();
 
 	vec_each(struct task_stats, stats, &summary->tasks[grouping]) {
-		json_t *json = grouping == BY_CGROUP ? json_object()
-						     : json_pack("{sIss}", "pid", (json_int_t)stats->pid,
-								 "command", stats->process);
+		json_t *json = grouping == BY_CGROUP
+				       ? json_object()
+				       : json_pack("{sIss}", "pid", (json_int_t)stats->pid,
+						   "command", stats->process);
 
 		json_object_update_new(
-			json, json_pack("{ss?ss?soso}", "cgroup", stats->cgroup, "leading_cause",
-					stats->sent.requests ? cause_names[leading_cause(stats)] : NULL,
-					"received", count_json(stats->received, true), "received_ns",
-					count_json(stats->interrupted_ns,
-						   stats->interrupted_ns || !stats->received)));
+			json,
+			json_pack("{ss?ss?soso}", "cgroup", stats->cgroup, "leading_cause",
+				  stats->sent.requests ? cause_names[leading_cause(stats)] : NULL,
+				  "received", count_json(stats->received, true), "received_ns",
+				  count_json(stats->interrupted_ns,
+					     stats->interrupted_ns || !stats->received)));
 		if (grouping == BY_THREAD)
 			json_object_update_new(json,
 					       json_pack("{sIss}", "tid", (json_int_t)stats->tid,
 							 "thread", stats->name));
-		json_array_append_new(
-			list, with_samples(with_counts(json, summary, &stats->sent), summary, stats));
+		json_array_append_new(list, with_samples(with_counts(json, summary, &stats->sent),
+							 summary, stats));
 	}
 	return list;
 }
@@ -219,8 +221,8 @@ static json_t *verdict_json(const struct summary *summary, const struct advice *
 	json = json_pack("{so so ss? so so so so ss? ss? ss?}", "share_of_cpu",
 			 real_json(advice->share_of_cpu, advice->decided), "worth_fixing",
 			 advice->decided ? json_boolean(advice->worth_fixing) : json_null(), "site",
-			 dearest ? dearest->name : NULL, "sites", sites,
-			 "cost_ns", count_json(cost_ns(&summary->cost), !about->silent), "cpu_ns",
+			 dearest ? dearest->name : NULL, "sites", sites, "cost_ns",
+			 count_json(cost_ns(&summary->cost), !about->silent), "cpu_ns",
 			 count_json(about->cpu_ns, about->clocked), "worst_stall_ns",
 			 count_json(summary->total.longest_ns, about->timed), "next_step",
 			 next_step(summary, advice), "hint",
@@ -245,8 +247,8 @@ static json_t *tip_json(const struct summary *summary, const struct tip *tip)
 			 count_json(tip->cost_ns, true), "share_of_cost",
 			 real_json(share_of(tip->cost_ns, cost_ns(&summary->cost)),
 				   remedy != &remedies[REMEDY_USE_HUGE_PAGES]),
-			 "text", remedy->text, "uses", uses, "command", remedy_command(summary, remedy),
-			 "try", remedy_trial(summary, remedy));
+			 "text", remedy->text, "uses", uses, "command",
+			 remedy_command(summary, remedy), "try", remedy_trial(summary, remedy));
 }
 
 static json_t *histogram_json(const struct summary *summary, enum histogram histogram)
@@ -291,11 +293,11 @@ void report_json(FILE *out, struct summary *summary, unsigned limit)
 	json_object_set_new(json, "costs_sampled", json_boolean(summary->about->estimated));
 	json_object_set_new(json, "verdict", verdict_json(summary, &advice));
 	json_object_update_new(
-		json, json_pack("{ss? so so so so s{sIsIsb}}", "left_out",
-				summary->about->left_out, "advice", tips, "sites",
-				calls_json(summary, limit), "histograms", histograms, "over_time",
-				rates, "timeline", "events", (json_int_t)recording->events.count,
-				"cap", summary->about->event_cap, "capped",
-				recording->events.count >= summary->about->event_cap));
+		json,
+		json_pack("{ss? so so so so s{sIsIsb}}", "left_out", summary->about->left_out,
+			  "advice", tips, "sites", calls_json(summary, limit), "histograms",
+			  histograms, "over_time", rates, "timeline", "events",
+			  (json_int_t)recording->events.count, "cap", summary->about->event_cap,
+			  "capped", recording->events.count >= summary->about->event_cap));
 	print_json(out, json, false);
 }

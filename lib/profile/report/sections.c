@@ -182,14 +182,17 @@ void show_call_costs(struct document *doc, const struct summary *summary, unsign
 
 			cost_cells(doc, summary, cost_ns(&call->cost), 0, true);
 			document_cell(doc, "%s", format_time(call->cost.shootdown_ns, true).text);
-			document_cell(doc, "%s", format_cost(call->cost.call_ns, call->counts.calls, true).text);
 			document_cell(
 				doc, "%s",
-				format_cost(call->cost.refault_ns, call->counts.refaults, summary->about->clocked).text);
+				format_cost(call->cost.call_ns, call->counts.calls, true).text);
+			document_cell(doc, "%s",
+				      format_cost(call->cost.refault_ns, call->counts.refaults,
+						  summary->about->clocked)
+					      .text);
 			document_cell(doc, "%" PRIu64, call->counts.refaults);
 			document_cell(doc, "%s", format_time(call->counts.longest_ns, true).text);
-			document_cell(doc, "%s: %s (%s)", call->process,
-				      call->name, cause_names[call->cause]);
+			document_cell(doc, "%s: %s (%s)", call->process, call->name,
+				      cause_names[call->cause]);
 		}
 		document_table_end(doc);
 	}

@@ -20,7 +20,8 @@ struct cell_text format_time(uint64_t ns, bool available);
 	{ \
 		"of CPU", 6 \
 	}
-void cost_cells(struct document *doc, const struct summary *summary, uint64_t ns, uint64_t count, bool available);
+void cost_cells(struct document *doc, const struct summary *summary, uint64_t ns, uint64_t count,
+		bool available);
 
 /* What is missing or lost, if anything. */
 void show_warnings(struct document *doc, const struct summary *summary);

@@ -270,10 +270,10 @@ static void name_calls(struct summary *summary)
 	}
 	vec_each(struct call, call, &summary->calls) {
 		if (call->frame && namesakes_of(&all, call)->count > 1)
-			call->name = string_table_format(
-				&summary->recording->strings, "%s, by %s at 0x%" PRIx64, call->name,
-				call->call ?: cause_names[call->cause],
-				frame_of(summary, call->frame)->offset);
+			call->name = string_table_format(&summary->recording->strings,
+							 "%s, by %s at 0x%" PRIx64, call->name,
+							 call->call ?: cause_names[call->cause],
+							 frame_of(summary, call->frame)->offset);
 	}
 	vec_free(&all);
 }

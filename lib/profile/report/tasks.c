@@ -17,10 +17,11 @@
 #define WIDE 110
 
 const char *const measure_names[MEASURES] = {
-	[BY_TOTAL] = "total",		[BY_CALLS] = "frees",	    [BY_FAULTS] = "faults",
-	[BY_SENDER] = "sender",		[BY_VICTIMS] = "victims",   [BY_REQUESTS] = "requests",
-	[BY_INTERRUPTS] = "interrupts", [BY_RECEIVED] = "received", [BY_PAGES] = "pages",
-	[BY_FULL] = "full",
+	[BY_TOTAL] = "total",		[BY_CALLS] = "frees",
+	[BY_FAULTS] = "faults",		[BY_SENDER] = "sender",
+	[BY_VICTIMS] = "victims",	[BY_REQUESTS] = "requests",
+	[BY_INTERRUPTS] = "interrupts", [BY_RECEIVED] = "received",
+	[BY_PAGES] = "pages",		[BY_FULL] = "full",
 };
 
 static const struct column measure_columns[MEASURES] = {
@@ -80,7 +81,8 @@ static void measure_cell(struct document *doc, const struct summary *summary,
 	double value = measure_of(stats, measure) / (measure == BY_FULL ? 1 : summary->seconds);
 	bool needs_join = measure == BY_SENDER || measure == BY_VICTIMS || measure == BY_INTERRUPTS;
 
-	if (measure <= BY_FAULTS ? !about->clocked || !about->all_faults : needs_join && !about->joined)
+	if (measure <= BY_FAULTS ? !about->clocked || !about->all_faults
+				 : needs_join && !about->joined)
 		document_cell(doc, "n/a");
 	else if (measure <= BY_VICTIMS)
 		document_cell(doc, "%.*f", (value < 9.995) + (value < 999), value);
@@ -123,8 +125,9 @@ void show_tasks(struct document *doc, const struct summary *summary, enum groupi
 	}
 	document_table_end(doc);
 	if (!doc->tight)
-		document_paragraph(doc, "SUM adds the time in freeing calls, in faults, in waiting for "
-					"victims, and in the victims. Each is in percent of one CPU.");
+		document_paragraph(doc,
+				   "SUM adds the time in freeing calls, in faults, in waiting for "
+				   "victims, and in the victims. Each is in percent of one CPU.");
 }
 
 void show_victims(struct document *doc, struct summary *summary, unsigned limit)

@@ -23,7 +23,8 @@ extern const char *const measure_names[MEASURES];
 
 void sort_tasks(struct summary *summary, enum measure measure);
 /* A narrow table leaves out some columns, but never that of `sort`. */
-void show_tasks(struct document *doc, const struct summary *summary, enum grouping grouping, enum measure sort, unsigned limit);
+void show_tasks(struct document *doc, const struct summary *summary, enum grouping grouping,
+		enum measure sort, unsigned limit);
 void show_victims(struct document *doc, struct summary *summary, unsigned limit);
 /* With more CPUs than `side`, neighbours share a row. */
 void show_cpu_map(struct document *doc, const struct summary *summary, unsigned side);

@@ -26,7 +26,8 @@ const char *missing_costs(const struct summary *summary)
 		return "perf_event_open was unavailable, so this recording lacks the page faults' "
 		       "time and the CPU time";
 	if (!about->joined)
-		return "the kernel has no csd events (Linux 6.5), so a sender's wait is counted only "
+		return "the kernel has no csd events (Linux 6.5), so a sender's wait is counted "
+		       "only "
 		       "as part of its call or fault";
 	return about->all_faults ? NULL
 				 : "this recording is from a release that counted no forks, first "
@@ -59,7 +60,8 @@ static void show_headline(struct document *doc, const struct summary *summary,
 	struct cell_text cost = format_time(cost_ns(&summary->cost), true);
 
 	if (advice->decided)
-		document_paragraph(doc, "Measured: memory churn took %s, or %.1f%% of %s of CPU time.",
+		document_paragraph(doc,
+				   "Measured: memory churn took %s, or %.1f%% of %s of CPU time.",
 				   cost.text, 100 * advice->share_of_cpu,
 				   format_time(cpu_time_ns(summary), true).text);
 	else
@@ -115,11 +117,12 @@ static void show_findings(struct document *doc, const struct summary *summary,
 		return;
 	if (advice->share_of_cpu >= WORTH_FIXING_SHARE &&
 	    advice->avoidable_ns < cost_ns(&summary->cost) / 2)
-		document_paragraph(doc, "Most of the churn freed memory that was not wanted again.");
+		document_paragraph(doc, "Most of that is for memory which was used only once.");
 	if (advice->touches_lead && touch_ns >= WORTH_HUGE_PAGES_NS &&
 	    share_of_cpu(summary, touch_ns) >= WORTH_FIXING_SHARE)
-		document_paragraph(doc, "First touches of new memory are the larger cost. 'ecotlb try "
-					"--sides use-huge-pages' measures what huge pages would gain.");
+		document_paragraph(doc,
+				   "First touches of new memory are the larger cost. 'ecotlb try "
+				   "--sides use-huge-pages' measures what huge pages would gain.");
 }
 
 static const char *clipped(const struct summary *summary, const char *text, size_t most)
@@ -156,12 +159,12 @@ static void show_sites(struct document *doc, const struct summary *summary, cons
 	for (uint32_t id = 1; id <= min_u64(calls->count, most); id++) {
 		const struct call *call = *(struct call **)vec_at(calls, id);
 
-		if (id > 1 && share_of(cost_ns(&call->cost), cost_ns(&summary->cost)) < LEAST_SITE_SHARE)
+		if (id > 1 &&
+		    share_of(cost_ns(&call->cost), cost_ns(&summary->cost)) < LEAST_SITE_SHARE)
 			break;
 		cost_cells(doc, summary, cost_ns(&call->cost), 0, true);
 		document_cell(doc, "%s: %s (%s)", clipped(summary, call->process, NAME_BYTES),
-			      clipped(summary, call->name, MAX_SITE),
-			      cause_names[call->cause]);
+			      clipped(summary, call->name, MAX_SITE), cause_names[call->cause]);
 		hint = hint ?: call->perf_map_hint;
 	}
 	document_table_end(doc);
