@@ -40,6 +40,7 @@ void bench_jemalloc(void);
 /* memcached.c */
 
 void bench_memcached(void);
+void bench_memcached_swap(void);
 
 /* paging.c */
 

@@ -1,8 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 /* A graph that is paged within a cgroup's limit, by the kernel or by the pager. */
 #include "paging.h"
+#include "measure/group.h"
 #include "sys/call.h"
-#include "sys/cgroups.h"
 
 #include <err.h>
 #include <fcntl.h>
@@ -11,7 +11,6 @@
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/sysinfo.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -19,47 +18,6 @@ struct request {
 	struct task task;
 	uint64_t duration;
 };
-
-static bool set(const char *group, const char *file, size_t value)
-{
-	char path[2 * PATH_MAX];
-	bool done;
-	int fd;
-
-	snprintf(path, sizeof(path), "%s/%s", group, file);
-	fd = open(path, O_WRONLY | O_CLOEXEC);
-	done = fd >= 0 && dprintf(fd, "%zu", value) > 0;
-	return !close(fd) && done;
-}
-
-static char *make_group(const char *mount, const char *parent, const char *file, size_t limit)
-{
-	static unsigned serial;
-	char *group;
-
-	if (!mount ||
-	    asprintf(&group, "%s%s/ecotlb-bench-%d-%u", mount, parent, getpid(), serial++) < 0)
-		return NULL;
-	if (!mkdir(group, 0755) && set(group, file, limit))
-		return group;
-	rmdir(group);
-	free(group);
-	return NULL;
-}
-
-/* Below our own in the old hierarchy. In the unified one, a group with processes can have none. */
-static char *make_limited_group(size_t limit)
-{
-	char line[PATH_MAX], own[PATH_MAX] = "";
-	FILE *groups = fopen("/proc/self/cgroup", "re");
-
-	while (groups && fgets(line, sizeof(line), groups))
-		sscanf(line, "%*[0-9]:memory:%4000[^\n]", own);
-	if (groups)
-		fclose(groups);
-	return *own ? make_group("/sys/fs/cgroup/memory", own, "memory.limit_in_bytes", limit)
-		    : make_group(os_cgroup_root(), "", "memory.max", limit);
-}
 
 static void *map_file(int fd, size_t size)
 {
@@ -118,20 +76,18 @@ static _Noreturn void serve(int socket, enum backing backing, size_t size, size_
 
 bool limited_start(struct limited *limited, enum backing backing, size_t size, size_t limit)
 {
-	struct sysinfo system;
 	int ends[2];
 
-	if (backing == BACKING_SWAP &&
-	    (sysinfo(&system) || (uint64_t)system.freeswap * system.mem_unit < size))
+	if (backing == BACKING_SWAP && free_swap() < size)
 		return false;
-	limited->group = make_limited_group(limit);
+	limited->group = group_with_limit(limit);
 	if (!limited->group)
 		return false;
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, ends) ||
 	    (limited->pid = fork()) < 0)
 		err(1, "cannot start a process");
 	close(ends[!!limited->pid]);
-	if (!limited->pid && !set(limited->group, "cgroup.procs", 0))
+	if (!limited->pid && !group_set(limited->group, "cgroup.procs", 0))
 		_exit(1);
 	if (!limited->pid)
 		serve(ends[1], backing, size, limit);

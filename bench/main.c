@@ -48,6 +48,7 @@ static const struct benchmark {
 	{ "rg", bench_rg, "rg -j2 --mmap over 20,000 files, with --files" },
 	{ "evict", bench_evict, "evicting far memory to nbdkit, beside a busy thread" },
 	{ "memcached", bench_memcached, "Memcached with half of its data in nbdkit" },
+	{ "memcached-swap", bench_memcached_swap, "the same on a file, against the kernel's swap" },
 	{ "far", bench_far, "a scan and a graph walk, with half of the graph local" },
 	{ "far-costs", bench_far_costs,
 	  "the pager's memory, and its cost by size and when all fits" },

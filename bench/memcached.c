@@ -2,6 +2,7 @@
 #include "measure/memcached.h"
 
 #include "bench.h"
+#include "print.h"
 #include "published.h"
 
 static void print_cache(struct cache *cache)
@@ -69,4 +70,26 @@ void bench_memcached(void)
 	print_against(lazy, &caches[1]);
 	printf("  published: %.1f%% more requests, and p99 %.1f%% lower (ecoTLB, Figure 11)\n",
 	       ECOTLB_MEMCACHED_GAIN, ECOTLB_MEMCACHED_P99_SAVED);
+}
+
+void bench_memcached_swap(void)
+{
+	static struct cache caches[] = { { 0 }, { .evict = "lazy", .on_disk = true } };
+	const unsigned keys = 100000;
+
+	if (!cache_use_swap(caches, keys)) {
+		puts("  unavailable: it needs swap, and a cgroup with a memory limit");
+		return;
+	}
+	memcached_compare(caches, ARRAY_SIZE(caches), keys, NS_PER_S);
+	for (const struct cache *it = caches; it < caches + ARRAY_SIZE(caches); it++)
+		printf("  %-10s %8.0f pages evicted, %.4f interrupts for each, %.1f MiB of peak RSS\n",
+		       it->evict ? "far memory" : "swap", it->evicted, it->interrupts / it->evicted,
+		       it->most_rss / MIB);
+	if (getenv("TEST_GUEST")) {
+		puts("  throughput and latency: unavailable, as this CPU is emulated");
+		return;
+	}
+	print_figure("requests a second, against swap", caches[1].median[RATE] / caches->median[RATE], " times");
+	print_figure("p99 latency, against swap", caches[1].median[P99] / caches->median[P99], " times");
 }

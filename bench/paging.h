@@ -3,6 +3,7 @@
 #ifndef ECOTLB_BENCH_PAGING_H
 #define ECOTLB_BENCH_PAGING_H
 
+#include "measure/group.h"
 #include "measure/sides.h"
 
 #include <ecotlb/far.h>
@@ -21,8 +22,6 @@ struct graph graph_build(void *memory, size_t size);
 struct sample graph_scan(struct graph *graph, uint64_t duration);
 struct sample graph_walk(struct graph *graph, uint64_t duration);
 typedef struct sample graph_work(struct graph *graph, uint64_t duration);
-
-#define LIMITED_HEADROOM (16 * MIB) /* of the limit, which is not part of far memory's budget */
 
 enum backing {
 	BACKING_FAR,	 /* with a file store */

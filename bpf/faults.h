@@ -78,11 +78,13 @@ static __always_inline void charge_faults(__u32 index, __s64 count)
 	}
 }
 
-/* MAP_POPULATE brings pages in with no fault event. */
+/* These calls bring pages in with no fault event. */
 static __always_inline bool populates(struct pt_regs *regs)
 {
-	return regs->orig_ax == NR_MMAP && regs->r10 & MMAP_ANONYMOUS && regs->dx &&
-	       regs->r10 & (MMAP_POPULATE | MMAP_LOCKED);
+	if (regs->orig_ax == NR_MMAP)
+		return regs->r10 & MMAP_ANONYMOUS && regs->dx && regs->r10 & (MMAP_POPULATE | MMAP_LOCKED);
+	return regs->orig_ax == NR_MLOCK ||
+	       (regs->orig_ax == NR_MADVISE && (int)regs->dx == MADV_POPULATE_WRITE);
 }
 
 static __always_inline void count_populated(struct task_struct *task, __u64 start, __u64 bytes)
@@ -90,10 +92,10 @@ static __always_inline void count_populated(struct task_struct *task, __u64 star
 	__u32 index = freer_of_any(space_of(task));
 	__s64 pages = (bytes + PAGE - 1) / PAGE, back = absent_pages(index);
 
+	pages -= mark_pages(space_of(task), start, start + bytes, PAGE_WRITTEN, 0);
 	back = back < pages ? back : pages;
 	charge_faults(index, back);
 	charge_faults(SLOT_NONE, pages - back);
-	mark_pages(space_of(task), start, start + bytes, PAGE_WRITTEN, 0);
 }
 
 static __always_inline void count_fault(__u64 address, __u64 error)

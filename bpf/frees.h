@@ -16,9 +16,9 @@ static __always_inline bool may_free(__u64 number)
 	       number == NR_MADVISE || number == NR_PKEY_MPROTECT || number == NR_PROCESS_MADVISE;
 }
 
-static __always_inline bool may_fork(__u64 number)
+static __always_inline bool is_probed(__u64 number)
 {
-	return number == NR_CLONE || number == NR_FORK;
+	return may_free(number) || number == NR_CLONE || number == NR_FORK || number == NR_MLOCK;
 }
 
 SEC("tp_btf/sys_enter")
@@ -30,7 +30,7 @@ int on_call(__u64 *args)
 	__u64 number = args[1];
 	enum direct_call call;
 
-	if (!may_free(number) && !may_fork(number))
+	if (!is_probed(number))
 		return 0;
 	if (is_stepping() && may_free(number))
 		step_call(regs, number);
@@ -165,7 +165,7 @@ int on_return(__u64 *args)
 	struct task_struct *task;
 	struct thread *thread;
 
-	if (!may_free(number) && !may_fork(number))
+	if (!is_probed(number))
 		return 0;
 	if (is_stepping() && may_free(number))
 		step_return(args[1]);
@@ -176,11 +176,10 @@ int on_return(__u64 *args)
 			end_call(args, task, thread, regs, args[1]);
 		thread->entered = 0;
 	}
-	if (number != NR_MMAP || failed || !in_scope(task))
-		return 0;
-	note_mapping(task, regs, args[1]);
-	if (populates(regs) && is_watched(task))
-		count_populated(task, args[1], regs->si);
+	if (number == NR_MMAP && !failed && in_scope(task))
+		note_mapping(task, regs, args[1]);
+	if (!failed && populates(regs) && is_watched(task))
+		count_populated(task, number == NR_MMAP ? args[1] : regs->di, regs->si);
 	return 0;
 }
 

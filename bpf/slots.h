@@ -13,10 +13,12 @@
 #define NR_MADVISE 28
 #define NR_CLONE 56
 #define NR_FORK 57
+#define NR_MLOCK 149
 #define NR_PKEY_MPROTECT 329
 #define NR_PROCESS_MADVISE 440
 #define MADV_DONTNEED 4
 #define MADV_FREE 8
+#define MADV_POPULATE_WRITE 23
 
 #define INDEX_BITS 15
 _Static_assert(PROFILE_SLOTS <= 1 << INDEX_BITS, "a recent slot holds its index");

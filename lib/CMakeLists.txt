@@ -23,7 +23,7 @@ add_layer(ring ring/layout.c ring/ring.c)
 # Those that the preload libraries use need nothing but libc.
 add_layer(sys
   sys/clock.c sys/features.c sys/lock.c sys/log.c sys/memory.c sys/output.c sys/per_process.c
-  sys/proc.c sys/thread.c sys/uffd.c util/units.c
+  sys/proc.c sys/rights.c sys/thread.c sys/uffd.c util/units.c
   LIBRARIES Threads::Threads)
 add_layer(vm vm/calls.c USES sys)
 add_layer(heap
@@ -37,7 +37,7 @@ add_layer(far
   far/evict.c far/fetch.c far/kernel.c far/logger.c far/loop.c far/mailbox.c far/pager.c
   far/pages.c far/pins.c far/radix.c far/requests.c far/slab.c far/slots.c far/spans.c
   far/streams.c
-  far/store/file.c far/store/lease.c far/store/nbd.c far/store/store.c
+  far/store/copies.c far/store/file.c far/store/lease.c far/store/nbd.c far/store/store.c
   USES sys LIBRARIES ${CMAKE_DL_LIBS} INCLUDES ${nbd_INCLUDE_DIRS} ${xxhash_INCLUDE_DIRS}
   DEFINITIONS XXH_INLINE_ALL $<$<BOOL:${ECOTLB_NBD}>:HAVE_LIBNBD>)
 add_layer(advice advice/remedies.c)

@@ -31,14 +31,17 @@ const struct remedy remedies[REMEDIES] = {
 		.prefix = "GLIBC_TUNABLES=glibc.malloc.mmap_threshold=33554432:" NEVER_TRIM,
 		.sides = "glibc-trim,use-mimalloc,use-tcmalloc" },
 	[REMEDY_USE_HUGE_PAGES] = { .name = "use-huge-pages",
-		.text = "Use huge pages: by a setting of glibc 2.35 or later for malloc, and by "
-			"MADV_HUGEPAGE for the program's own mappings. Sparse memory then grows.",
+		.text = "Use huge pages, with which sparse memory grows. The program's own mappings "
+			"need MADV_HUGEPAGE. For malloc's memory, glibc 2.35 and later have a "
+			"setting.",
 		.prefix = "GLIBC_TUNABLES=glibc.malloc.hugetlb=1" },
 	[REMEDY_STACK_CACHE] = { .name = "stack-cache",
 		.text = "Let glibc keep 512 MiB of threads' stacks mapped, instead of 40 MiB.",
 		.prefix = "GLIBC_TUNABLES=glibc.pthread.stack_cache_size=536870912" },
 	[REMEDY_JEMALLOC] = { .name = "jemalloc",
-		.text = "Stop jemalloc from purging freed pages." KEEPS_PEAK,
+		.text = "Stop jemalloc from purging freed pages. That does not stop it from "
+			"discarding those that calloc zeroes, which ecotlb can zero in place." KEEPS_PEAK,
+		.sides = "jemalloc,run-madvise",
 		.prefix = "MALLOC_CONF" NEVER_DECAY,
 		.signature = "<jemalloc>: " },
 	[REMEDY_RUST_JEMALLOC] = { .name = "jemalloc-rust",
@@ -83,22 +86,24 @@ const struct remedy remedies[REMEDIES] = {
 		.text = "Each of these frees takes long. If it holds a lock that other threads need, make "
 			"the range unreachable under the lock, and free it after unlocking." },
 	[REMEDY_TRIM_LESS] = { .name = "malloc-trim",
-		.text = "Call malloc_trim seldom, such as when the program is idle. The pages that it "
-			"gives back are wanted again." },
+		.text = "Call malloc_trim seldom, such as when the program is idle. It gives back "
+			"pages that are wanted again, whatever other remedy keeps them." },
 	[REMEDY_PURGE_LESS] = { .name = "purge",
 		.text = "Ask the allocator to purge seldom, such as when the program is idle. No decay "
 			"setting stops an explicit purge." },
 	[REMEDY_CALLOC] = { .name = "jemalloc-calloc",
-		.text = "jemalloc zeroes a large block for calloc by discarding its pages, and no decay "
-			"setting stops that. Use malloc and memset for blocks that are then mostly "
-			"written. Without a change to the program, ecotlb can zero them in place.",
+		.text = "jemalloc zeroes a large block for calloc by discarding its pages, and no "
+			"decay setting stops that. If they then get written, use malloc and "
+			"explicit_bzero; compilers turn malloc and memset into calloc. Or ecotlb can "
+			"zero them in place.",
 		.sides = "run-madvise" },
 	[REMEDY_MEMSET] = { .name = "fixed-mmap",
-		.text = "If these calls map over private memory only to zero it, use memset instead. The "
-			"pages then stay resident." },
+		.text = "If these calls map over private memory only to zero it, memset the pages "
+			"that were written instead. They then stay resident." },
 	[REMEDY_MUSL] = { .name = "musl",
-		.text = "musl's malloc unmaps memory as soon as it is free, and has no setting for that. "
-			"Link the program with another allocator, such as mimalloc." },
+		.text = "musl's malloc unmaps memory as soon as it is free, and has no setting for "
+			"that. Link another allocator, such as mimalloc. If the program calls munmap "
+			"itself, reuse that memory instead." },
 	[REMEDY_WASM_POOL] = { .name = "wasmtime-pooling",
 		.text = "Turn on wasmtime's pooling allocator (InstanceAllocationStrategy::Pooling, or "
 			"-O pooling-allocator), and set its linear_memory_keep_resident and "
@@ -111,8 +116,10 @@ const struct remedy remedies[REMEDIES] = {
 		.text = "Keep threads in a pool, unless each task needs new thread-local state. glibc "
 			"discards the stack of each thread that ends." },
 	[REMEDY_PROTECT_LESS] = { .name = "mprotect-range",
-		.text = "Each of these calls changes a large range. If the program then uses only a few of "
-			"its pages, change the protection of those alone." },
+		.text = "Each of these calls changes a large range. If the program then uses only a "
+			"few of its pages, change those alone, and leave the others protected. "
+			"Otherwise:",
+		.uses = 4 },
 	[REMEDY_MPROTECT] = { .name = "mprotect",
 		.text = "You must tell which use of mprotect this is. A wrong remedy is unsafe.",
 		.uses = 3 },
@@ -129,7 +136,8 @@ const struct remedy remedies[REMEDIES] = {
 			"past a shrunken end then keep their contents." },
 	[REMEDY_WRITE_FIRST] = { .name = "copy-on-write",
 		.text = "These pages are read before their first write, so the kernel maps each one "
-			"twice. If most get written, use MAP_POPULATE, or malloc and memset for calloc." },
+			"twice. If most get written, use MAP_POPULATE, or malloc and explicit_bzero "
+			"for calloc." },
 	[REMEDY_SPAWN] = { .name = "fork",
 		.text = "Each fork write-protects every page, and the next write to each one faults. If "
 			"the child only runs another program, start it with posix_spawn." },

@@ -178,6 +178,7 @@ static void measure(struct comparison *comparison, struct figure *figure)
 				    comparison->measure(real->job));
 	figures = json_object_get(comparison->measured, real->job);
 	value = json_object_get(figures, real->figure);
+	figure->against = json_string_value(json_object_get(figures, "against"));
 	if (json_is_number(value))
 		figure->measured = json_number_value(value);
 	else

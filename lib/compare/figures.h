@@ -15,6 +15,7 @@ struct figure {
 	double cheaper, dearer; /* with the assumed costs moved by half */
 	double beside[EMU_MAX_POLICIES];
 	double measured;	    /* NAN if there is none */
+	const char *against;	    /* its baseline, if that depends on the machine */
 	const char *why_unmeasured; /* if it was tried */
 };
 

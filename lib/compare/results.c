@@ -21,9 +21,9 @@ static json_t *measured_to_json(const struct figure *figure)
 {
 	if (isnan(figure->measured) && !figure->why_unmeasured)
 		return NULL;
-	return json_pack("{so? ss so? ss*}", "ours", json_real(figure->measured), "basis",
+	return json_pack("{so? ss so? ss* ss*}", "ours", json_real(figure->measured), "basis",
 			 "measured", "difference", json_real(figure->measured - figure->published),
-			 "why", figure->why_unmeasured);
+			 "why", figure->why_unmeasured, "against", figure->against);
 }
 
 static json_t *beside_to_json(const struct comparison *comparison, const struct figure *figure)
@@ -227,7 +227,7 @@ static void show_measured(struct document *doc, const struct comparison *compari
 		document_cell(doc, "%s", figure->experiment->id);
 		show_value(doc, figure, figure->published, "-");
 		show_ours(doc, figure, figure->measured, "unavailable");
-		document_cell(doc, "%s", figure->why_unmeasured ?: figure->experiment->real.what);
+		document_cell(doc, "%s%s%s", figure->why_unmeasured ?: figure->experiment->real.what, figure->against ? ", against " : "", figure->against ?: "");
 	}
 	document_table_end(doc);
 }

@@ -26,11 +26,6 @@ static bool is_lazy(const struct pager *pager)
 	return pager->config.evict == ECOTLB_FAR_LAZY;
 }
 
-static bool moves_windows(const struct pager *pager)
-{
-	return is_lazy(pager) || pager->config.evict == ECOTLB_FAR_BATCHED;
-}
-
 static uint32_t nth_window(const struct pager *pager, uint32_t n)
 {
 	return (pager->first_window + n) % WINDOWS;
@@ -167,7 +162,7 @@ static uint64_t stage(struct pager *pager, uint32_t index, struct span range)
 {
 	uint32_t place = index * WINDOW_PAGES + (uint32_t)(range.start - pager->window[index].base);
 	/* Then one call both stages the pages and checks them. */
-	uint64_t moved = is_dense_and_dirty(pager, range)
+	uint64_t moved = !pins_migrate(pager) && is_dense_and_dirty(pager, range)
 				 ? kernel_move(pager, checked_at(pager, place),
 					       address_of(pager, range.start), span_pages(range))
 				 : 0;
@@ -228,7 +223,7 @@ static bool may_write(struct pager *pager)
 static bool needs_victims(struct pager *pager)
 {
 	uint64_t resident = pager->in_state[PAGE_RESIDENT];
-	uint64_t mark = pager->budget - (pager->evicting ? pager->window_pages : 0);
+	uint64_t mark = pager->budget + held_excess(pager) - (pager->evicting ? pager->window_pages : 0);
 
 	/* However much is pinned, a page that has just come must have a chance to be used. */
 	mark = max_u64(mark, pager->pinned + pager->held + pager->window_pages / 4);
@@ -267,38 +262,71 @@ static void arm(struct pager *pager)
 
 /* Writing */
 
+/* Ends the write of a page that is still at that place. */
+static void settle(struct pager *pager, uint32_t slot, uint32_t place, int error)
+{
+	const struct page *page = &pager->pages[slot];
+
+	if (page->state != PAGE_WRITING || page->place != place) /* rescued, or given up */
+		return;
+	page_set(pager, slot, error ? PAGE_ARMED : PAGE_REMOTE);
+	count(pager, FAR_EVICTED, !error);
+}
+
+static void end_transfer(struct pager *pager, struct transfer *transfer, int error)
+{
+	if (error) {
+		count(pager, FAR_ERRORS, 1);
+		backoff_fail(pager, &pager->write_backoff);
+	} else if (transfer->flush || !pager->store.needs_flush) {
+		pager->write_backoff.pause = pager->starved_since = 0;
+	}
+	pager->last_answer = error ? pager->last_answer : pager->now;
+	transfer->done = NULL;
+	wake_by(pager, 0);
+}
+
 static void on_written(struct transfer *transfer, int error)
 {
 	struct request *write = container_of(transfer, struct request, transfer);
 	struct pager *pager = write->pager;
+	struct window *window = &pager->window[write->place / WINDOW_PAGES];
 
 	for (uint32_t i = 0; i < write->pages; i++) {
+		uint32_t *checksum = &window->checksums[write->place % WINDOW_PAGES + i];
 		struct page *page = &pager->pages[write->slot + i];
 
 		page->in_write = false;
 		page->in_doubt = error == STORE_UNANSWERED;
-		if (page->state != PAGE_WRITING) /* rescued, or given up */
-			continue;
-		page_set(pager, write->slot + i, error ? PAGE_ARMED : PAGE_REMOTE);
-		if (error)
-			continue;
 		/* It seems not to have changed, so protecting it may pay next time. */
-		page->rewritten &= page->checksum != write->checksums[i];
-		page->checksum = write->checksums[i];
-		count(pager, FAR_EVICTED, 1);
+		page->rewritten &= error || *checksum != write->checksums[i];
+		*checksum = write->checksums[i];
+		if (error || !pager->store.needs_flush)
+			settle(pager, write->slot + i, write->place + i, error);
 	}
-	if (error) {
-		count(pager, FAR_ERRORS, 1);
-		backoff_fail(pager, &pager->write_backoff);
-	} else {
-		pager->write_backoff.pause = pager->starved_since = 0;
-		pager->last_answer = pager->now;
-	}
-	pager->window[write->place / WINDOW_PAGES].writes--;
+	if (!error && pager->store.needs_flush && !window->connection)
+		window->connection = pager->store.connections;
+	window->writes--;
 	pager->pages_in_writes -= write->pages;
 	pager->writes--;
-	transfer->done = NULL;
-	wake_by(pager, 0);
+	end_transfer(pager, transfer, error);
+}
+
+/* A flush says nothing of what was written on an earlier connection. */
+static void on_flushed(struct transfer *transfer, int error)
+{
+	struct pager *pager = container_of(transfer, struct pager, flush);
+
+	for (uint32_t n = 0; n < pager->windows_in_flush; n++) {
+		uint32_t index = nth_window(pager, n);
+		struct window *window = &pager->window[index];
+
+		for (uint32_t at = 0; window->connection && at < WINDOW_PAGES; at++)
+			settle(pager, window->slots[at], index * WINDOW_PAGES + at,
+			       error || window->connection != pager->store.connections);
+		window->connection = 0;
+	}
+	end_transfer(pager, transfer, error);
 }
 
 static bool is_zero(const struct pager *pager, const struct page *page)
@@ -321,7 +349,7 @@ static bool can_join(struct pager *pager, uint32_t slot, uint32_t n)
 static void write_from(struct pager *pager, uint32_t slot, uint32_t place)
 {
 	uint64_t most = moves_windows(pager)
-				? min_u64(pager->longest_run, WINDOW_PAGES - place % WINDOW_PAGES)
+				? min_u64(longest_run(pager), WINDOW_PAGES - place % WINDOW_PAGES)
 				: 1;
 	struct request *write = pager->write;
 	char *data = staged_data(pager, &pager->pages[slot]);
@@ -415,20 +443,29 @@ static void drop(struct pager *pager)
 {
 	uint32_t closed = pager->windows - pager->window_open, done = 0;
 	uint64_t pages = 0;
+	bool unflushed = false;
 
 	for (; done < closed && pager->first_window + done < WINDOWS; done++) {
 		const struct window *window = &pager->window[pager->first_window + done];
 
-		if (window->armed || window->writes)
+		/* Those that have been flushed do not wait for the next. */
+		if (window->armed || window->writes || (window->connection && pages && !unflushed && pager->windows_in_flush))
 			break;
+		unflushed |= window->connection != 0;
 		pages += window->pages;
 	}
 	/* A few pages wait for the next window's, to share its flush. */
-	if (!done || pager->staging_lost ||
-	    (pages < pager->window_pages / 2 && done < pager->windows &&
+	if (!done || pager->staging_lost || pager->flush.done ||
+	    (!pager->windows_in_flush && pages < pager->window_pages / 2 && done < pager->windows &&
 	     pager->first_window + done < WINDOWS && pager->windows < WINDOWS && !pager->starved &&
 	     pager->fillers < MAX_FILLERS))
 		return;
+	if (unflushed) {
+		pager->windows_in_flush = done;
+		pager->flush = (struct transfer){ .flush = true, .done = on_flushed };
+		pager->store.kind->submit(&pager->store, &pager->flush);
+		return;
+	}
 	if (os_failed(kernel_map_empty_file(
 		    pager, staged_at(pager, pager->first_window * WINDOW_PAGES),
 		    bytes_of(pager, (uint64_t)done * WINDOW_PAGES), PROT_READ, MAP_FIXED))) {
@@ -439,6 +476,7 @@ static void drop(struct pager *pager)
 	pins_drop(pager, pager->first_window, done);
 	pager->first_window = nth_window(pager, done);
 	pager->windows -= done;
+	pager->windows_in_flush = 0;
 	pager->staged -= pages;
 	if (pages && pager->over_budget)
 		pager->ceiling = local_pages(pager) + pages;

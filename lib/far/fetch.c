@@ -90,7 +90,28 @@ static void install_read(struct pager *pager, const struct request *read, uint32
 	}
 }
 
-static void install_intact(struct pager *pager, const struct request *read)
+/* Looks for a good copy of a damaged page. It is rare, so the pager waits. */
+static bool read_good_copy(struct pager *pager, struct request *read, uint32_t at)
+{
+	struct transfer one = { .data = (char *)read->transfer.data + bytes_of(pager, at),
+				.offset = read->transfer.offset + bytes_of(pager, at),
+				.length = bytes_of(pager, 1) };
+
+	for (int tried = 0; tried < MAX_COPIES && store_has_copies(&pager->store); tried++) {
+		if (copies_read(&pager->copies, &pager->store, one) &&
+		    page_checksum(pager, one.data) == pager->pages[read->slot + at].checksum) {
+			if (!pager->warned_of_damage)
+				pager_log(pager, "far memory: a replica has damaged or lost pages; reading them from another");
+			/* So its next eviction mends every copy. */
+			return pager->warned_of_damage = read->writable = true;
+		}
+		copies_close(&pager->copies);
+		pager->copies.index = (pager->copies.index + 1) % MAX_COPIES;
+	}
+	return false;
+}
+
+static void install_intact(struct pager *pager, struct request *read)
 {
 	const char *data = read->transfer.data;
 	uint32_t first = 0;
@@ -98,7 +119,8 @@ static void install_intact(struct pager *pager, const struct request *read)
 	for (uint32_t at = 0; at < read->pages; at++) {
 		struct page *page = &pager->pages[read->slot + at];
 
-		if (page_checksum(pager, data + bytes_of(pager, at)) == page->checksum)
+		if (page_checksum(pager, data + bytes_of(pager, at)) == page->checksum ||
+		    read_good_copy(pager, read, at))
 			continue;
 		page->mismatches++;
 		page->failed = true;
@@ -168,7 +190,7 @@ static void begin_read(struct pager *pager, struct span run, bool writable)
 /* How many more pages may be local. A hint leaves some for faults. */
 static uint64_t room_for(const struct pager *pager, enum fetch_kind kind)
 {
-	uint64_t ceiling = pager->ceiling - (kind == FETCH_HINT ? pager->slack / 2 : 0);
+	uint64_t ceiling = pager->ceiling + held_excess(pager) - (kind == FETCH_HINT ? pager->slack / 2 : 0);
 
 	if (is_paused(pager) || pager->over_budget)
 		return UINT64_MAX;
@@ -190,7 +212,7 @@ static struct span run_of(const struct pager *pager, struct span piece, uint64_t
 {
 	uint64_t pages = 1;
 
-	most = min_u64(min_u64(most, pager->longest_run), span_pages(piece));
+	most = min_u64(min_u64(most, longest_run(pager)), span_pages(piece));
 	while (pages < most && is_alike(pager, piece.slot, (int64_t)pages))
 		pages++;
 	piece.end = piece.start + pages;
@@ -264,7 +286,7 @@ static bool bring_ahead(struct pager *pager, const struct stream *stream, struct
 static void follow(struct pager *pager, struct stream *stream)
 {
 	/* Waiting for this much of the window keeps the reads long. */
-	uint32_t most = (uint32_t)min_u64(pager->longest_run, stream->window / 2);
+	uint32_t most = (uint32_t)min_u64(longest_run(pager), stream->window / 2);
 
 	while (most && stream->next + most <= stream->window && !pager->read_backoff.pause) {
 		struct span run = next_run(pager, stream, most);

@@ -16,6 +16,7 @@
 enum log_state {
 	LOG_IDLE,
 	LOG_PENDING,
+	LOG_RIGHTS,
 	LOG_STOP
 };
 
@@ -27,7 +28,10 @@ void logger_run(struct pager *pager)
 			os_futex_wait(&pager->log_state, LOG_IDLE, OS_NO_DEADLINE);
 			continue;
 		}
-		os_log("%s", pager->message.text);
+		if (state == LOG_RIGHTS)
+			os_set_rights(&pager->rights);
+		else
+			os_log("%s", pager->message.text);
 		atomic_compare_exchange_strong(&pager->log_state, &state, LOG_IDLE);
 		os_futex_wake(&pager->log_state);
 	}
@@ -39,10 +43,18 @@ static void set_log_state(struct pager *pager, enum log_state state)
 	os_futex_wake(&pager->log_state);
 }
 
+static void await_logger(struct pager *pager)
+{
+	uint64_t deadline = os_now_ns() + LOG_TIMEOUT;
+
+	for (uint32_t state; (state = pager->log_state) != LOG_IDLE &&
+			     os_futex_wait(&pager->log_state, state, deadline) != -ETIMEDOUT;)
+		;
+}
+
 /* It waits, so that the line is out before a signal ends the process. */
 void pager_log(struct pager *pager, const char *format, ...)
 {
-	uint64_t deadline = os_now_ns() + LOG_TIMEOUT;
 	va_list args;
 
 	if (pager->log_state !=
@@ -52,9 +64,13 @@ void pager_log(struct pager *pager, const char *format, ...)
 	vsnprintf(pager->message.text, sizeof(pager->message.text), format, args);
 	va_end(args);
 	set_log_state(pager, LOG_PENDING);
-	while (pager->log_state == LOG_PENDING &&
-	       os_futex_wait(&pager->log_state, LOG_PENDING, deadline) != -ETIMEDOUT)
-		;
+	await_logger(pager);
+}
+
+void logger_set_rights(struct pager *pager)
+{
+	set_log_state(pager, LOG_RIGHTS);
+	await_logger(pager);
 }
 
 void logger_stop(struct pager *pager)

@@ -90,6 +90,7 @@ static void poll_events(struct pager *pager)
 	renew_lease(pager);
 	wake_by(pager, store->kind->before_poll(store, &events[2]));
 	wait_for(pager, events, ARRAY_SIZE(events));
+	lease_fence(&pager->lease);
 	store->kind->after_poll(store, &events[2]);
 	if (events[0].revents)
 		read_faults(pager);

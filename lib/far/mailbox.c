@@ -55,7 +55,7 @@ long mailbox_call(struct pager *pager, enum pager_request request, const long ar
 	mailbox->request = request;
 	memcpy(mailbox->args, args, sizeof(mailbox->args));
 	mailbox->busy = true; /* pairs with poll_events() */
-	result = wake_pager(pager) ?: mailbox_wait(mailbox);
+	result = pager->quitting ? -ESHUTDOWN : wake_pager(pager) ?: mailbox_wait(mailbox);
 	if (stats)
 		*stats = mailbox->stats;
 	if (atomic_exchange(&mailbox->lock, UNLOCKED) == CONTENDED)

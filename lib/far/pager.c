@@ -160,7 +160,6 @@ static int open_store(struct pager *pager)
 		return give_reason(&pager->message, error, "far store '%.200s': %.280s",
 				   store->name, store->last_error.text);
 	pager->slots = min_u64(room, pager->config.most_bytes) >> pager->shift;
-	pager->longest_run = (uint32_t)min_u64(LONGEST_RUN, store->largest >> pager->shift);
 	return 0;
 }
 
@@ -210,6 +209,7 @@ static void *run_pager(void *argument)
 	mailbox_reply(pager, error);
 	if (!error)
 		loop_run(pager);
+	copies_close(&pager->copies);
 	lease_release(&pager->lease);
 	pager->store.kind->close(&pager->store);
 	lease_free(&pager->lease);
@@ -254,13 +254,19 @@ int pager_open(const struct pager_config *config, struct pager **pager, struct f
 	return error;
 }
 
-void pager_close(struct pager *pager)
+bool pager_end(struct pager *pager)
 {
 	if (pager_ask(pager, PAGER_QUIT, 0))
-		return;
+		return false;
 	os_helper_join(&pager->thread);
 	logger_stop(pager);
-	pager_free(pager);
+	return true;
+}
+
+void pager_close(struct pager *pager)
+{
+	if (pager_end(pager))
+		pager_free(pager);
 }
 
 int pager_try(const struct pager_config *config, struct store_facts *facts, struct far_reason *why)

@@ -11,6 +11,8 @@
 
 #include "far/types.h"
 
+#define PAGER_THREADS 2
+
 struct pager;
 
 /* Whether the kernel tells a pager which pages are pinned, so that it can leave those alone. */
@@ -24,7 +26,9 @@ bool pager_store_is_file(const char *store);
 /* Loads the library that the store needs, if any. pager_open() does too. */
 int pager_prepare(const char *store, struct far_reason *why);
 int pager_open(const struct pager_config *config, struct pager **pager, struct far_reason *why);
-/* The caller unmaps what was adopted. */
+/* Ends its threads, after which any call fails. */
+bool pager_end(struct pager *pager);
+/* And frees it. The caller unmaps what was adopted. */
 void pager_close(struct pager *pager);
 
 struct store_facts {

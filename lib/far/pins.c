@@ -7,16 +7,22 @@
  * UFFDIO_MOVE refuses a pinned page, but flushes the TLB at every hole. So a window with holes is
  * staged by mremap(), after which no new pin can be taken. Short holes are filled there, and the
  * pages are moved on to a second area. One that is refused goes back to its address.
+ *
+ * Before Linux 6.18 it flushes for every page. There the window is migrated first, with few flushes.
+ * Migration fails on a page that is held, so only then is UFFDIO_MOVE needed, to find that page.
  */
 #include "far/pins.h"
 #include "far/kernel.h"
 #include "far/logger.h"
 #include "far/pages.h"
+#include "sys/features.h"
 #include "sys/memory.h"
 
+#include <linux/mempolicy.h>
 #include <stdlib.h>
 
 #define LONGEST_FILL 8 /* more new pages than this cost about as much as a flush */
+#define NR_LISTNS 470
 #define READ_WRITE (PROT_READ | PROT_WRITE)
 
 static size_t area_size(const struct pager *pager)
@@ -31,6 +37,8 @@ int pins_open(struct pager *pager)
 
 	if (pager->move_uffd < 0)
 		return 0;
+	/* Nothing shows the flushes, so a call of Linux 6.19 stands in. It affects only speed. */
+	pager->migrates = !os_feature_allowed(OS_BATCHED_MOVE) || os_optional(NR_LISTNS, 0, 0, 0, 0) == -ENOSYS;
 	/* Not yet accessible, so that mlockall() does not fill it. */
 	area = os_syscall(SYS_mmap, os_remote_address(size), size, PROT_NONE,
 			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
@@ -106,6 +114,11 @@ static void put_back(struct pager *pager, uint32_t place, uint32_t pages, int pr
 		window->pages--;
 		pager->staged--;
 	}
+	if (pager->warned_of_pins || !held_excess(pager))
+		return;
+	pager->warned_of_pins = true;
+	pager_log(pager, "far memory: the kernel or a device has pinned over half of the budget; "
+			 "going over the budget while those pages stay pinned");
 }
 
 /* Returns the place of the first that was refused, or `end`. */
@@ -161,8 +174,34 @@ static uint32_t end_of_stretch(struct pager *pager, uint32_t place, uint32_t lim
 	return end;
 }
 
+/* Whether each page that needs the check has been replaced by a copy that nothing else holds. */
+static bool migrate(struct pager *pager, uint32_t first, uint32_t end)
+{
+	char *start = staged_at(pager, first);
+	size_t length = bytes_of(pager, end - first);
+	bool any = false, done = true;
+
+	for (uint32_t place = first, at = first; place < end; place = ++at) {
+		while (at < end && page_at(pager, at) && pins_need_check(pager, page_at(pager, at)))
+			at++;
+		/* A page that a fork has left shared would be skipped without a word. */
+		if (at > place)
+			done &= !os_syscall(SYS_madvise, staged_at(pager, place),
+					    bytes_of(pager, at - place), ADVICE_POPULATE_WRITE);
+		any |= at > place;
+	}
+	count(pager, FAR_FLUSHES, any);
+	if (!any || (done && !os_syscall(SYS_mbind, start, length, MPOL_LOCAL, NULL, 0,
+					 MPOL_MF_MOVE | MPOL_MF_STRICT)))
+		return true;
+	os_syscall(SYS_mbind, start, length, MPOL_DEFAULT, NULL, 0, 0); /* for put_back() */
+	return false;
+}
+
 void pins_check(struct pager *pager, uint32_t place, uint32_t end, int prot)
 {
+	if (pins_migrate(pager) && migrate(pager, place, end))
+		return;
 	while (place < end) {
 		const struct page *page = page_at(pager, place);
 		uint32_t next = place + 1;

@@ -10,6 +10,12 @@ void pins_close(struct pager *pager);
 
 /* Whether the page could have a pin, and the kernel would tell. */
 bool pins_need_check(const struct pager *pager, const struct page *page);
+/* The baselines that move one page at a time flush for each one anyway. */
+static inline bool pins_migrate(const struct pager *pager)
+{
+	return pager->migrates && moves_windows(pager);
+}
+
 /* The protection of a present page, as for mmap(). */
 int pins_protection_of(void *address);
 /*

@@ -367,6 +367,11 @@ static long begin(struct pager *pager, enum pager_request request, const long ar
 		return before_fork(pager, args[0]);
 	case PAGER_AFTER_FORK:
 		return after_fork(pager);
+	case PAGER_SET_RIGHTS:
+		pager->rights = (struct os_rights){ args[0], args[1], args[2], args[3] };
+		os_set_rights(&pager->rights);
+		logger_set_rights(pager);
+		return 0;
 	case PAGER_STATS:
 		return get_stats(pager);
 	case PAGER_QUIT:

@@ -14,6 +14,8 @@
  * nothing can write to it, so no write is lost: a thread that wants the page faults, and a page
  * that the kernel or a device holds has been put back (pins.c).
  *
+ * A page stays WRITING until the store has flushed it, since it may lose the write until then.
+ *
  * A page that is fetched for reading is write-protected, and stays clean until a write faults. A
  * clean page goes from ARMED straight to REMOTE.
  */
@@ -22,10 +24,12 @@
 
 #include "far/radix.h"
 #include "far/slots.h"
+#include "far/store/copies.h"
 #include "far/store/lease.h"
 #include "far/store/store.h"
 #include "far/streams.h"
 #include "sys/clock.h"
+#include "sys/rights.h"
 #include "sys/thread.h"
 
 /* One page table's worth, since mremap() flushes once for each table that it touches. */
@@ -81,7 +85,7 @@ struct page {
 	uint16_t mismatches : 3; /* reads in a row that failed the checksum */
 };
 
-/* A set of replicas may answer from a stale copy for a moment, until that copy is dropped. */
+/* The good copy of a page may be out of reach for a moment. */
 #define MAX_MISMATCHES 7
 
 /* Lets a walk skip the untouched parts of a large range. */
@@ -97,11 +101,12 @@ struct window {
 	uint32_t pages; /* moved here */
 	uint32_t armed; /* of those */
 	uint32_t writes;
+	uint64_t connection; /* of its first write that awaits a flush; or 0 */
 	uint32_t cursor;
 	uint32_t fillers; /* see pins.c */
 	bool has_checked;
 	uint32_t slots[WINDOW_PAGES];
-	uint32_t checksums[WINDOW_PAGES]; /* which the places have displaced from the records */
+	uint32_t checksums[WINDOW_PAGES]; /* of what the store has; the records have the places */
 };
 
 struct request {
@@ -156,7 +161,8 @@ struct pager {
 	uint64_t wake_at;
 	bool user_mode_only;
 	bool tracks_writes;
-	bool quitting;
+	bool migrates; /* see pins.c */
+	_Atomic bool quitting;
 
 	/* pager.c, mailbox.c and logger.c */
 	struct os_helper thread, logger;
@@ -167,9 +173,11 @@ struct pager {
 	struct mailbox mailbox;
 	_Atomic uint32_t log_state;
 	struct far_reason message;
+	struct os_rights rights;
 
 	struct store store;
 	struct lease lease;
+	struct copies copies;
 	uint64_t slots;
 	struct page *pages;
 	struct group *groups;
@@ -177,8 +185,7 @@ struct pager {
 	uint64_t in_state[PAGE_STATES]; /* the count of empty ones means nothing */
 	uint64_t pinned;
 	uint64_t held, held_since;
-	bool warned_of_doubt;
-	uint32_t longest_run;
+	bool warned_of_doubt, warned_of_pins, warned_of_damage;
 
 	/* The budget, in pages. */
 	uint64_t budget;
@@ -205,6 +212,8 @@ struct pager {
 	bool window_open;
 	struct backoff arm_backoff, write_backoff;
 	struct request write[MAX_WRITES];
+	struct transfer flush;
+	uint32_t windows_in_flush;
 	struct window window[WINDOWS];
 
 	/* fetch.c */
@@ -283,6 +292,22 @@ static inline uint64_t location_of(const struct pager *pager, uint64_t slot)
 static inline uint64_t local_pages(const struct pager *pager)
 {
 	return pager->in_state[PAGE_RESIDENT] + pager->in_state[PAGE_FETCHING] + pager->staged;
+}
+
+/* What is held past half of the budget comes on top of it, or nothing else would have room. */
+static inline uint64_t held_excess(const struct pager *pager)
+{
+	return pager->held - min_u64(pager->held, pager->budget / 2);
+}
+
+static inline uint64_t longest_run(const struct pager *pager)
+{
+	return min_u64(LONGEST_RUN, pager->store.largest >> pager->shift);
+}
+
+static inline bool moves_windows(const struct pager *pager)
+{
+	return pager->config.evict == ECOTLB_FAR_LAZY || pager->config.evict == ECOTLB_FAR_BATCHED;
 }
 
 static inline bool is_paused(const struct pager *pager)

@@ -31,7 +31,7 @@ struct pager_config {
 	enum ecotlb_far_evict evict;
 	bool needs_kernel_faults;
 	bool is_trial;	   /* nothing will be stored */
-	bool only_reads;   /* a read-only export will do */
+	bool only_reads;   /* a read-only export will do, and it may have another user */
 	uint64_t own_file; /* the identity of a file that may hold data, since it is ours; or 0 */
 	struct far_counters *counters; /* or NULL for the pager's own */
 	/* Or NULL. Once it is set, even pages that cannot be written may be pinned for long. */
@@ -63,8 +63,9 @@ enum pager_request {
 	/* The most bytes to fetch. If that is enough, children get all memory until the next. */
 	PAGER_BEFORE_FORK,
 	PAGER_AFTER_FORK, /* none; only if the one before succeeded */
+	PAGER_SET_RIGHTS, /* the fields of a struct os_rights */
 	PAGER_STATS,	  /* through pager_stats() */
-	PAGER_QUIT,	  /* through pager_close() */
+	PAGER_QUIT,	  /* through pager_end() */
 };
 
 #define PAGER_ARGS 5

@@ -17,10 +17,8 @@ void bypass_begin(void)
 	if (bypassed)
 		return;
 	lazy_pass_everything(PASS_BYPASS);
-	if (WITH_FAR) {
-		far_stop("it may unmap where we cannot see");
-		far_disown(0, SIZE_MAX);
-	}
+	if (WITH_FAR)
+		far_give_up("it may unmap where we cannot see");
 	bypassed = true;
 }
 

@@ -5,6 +5,7 @@
 #include "intercept/config.h"
 #include "intercept/far/holders.h"
 #include "intercept/far/mappings.h"
+#include "intercept/far/process.h"
 #include "intercept/forks.h"
 #include "intercept/threads.h"
 #include "intercept/untouched.h"
@@ -13,6 +14,7 @@
 #include "sys/memory.h"
 
 #include <linux/mempolicy.h>
+#include <linux/seccomp.h>
 #include <linux/userfaultfd.h>
 #include <sys/shm.h>
 #include <sys/socket.h>
@@ -124,7 +126,15 @@ static NOINLINE long change_mapping(enum vm_effect effect, const long args[6])
 
 /* Calls on the process */
 
-static NOINLINE void before_call(struct vm_call call, const long args[6])
+static void before_filter(long number, const long args[6])
+{
+	/* libseccomp probes with no program. */
+	if (WITH_FAR && args[2] && (number != SYS_seccomp || args[0] == SECCOMP_SET_MODE_FILTER))
+		far_before_filter(number == SYS_seccomp && args[1] & SECCOMP_FILTER_FLAG_TSYNC);
+	config_before_filter();
+}
+
+static NOINLINE void before_call(struct vm_call call, long number, const long args[6])
 {
 	enum vm_effect effect = call.effect;
 
@@ -137,7 +147,7 @@ static NOINLINE void before_call(struct vm_call call, const long args[6])
 	else if (effect == VM_LOCK_FILE)
 		lazy_saw_file_lock((int)args[0]);
 	else if (effect == VM_FILTER_CALLS)
-		config_before_filter();
+		before_filter(number, args);
 	else if (effect == VM_UNSHARE) /* the reclaimer would share them with whoever starts it */
 		lazy_give_up_reclaimer();
 	else if (effect == VM_FORK)
@@ -192,7 +202,7 @@ bool dispatch_before(struct dispatch *it)
 	if (it->number == SYS_madvise && advise_in_place(it->call, it->args))
 		return true;
 	if (effect > VM_ATTACH) {
-		before_call(it->call, it->args);
+		before_call(it->call, it->number, it->args);
 		it->follow_up = true;
 		return false;
 	}

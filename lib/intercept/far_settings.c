@@ -8,7 +8,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* A store that was empty when this tree of processes began: a file's identity, and the name. */
+/* A store that was empty when this tree of processes began: a file's identity, the number of seccomp filters then, and the name. */
 #define CHECKED_VARIABLE "ECOTLB_FAR_CHECKED"
 
 /* What --local auto leaves of the cgroup's limit for memory that is not far: a quarter, or this. */
@@ -65,9 +65,11 @@ static void read_checked(struct far_settings *wish)
 {
 	char *rest;
 	uint64_t identity = strtoull(secure_getenv(CHECKED_VARIABLE) ?: "", &rest, 16);
+	uint64_t filters = strtoull(rest, &rest, 16);
 
 	wish->is_checked = *rest == ' ' && !strcmp(rest + 1, wish->store);
 	wish->config.own_file = wish->is_checked ? identity : 0;
+	wish->is_filtered = wish->is_checked && os_filter_count() > filters;
 }
 
 bool far_is_file(const struct far_settings *wish)
@@ -114,7 +116,7 @@ int far_settings_check(struct far_settings *wish, struct far_reason *why)
 {
 	/* libc's: a shell's own is not ready when a constructor runs. */
 	__typeof__(setenv) *set = dlsym(RTLD_NEXT, "setenv");
-	char checked[sizeof(wish->store) + 32];
+	char checked[sizeof(wish->store) + 64];
 	struct store_facts facts;
 	int error;
 
@@ -123,7 +125,7 @@ int far_settings_check(struct far_settings *wish, struct far_reason *why)
 	if (error)
 		return error;
 	wish->config.own_file = facts.identity;
-	snprintf(checked, sizeof(checked), "%" PRIx64 " %s", facts.identity, wish->store);
+	snprintf(checked, sizeof(checked), "%" PRIx64 " %" PRIx64 " %s", facts.identity, os_filter_count(), wish->store);
 	if (set(FAR_VARIABLE, wish->store, 1) || set(CHECKED_VARIABLE, checked, 1))
 		return give_reason(why, -ENOMEM, "out of memory");
 	return 0;

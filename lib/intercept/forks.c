@@ -79,6 +79,8 @@ HOOK pid_t _Fork(void) /* NOLINT(bugprone-reserved-identifier) */
 	pid_t (*next)(void) = next_function(&next__Fork);
 	pid_t child;
 
+	if (WITH_FAR && os_to_libc(far_fork_error()))
+		return -1;
 	before_fork();
 	child = next ? next() : (pid_t)os_to_libc(-ENOSYS);
 	after_fork(!child);
@@ -122,6 +124,8 @@ HOOK int clone(int (*fn)(void *), void *stack, int flags, void *arg, ...)
 		far_disown((uintptr_t)childs_id, sizeof(*childs_id));
 	if (flags & CLONE_VM || !fn)
 		return next(fn, stack, flags, arg, parents_id, tls, childs_id);
+	if (WITH_FAR && os_to_libc(far_fork_error()))
+		return -1;
 	before_fork();
 	/* With thread-local data of its own, it cannot run our code. */
 	child = flags & CLONE_SETTLS

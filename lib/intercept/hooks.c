@@ -3,6 +3,7 @@
 #include "intercept/bypass.h"
 #include "intercept/config.h"
 #include "intercept/dispatch.h"
+#include "intercept/far/process.h"
 #include "intercept/far/mappings.h"
 #include "lazy/mapping.h"
 
@@ -96,6 +97,13 @@ HOOK long syscall(long number, ...)
 	for (int i = 0; i < 6; i++)
 		args[i] = va_arg(more, long);
 	va_end(more);
+	/* The pager's threads must give up what the program does. */
+	if (WITH_FAR && number == SYS_capset) {
+		long result = os_syscall(number, args[0], args[1]);
+
+		far_share_rights();
+		return os_to_libc(result);
+	}
 	return dispatch(number, args, unlikely(bypassed) ? &next_syscall : NULL);
 }
 

@@ -2,6 +2,7 @@
 #include "intercept/libraries.h"
 
 #include "intercept/bypass.h"
+#include "intercept/far/private.h"
 #include "intercept/inline/scan.h"
 #include "intercept/next.h"
 #include "intercept/symbols.h"
@@ -46,7 +47,7 @@ void libraries_scan(void)
 	bool first = true;
 
 	dl_iterate_phdr(check_object, &first);
-	if (!first && !WITH_FAR)
+	if (!first && !(WITH_FAR && heap_is_private))
 		scan_again();
 }
 

@@ -111,16 +111,14 @@ static void suggest(const char *finding, enum remedy_id id)
 		os_log("'ecotlb try -- COMMAND' times the other remedies.");
 }
 
-static void advise_on_madvise(const struct lazy_totals *totals)
+static void advise_on_madvise(const uint64_t *count, uint64_t discards)
 {
-	const uint64_t *count = totals->count;
-
-	if (count[ADVICE_OFF] > totals->advised / 2)
+	if (count[ADVICE_OFF] > discards / 2)
 		suggest("Most frees are madvise calls that went to the kernel.", REMEDY_MADVISE);
-	else if (count[ADVICE_FULL] > totals->advised / 2)
+	else if (count[ADVICE_FULL] > discards / 2)
 		suggest("Most frees are madvise calls that met the limit on pages in place.",
 			REMEDY_MADVISE_HOLD);
-	else if (count[COUNT_IN_PLACE] < totals->advised / 2)
+	else if (count[COUNT_IN_PLACE] < discards / 2)
 		suggest("Most frees are madvise calls that went to the kernel, for the reasons "
 			"above.",
 			REMEDY_NONE);
@@ -143,9 +141,10 @@ static void advise(const struct lazy_totals *totals)
 {
 	const uint64_t *count = totals->count;
 	uint64_t frees = count[COUNT_DEFERRED] + totals->passed_through + count[COUNT_MALLOC_HELD];
+	uint64_t discards = totals->advised - count[ADVICE_OTHER];
 
-	if (totals->advised >= max_u64(frees, FEW_FREES)) {
-		advise_on_madvise(totals);
+	if (discards >= max_u64(frees, FEW_FREES)) {
+		advise_on_madvise(count, discards);
 	} else if (count[COUNT_FILES] >= max_u64(frees / 2, FEW_FREES)) {
 		suggest("Most frees are of read-only files, which went to the kernel.",
 			REMEDY_FILES);

@@ -18,6 +18,7 @@ static const char *const names[OS_FEATURES] = {
 	[OS_FLUSH_EVENTS] = "flush_events",
 	[OS_PERF_EVENTS] = "perf_events",
 	[OS_UFFD_MOVE] = "uffd_move",
+	[OS_BATCHED_MOVE] = "batched_move",
 	[OS_FUSE_PINS] = "fuse_pins",
 	[OS_UFFD_WP] = "uffd_wp",
 	[OS_DIRECT_IO] = "direct_io",

@@ -59,16 +59,29 @@ bool os_is_filtered(void)
 	       !strstr(text, "\nSeccomp:\t0");
 }
 
+uint64_t os_filter_count(void)
+{
+	static const char label[] = "\nSeccomp_filters:";
+	char text[4 * CHUNK];
+	const char *line = read_text(AT_FDCWD, "/proc/thread-self/status", text, sizeof(text))
+				   ? strstr(text, label)
+				   : NULL;
+
+	return line ? strtoull(line + strlen(label), NULL, 10) : 0;
+}
+
 /* In a container the mount may start below the root, so a level that is missing is no error. */
-static uint64_t lowest_limit(const char *mount, char *group, const char *file)
+static uint64_t lowest_limit(const char *mount, char *group, const char *hard, const char *soft)
 {
 	uint64_t lowest = UINT64_MAX;
 	char path[CHUNK];
 
 	for (char *slash = group + strlen(group); slash; slash = strrchr(group, '/')) {
 		*slash = '\0';
-		if (snprintf(path, sizeof(path), "%s%s/%s", mount, group, file) < (int)sizeof(path))
-			lowest = min_u64(lowest, read_number(path, UINT64_MAX));
+		for (const char *file = hard; file; file = file == hard ? soft : NULL) {
+			if (snprintf(path, sizeof(path), "%s%s/%s", mount, group, file) < (int)sizeof(path))
+				lowest = min_u64(lowest, read_number(path, UINT64_MAX));
+		}
 	}
 	return lowest;
 }
@@ -84,11 +97,11 @@ uint64_t os_cgroup_memory_limit(void)
 	while ((line = strsep(&rest, "\n"))) {
 		if (!strncmp(line, v2, strlen(v2)))
 			lowest = min_u64(lowest, lowest_limit("/sys/fs/cgroup", line + strlen(v2),
-							      "memory.max"));
+							      "memory.max", "memory.high"));
 		else if ((group = strstr(line, v1)))
 			lowest = min_u64(lowest,
 					 lowest_limit("/sys/fs/cgroup/memory", group + strlen(v1),
-						      "memory.limit_in_bytes"));
+						      "memory.limit_in_bytes", NULL));
 	}
 	return lowest;
 }

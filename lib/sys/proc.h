@@ -13,6 +13,8 @@ uint64_t os_max_mappings(void);
 
 /* Whether the thread has a seccomp filter, or may have one. */
 bool os_is_filtered(void);
+/* The thread's seccomp filters, or 0 if that cannot be read. */
+uint64_t os_filter_count(void);
 
 /* The lowest memory limit of the process's cgroup and those above: UINT64_MAX if none, 0 if
  * unknown. */

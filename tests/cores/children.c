@@ -86,8 +86,8 @@ CASE(any_thread_waits_for_a_child)
 	spawn("sleep 0.02; exit 4");
 	CHECK((intptr_t)join(start(await_any, NULL)) == 4);
 	join(start(fork_briefly, NULL));
-	CHECK((intptr_t)join(start(await_any, NULL)) == 7 &&
-	      (intptr_t)join(start(await_any, NULL)) == -ECHILD);
+	CHECK((intptr_t)join(start(await_any, NULL)) == 7);
+	CHECK((intptr_t)join(start(await_any, NULL)) == -ECHILD);
 }
 
 static void *spawn_often(void *unused)

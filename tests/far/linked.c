@@ -309,33 +309,6 @@ static void *spin(void *cpu)
 	return NULL;
 }
 
-/* Asks the kernel alone. Linux 6.12 does so. Another thread must be running. */
-static bool move_flushes_each_page(void)
-{
-	size_t pages = 256, size = pages * PAGE;
-	int fd = (int)syscall(SYS_userfaultfd, UFFD_USER_MODE_ONLY);
-	struct uffdio_register target = { .mode = UFFDIO_REGISTER_MODE_MISSING };
-	int64_t interrupts;
-	char *from;
-
-	if (ioctl(fd, UFFDIO_API, &(struct uffdio_api){ UFFD_API, UFFD_FEATURE_MOVE, 0 })) {
-		close(fd);
-		return false;
-	}
-	from = mmap(NULL, 2 * size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	CHECK(from != MAP_FAILED);
-	madvise(from, 2 * size, MADV_NOHUGEPAGE);
-	memset(from, 1, size);
-	target.range = (struct uffdio_range){ (uintptr_t)from + size, size };
-	CHECK(!ioctl(fd, UFFDIO_REGISTER, &target));
-	interrupts = os_tlb_interrupts();
-	CHECK(!ioctl(fd, UFFDIO_MOVE,
-		     &(struct uffdio_move){ target.range.start, (uintptr_t)from, size, 0, 0 }));
-	interrupts = os_tlb_interrupts() - interrupts;
-	CHECK(!close(fd) && !munmap(from, 2 * size));
-	return (size_t)interrupts > pages / 10;
-}
-
 /* Counted, not timed: with a busy second thread, and on windows with holes. */
 static void sends_few_interrupts(void)
 {
@@ -352,8 +325,6 @@ static void sends_few_interrupts(void)
 	CHECK(!ecotlb_far_set_budget(it.far, 80 * MIB));
 	CHECK(!pthread_create(&spinner, NULL, spin, &cpus.id[1]));
 	AWAIT(spinning);
-	skip_unless(getenv("ECOTLB_DISABLE") || !move_flushes_each_page(),
-		    "a UFFDIO_MOVE that flushes once for many pages");
 	interrupts = os_tlb_interrupts();
 	CHECK(!ecotlb_far_set_budget(it.far, 16 * MIB));
 	AWAIT(stats_of(it).local_bytes <= 16 * MIB);
@@ -363,7 +334,7 @@ static void sends_few_interrupts(void)
 	printf("%.4f interrupts an evicted page\n",
 	       (double)interrupts / (double)stats_of(it).evicted);
 	fflush(stdout);
-	CHECK((uint64_t)interrupts < stats_of(it).evicted / 10);
+	CHECK((uint64_t)interrupts < stats_of(it).evicted / 20);
 }
 
 const struct far_case linked_cases[] = {

@@ -356,12 +356,16 @@ static void forks(void)
 {
 	pid_t (*const ways[])(void) = { fork, raw_fork };
 	char *memory = filled(1), *block = malloc(SIZE);
-	bool copied = !getenv("ECOTLB_DISABLE");
 
 	fill(block, SIZE, 3);
 	for (size_t i = 0; i < ARRAY_SIZE(ways); i++) {
 		pid_t child = ways[i]();
 
+		/* The test has said that there is no room for the child's copy. */
+		if (getenv("ECOTLB_DISABLE")) {
+			CHECK(child < 0 && errno == ENOMEM && holds(memory, SIZE, 1));
+			continue;
+		}
 		if (child) {
 			CHECK(holds(memory, SIZE, 1 + i));
 			fill(memory, SIZE, 2 + i);
@@ -371,13 +375,8 @@ static void forks(void)
 		/* The child's own memory may be far, but never in the parent's store. */
 		if (ways[i] == fork)
 			fill(map(2 * SIZE), 2 * SIZE, 7);
-		if (copied) {
-			CHECK(holds(memory, SIZE, 1 + i) && holds(block, SIZE, 3));
-			fill(memory, SIZE, 9);
-		} else {
-			CHECK(signal_from(memory) == SIGSEGV &&
-			      signal_from(block + SIZE - 1) == SIGSEGV);
-		}
+		CHECK(holds(memory, SIZE, 1 + i) && holds(block, SIZE, 3));
+		fill(memory, SIZE, 9);
 		free(block);
 		execlp("true", "true", NULL);
 		_exit(1);
@@ -463,5 +462,5 @@ const struct far_case program_cases[] = {
 int main(int argc, char **argv)
 {
 	return run_case(argc, argv,
-			(const struct far_case *const[]){ program_cases, holder_cases, NULL });
+			(const struct far_case *const[]){ program_cases, holder_cases, process_cases, NULL });
 }

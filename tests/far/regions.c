@@ -60,5 +60,5 @@ int main(int argc, char **argv)
 {
 	ecotlb_set_log(keep_line);
 	return run_case(argc, argv,
-			(const struct far_case *const[]){ linked_cases, store_cases, NULL });
+			(const struct far_case *const[]){ linked_cases, store_cases, torture_cases, NULL });
 }

@@ -40,7 +40,8 @@ start() {
 	"$ecotlb" run --far "$a" --far "$b" ${c:+--far "$c"} --local 4M --json counts -- "$@" 2>err &
 	run=$!
 	await test -e started
-	supervisor=$(pgrep -P "$run" -x ecotlb)
+	keeper=$(pgrep -P "$run" -x ecotlb)
+	supervisor=$(pgrep -P "$keeper")
 }
 
 kill_daemon() {
@@ -163,7 +164,33 @@ emptied-unseen)
 	kill -KILL "$(<a.pid)"
 	serve a
 	kill -CONT "$supervisor"
-	finish 'starting it again' "'$a': it has come back without its pages; it is not used again"
+	finish 'starting it again' 'a replica has damaged or lost pages'
+	;;
+damaged)
+	truncate -s 128M disk
+	kill "$(<a.pid)"
+	await test ! -d "/proc/$(<a.pid)"
+	serve a file disk
+	start
+	dd if=/dev/zero of=disk bs=1M count=40 conv=notrunc status=none
+	finish 'a replica has damaged or lost pages'
+	;;
+supervisor-killed | keeper-killed)
+	start
+	folder=$(readlink "/proc/$keeper"/fd/* | grep ecotlb-replicas-)
+	said=()
+	if [[ $2 == keeper-killed ]]; then
+		kill -KILL "$keeper"
+	else
+		daemon=$(pgrep -P "$supervisor")
+		kill -KILL "$supervisor"
+		await test ! -d "/proc/$daemon"
+		sleep 0.5
+		said=('supervisor was killed; starting it again')
+	fi
+	kill -STOP "$(<a.pid)"
+	finish "${said[@]}" "'$a': it "
+	await test ! -e "$folder"
 	;;
 second-user)
 	# Another command's supervisor probes the same servers, and its serial number is the last.
@@ -172,7 +199,7 @@ second-user)
 		sh -c 'touch second; until [ -e stop ]; do sleep 0.1; done' &
 	second=$!
 	await test -e second
-	other=$(pgrep -P "$second" -x ecotlb)
+	other=$(pgrep -P "$(pgrep -P "$second" -x ecotlb)")
 	kill -STOP "$other"
 	sleep 0.1
 	kill -STOP "$(<a.pid)"

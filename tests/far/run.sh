@@ -88,6 +88,26 @@ auto)
 	peak=$(grep -oP '"peak_local_bytes": \K[0-9]+' counts)
 	((peak >= 16 << 20 && peak <= 20 << 20))
 	;;
+auto-high)
+	grep -q '^0::' /proc/self/cgroup || skip "the unified cgroup hierarchy"
+	unshare -m true 2>/dev/null || skip "the right to make a mount namespace"
+	# shellcheck disable=SC2016 # for the inner shell
+	unshare -m sh -c 'mount -t tmpfs none /sys/fs/cgroup && echo max >/sys/fs/cgroup/memory.max &&
+		echo 50331648 >/sys/fs/cgroup/memory.high && exec "$@"' sh \
+		"$ecotlb" run --far "$store" --local auto --json counts -- "$program" large
+	peak=$(grep -oP '"peak_local_bytes": \K[0-9]+' counts)
+	((peak >= 16 << 20 && peak <= 20 << 20))
+	;;
+inline)
+	text='libfar-inline.so can make madvise, mremap, vmsplice or fork calls inline'
+	expect 0 "$text" far -- "$program" loads-inline
+	LD_PRELOAD=$1/tests/far/libfar-inline.so expect 0 "$text" far -- "$program" stays-local
+	;;
+over-budget)
+	far --deadline 1h -- "$program" over-budget 2>err || { status=$? && cat err && exit $status; }
+	grep 'has pinned over half of the budget' err
+	[[ $(wc -l <err) == 1 ]]
+	;;
 qemu-nbd)
 	# By default it serves one client, and ends when that leaves.
 	need qemu-nbd

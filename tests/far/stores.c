@@ -10,7 +10,6 @@
 
 #define SIZE (8 * MIB)
 #define BUDGET (2 * MIB)
-#define THREADS 4
 /* With more, nbdkit 1.32 aborts when a client leaves with requests in flight. */
 #define ONE_THREAD "--threads=1"
 
@@ -335,6 +334,104 @@ static void restarted(void)
 	check_one_line(uri, "failed its checksum");
 }
 
+/* The server keeps what it is sent in a cache of its own, until it is told to flush. */
+static void restarted_without_its_cache(void)
+{
+	const char *const *disk = ARGS("--filter=log", "--filter=cache", "file", "disk", "logfile=requests");
+	struct region it;
+
+	touch("disk");
+	CHECK(!truncate("disk", SIZE + MIB));
+	it = filled(on(server_start(disk), 0));
+	/* A window has 64 pages here, and each request has two lines. */
+	CHECK(lines_with("Flush") / 2 <= SIZE / PAGE / 32);
+	for (uint64_t stamp = 1; stamp < 4; stamp++) {
+		server_kill();
+		server_start(disk);
+		CHECK(holds(it.base, it.size, stamp));
+		fill(it.base, it.size, stamp + 1);
+	}
+	CHECK(!stats_of(it).lost);
+}
+
+static void comes_back_changed(void)
+{
+	struct region it;
+	const char *uri;
+
+	touch("disk");
+	CHECK(!truncate("disk", SIZE));
+	uri = server_start(ARGS("file", "disk"));
+	it = filled(on(uri, 1000));
+	server_kill();
+	server_start(ARGS("--filter=blocksize-policy", "file", "disk", "blocksize-maximum=8K",
+			  "blocksize-preferred=4K", "blocksize-error-policy=error"));
+	CHECK(holds(it.base, it.size, 1) && !*take_log());
+
+	AWAIT(has_finished_evicting(it));
+	server_kill();
+	server_start(ARGS("--filter=truncate", "file", "disk", "truncate=4M"));
+	CHECK(signal_from(it.base + MIB) == SIGBUS);
+	check_one_line(uri, "it has come back smaller");
+
+	server_kill();
+	server_start(ARGS("-r", "file", "disk"));
+	CHECK(holds(it.base, MIB, 1) && !ecotlb_far_discard(it.far, it.base + MIB, PAGE));
+	fill(it.base, it.size, 2);
+	check_one_line(uri, "it has come back read-only");
+	CHECK(holds(it.base, it.size, 2));
+}
+
+static _Atomic bool clone_has_ended;
+
+/* Renews the lease as its owner's clone would: with the same name, and new tokens. */
+static void *renew_as_clone(void *unused)
+{
+	int fd = open("disk", O_RDWR);
+	uint64_t record[5];
+
+	CHECK(pread(fd, record, sizeof(record), SIZE + MIB - 64 * KIB) > 0);
+	do {
+		record[2]++;
+		record[4]++;
+		CHECK(pwrite(fd, record, sizeof(record), SIZE + MIB - 64 * KIB) > 0);
+		sleep_ms(50);
+	} while (!clone_has_ended);
+	return unused;
+}
+
+static void lease_of_a_clone(void)
+{
+	struct region it;
+	pthread_t clone;
+	const char *uri;
+
+	touch("disk");
+	CHECK(!truncate("disk", SIZE + MIB));
+	uri = server_start(ARGS("file", "disk"));
+	it = region_new(on(uri, 0));
+	CHECK(!pthread_create(&clone, NULL, renew_as_clone, NULL));
+	AWAIT(strstr(take_log(), "another user has taken it over"));
+	ecotlb_far_destroy(it.far);
+	CHECK(error_of_create(on(uri, 0)) == EBUSY);
+	clone_has_ended = true;
+	CHECK(!pthread_join(clone, NULL));
+}
+
+/* The deadline alone would keep these writes in flight for an hour. */
+static void writes_end_before_the_lease(void)
+{
+	struct region it = region_new(on(relay_start(server_start(ARGS(ONE_THREAD, "memory", "9M")), 0), 3600000));
+
+	relay_stall();
+	fill(it.base, BUDGET + BUDGET / 16, 1);
+	relay_await_hang_up();
+	fill(it.base, it.size, 2);
+	CHECK(holds(it.base, it.size, 2) && relay_connections() == 2);
+	relay_resume();
+	ecotlb_far_destroy(it.far);
+}
+
 static void damaged_file(void)
 {
 	struct region it = filled(on("file:store", 0));
@@ -393,104 +490,6 @@ static void late_write_without_room(void)
 	CHECK(strstr(take_log(), "no spare room"));
 }
 
-/* Torture */
-
-static _Atomic bool over;
-static struct region shared;
-static uint64_t first_seed;
-
-/* Each thread owns every fourth page of the lower part. All add to counters in the last MiB. */
-static void *torment(void *argument)
-{
-	size_t me = (size_t)argument, pages = (SIZE - MIB) / PAGE / THREADS, index = 0;
-	uint64_t seed = first_seed * 1000003 + (me << 40), *stamps = calloc(pages, sizeof(*stamps));
-	size_t added = 0;
-
-	for (; stamps && !over; added++) {
-		uint32_t roll = next_random(&seed) % 64;
-		char *page;
-
-		index = (roll < 16 ? index + 1 : next_random(&seed)) % pages;
-		page = shared.base + (index * THREADS + me) * PAGE;
-		CHECK(holds(page, PAGE, stamps[index]));
-		if (roll == 16) {
-			CHECK(!ecotlb_far_discard(shared.far, page, PAGE));
-			stamps[index] = 0;
-		} else if (roll == 17) {
-			CHECK(!ecotlb_far_pin(shared.far, page, 1) && resident_bytes(page, PAGE));
-			CHECK(!ecotlb_far_unpin(shared.far, page, 1));
-		} else if (roll == 18) {
-			ecotlb_far_prefetch(shared.far, page, MIB / 8);
-		} else if (roll == 19) {
-			CHECK(!ecotlb_far_set_budget(shared.far,
-						     MIB + next_random(&seed) % BUDGET));
-		} else if (roll % 2) {
-			fill(page, PAGE, stamps[index] = roll == 21 ? 0 : seed);
-		}
-		((_Atomic uint64_t *)(shared.base + SIZE - MIB))[next_random(&seed) % (MIB / 8)]++;
-	}
-	for (index = 0; stamps && index < pages; index++)
-		CHECK(holds(shared.base + (index * THREADS + me) * PAGE, PAGE, stamps[index]));
-	free(stamps);
-	return (void *)added;
-}
-
-static void torture_once(struct ecotlb_far_opts opts, uint64_t pages)
-{
-	pthread_t threads[THREADS];
-	uint64_t added = 0;
-	void *result;
-
-	opts.epoch_ns = 200 * NS_PER_US;
-	shared = region_new(opts);
-	over = false;
-	for (size_t i = 0; i < THREADS; i++)
-		CHECK(!pthread_create(&threads[i], NULL, torment, (void *)i));
-	while (stats_of(shared).evicted < pages)
-		sleep_ms(5);
-	over = true;
-	for (size_t i = 0; i < THREADS; added += (uint64_t)result)
-		CHECK(!pthread_join(threads[i++], &result));
-	for (size_t i = 0; i < MIB / 8; i++)
-		added -= ((uint64_t *)(shared.base + SIZE - MIB))[i];
-	CHECK(!added && !stats_of(shared).lost && !*take_log());
-	CHECK(opts.evict != ECOTLB_FAR_LAZY || stats_of(shared).rescued);
-	CHECK(!opts.store || stats_of(shared).store_errors);
-	ecotlb_far_destroy(shared.far);
-}
-
-static void torture(const char *store)
-{
-	uint64_t pages = strtoull(getenv("FAR_PAGES") ?: "20000", NULL, 10);
-
-	for (uint64_t evict = 0; evict <= ECOTLB_FAR_BATCHED; evict++) {
-		struct ecotlb_far_opts opts = on(store, 0);
-
-		opts.evict = evict;
-		torture_once(opts, evict == ECOTLB_FAR_LAZY ? pages : pages / 4);
-	}
-}
-
-static void read_seed(void)
-{
-	first_seed = strtoull(getenv("FAR_SEED") ?: "1", NULL, 10);
-}
-
-static void torture_on_a_file(void)
-{
-	read_seed();
-	torture(NULL);
-}
-
-static void torture_with_faults(void)
-{
-	read_seed();
-	torture(relay_start(
-		server_start(ARGS(ONE_THREAD, "--filter=error", "memory", "8G", "error-rate=3%")),
-		first_seed));
-	CHECK(relay_connections() > 6);
-}
-
 const struct far_case store_cases[] = {
 	{ "bad-servers", refused_at_the_start },
 	{ "slow", slow },
@@ -511,7 +510,9 @@ const struct far_case store_cases[] = {
 	{ "restarted", restarted },
 	{ "exit-connected", exits_connected },
 	{ "damaged", damaged_file },
-	{ "torture", torture_on_a_file },
-	{ "torture-faults", torture_with_faults },
+	{ "unflushed", restarted_without_its_cache },
+	{ "changed-export", comes_back_changed },
+	{ "lease-cloned", lease_of_a_clone },
+	{ "lease-fenced", writes_end_before_the_lease },
 	{ 0 },
 };

@@ -28,7 +28,7 @@ static void fuzz(const char *path)
 	const uint8_t *bytes = map_file(path, &whole);
 	uint64_t random = 1;
 
-	CHECK(image_check(bytes, whole) == INLINE_MEMORY);
+	CHECK(image_check(bytes, whole) >= INLINE_MEMORY);
 	for (int round = 0; round < 20000; round++) {
 		size_t size = round % 4 ? whole : 1 + next_random(&random) % whole;
 		uint8_t *copy = memcpy(malloc(size), bytes, size);

@@ -48,7 +48,7 @@ if [[ $benchmarks ]]; then
 	sleep 60
 fi
 
-anyone='interrupts/|far/|emu/|confined/'
+anyone='interrupts/|far/|far-pins/interrupts|emu/|confined/'
 as root "$anyone|far-run/(remaps|thread-ends)|profile/(causes|replay)|calibrate" env
 chown -R 65534 .
 as 'an ordinary user' "$anyone" setpriv --reuid 65534 --regid 65534 --clear-groups

@@ -20,6 +20,7 @@ programs=(
 	sort stat stty swapon sync tail taskset tee test timeout touch tr true false umount uname unshare wc xargs
 )
 [[ ${MATRIX_BENCH-} != replay-cores ]] || programs+=(apache2 rg wrk xz)
+[[ ${MATRIX_BENCH-} != memcached-swap ]] || programs+=(memcached)
 
 # The guest has each file where the host has it.
 add() {

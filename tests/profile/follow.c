@@ -242,6 +242,26 @@ WORK trim(void)
 __attribute__((weak)) int mallctl(const char *name, void *old, size_t *old_size, void *new,
 				  size_t size);
 
+/* Here free trims the heap first. */
+WORK trim_after_free(void)
+{
+	free_heap_top();
+	malloc_trim(0);
+}
+
+WORK free_with_threshold(void)
+{
+	mallopt(M_MMAP_THRESHOLD, 128 * KIB);
+	free(touch(malloc(MIB), MIB));
+}
+
+WORK populate_by_advice(void)
+{
+	char *memory = map(MIB, 0);
+
+	CHECK(!madvise(memory, MIB, ADVICE_POPULATE_WRITE) && !munmap(memory, MIB));
+}
+
 WORK purge_jemalloc(void)
 {
 	free(touch(malloc(MIB), MIB));
@@ -251,10 +271,10 @@ WORK purge_jemalloc(void)
 
 WORK allocate_zeros(void)
 {
-	char *volatile block = fixed ? malloc(MIB) : calloc(MIB, 1);
+	char *block = fixed ? malloc(MIB) : calloc(MIB, 1);
 
 	if (fixed)
-		memset(block, 0, MIB);
+		explicit_bzero(block, MIB);
 	free(touch(block, MIB));
 }
 
@@ -457,7 +477,7 @@ static const struct {
 	{ "mprotect-guard", protect_secret },
 	{ "mprotect-range", protect_region },
 	{ "fixed-mmap", zero_by_mapping },
-	{ "malloc-trim", trim },
+	{ "malloc-trim", trim }, { "trim-top", trim_after_free }, { "tuned", free_with_threshold }, { "advise-populate", populate_by_advice },
 	{ "purge", purge_jemalloc },
 	{ "jemalloc-calloc", allocate_zeros },
 	{ "unlocked", unmap_under_lock },

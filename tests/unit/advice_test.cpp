@@ -120,16 +120,16 @@ TEST_CASE("huge pages are offered for first touches, and halve them", "[profile-
 	need_to_run("grep -F '[madvise]' /sys/kernel/mm/transparent_hugepage/enabled && "
 		    "ld.so --list-tunables | grep malloc.hugetlb",
 		    "huge pages by advice, and glibc 2.35");
-	Shell shell("ecotlb record -- follow keep 4 alone; ecotlb report >&2" + report);
+	Shell shell("ecotlb record -- follow keep 32 alone; ecotlb report >&2" + report);
 	Json before(shell.out);
 	Json after(
 		Shell("ecotlb record -- env " + before["advice"].at(0)["command"].text() + report)
 			.out);
 
 	CHECK(has(shell.err, "First touches of new memory are the larger cost"));
-	CHECK(has(shell.err, "ecotlb try --sides use-huge-pages -- follow keep 4 alone\n"));
-	CHECK(before["verdict"]["first_touches"].number() == Approx(4 * 8192).epsilon(0.02));
-	CHECK(after["verdict"]["first_touches"].number() < 4 * 8192 / 2.0);
+	CHECK(has(shell.err, "ecotlb try --sides use-huge-pages -- follow keep 32 alone\n"));
+	CHECK(before["verdict"]["first_touches"].number() == Approx(32 * 8192).epsilon(0.02));
+	CHECK(after["verdict"]["first_touches"].number() < 32 * 8192 / 2.0);
 }
 
 TEST_CASE("musl's malloc is known, and another allocator helps", "[profile-musl]")

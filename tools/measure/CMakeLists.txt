@@ -1,5 +1,5 @@
 # The measured rows of `ecotlb compare`. The benchmarks use the same harness.
-add_library(ecotlb-harness STATIC apache.c cache_client.c child.c memcached.c sides.c)
+add_library(ecotlb-harness STATIC apache.c cache_client.c group.c child.c memcached.c sides.c)
 target_include_directories(ecotlb-harness INTERFACE ${PROJECT_SOURCE_DIR}/tools)
 target_link_libraries(ecotlb-harness PUBLIC ecotlb-host PkgConfig::jansson m)
 

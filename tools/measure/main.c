@@ -40,6 +40,7 @@ static json_t *measure_apache(void)
 static json_t *measure_memcached(void)
 {
 	static struct cache caches[] = { { .evict = "sync" }, { .evict = "lazy" } };
+	const unsigned keys = 100000;
 	struct far_reason why;
 
 	if (!os_uffd_works(false, 0))
@@ -48,8 +49,11 @@ static json_t *measure_memcached(void)
 		errx(1, "%s", why.text);
 	need_program("memcached", "memcached");
 	need_program("nbdkit", "nbdkit");
-	memcached_compare(caches, ARRAY_SIZE(caches), 100000, NS_PER_S / 2);
-	return json_pack("{sfsfsfsf}", "gain", cache_gain(&caches[1], caches), "p90",
+	/* The paper's baseline, where it can be had. */
+	caches[1].on_disk = cache_use_swap(caches, keys);
+	caches->evict = caches[1].on_disk ? NULL : "sync";
+	memcached_compare(caches, ARRAY_SIZE(caches), keys, NS_PER_S / 2);
+	return json_pack("{sssfsfsfsf}", "against", caches->evict ? "--evict sync" : "the kernel's swap", "gain", cache_gain(&caches[1], caches), "p90",
 			 cache_saved(&caches[1], caches, P90), "p95",
 			 cache_saved(&caches[1], caches, P95), "p99",
 			 cache_saved(&caches[1], caches, P99));

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "memcached.h"
 
+#include "group.h"
 #include "sys/call.h"
 #include "sys/cpus.h"
 #include "util/samples.h"
@@ -11,28 +12,57 @@
 
 /* Uses up what this side evicted while it rested, and lets the last one finish evicting. */
 #define LEAD_IN (250 * NS_PER_MS)
-#define LOAD_SHARE 0.5 /* of the sync side's throughput, for the latencies */
+#define LOAD_SHARE 0.5 /* of the first side's throughput, for the latencies */
 
 static double field_of(json_t *far, const char *name)
 {
 	return json_number_value(json_object_get(far, name));
 }
 
+static double pages_swapped_out(void)
+{
+	FILE *in = fopen("/proc/vmstat", "re");
+	double pages = NAN;
+
+	for (char line[128]; in && fgets(line, sizeof(line), in);)
+		pages = strncmp(line, "pswpout ", 8) ? pages : strtod(line + 8, NULL);
+	if (in)
+		fclose(in);
+	return pages;
+}
+
+bool cache_use_swap(struct cache *cache, unsigned keys)
+{
+	size_t bytes = (size_t)keys * CACHE_ITEM_BYTES;
+
+	cache->group = free_swap() > bytes ? group_with_limit(bytes / 2 + LIMITED_HEADROOM) : NULL;
+	return cache->group;
+}
+
 static void start(struct cache *cache, unsigned keys)
 {
 	char *socket = scratch_path("memcached-%s", cache->evict ?: "plain"), local[32];
-	char *uri = cache->evict ? nbdkit_start(&cache->store, cache->evict) : NULL;
+	const char *const *in_group = ARGS("sh", "-c", "echo 0 >\"$0/cgroup.procs\" && exec \"$@\"", cache->group);
+	int64_t interrupts = os_tlb_interrupts();
+	char *uri = NULL, *file = scratch_path("store");
 
+	if (cache->on_disk && asprintf(&uri, "file:%s", file) < 0)
+		err(1, "asprintf");
+	if (cache->evict && !cache->on_disk)
+		uri = nbdkit_start(&cache->store, cache->evict);
+	cache->evicted = pages_swapped_out();
 	cache->counts = scratch_path("counts-%s", cache->evict ?: "plain");
 	snprintf(local, sizeof(local), "%zu", (size_t)keys * CACHE_ITEM_BYTES / 2);
 	cache->server =
 		child_start(uri ? ARGS(ecotlb_command, "run", "--far", uri, "--local", local,
 				       "--evict", cache->evict, "--json", cache->counts, "--")
-				: NULL,
+				: cache->group ? in_group : NULL,
 			    ARGS("memcached", "-s", socket, "-t", "2", "-m", "1024",
 				 geteuid() ? NULL : "-u", "root"));
 	cache->client = cache_connect(socket, keys, &cache->server);
 	cache_run(cache->client, 0, NS_PER_S / 2);
+	cache->interrupts = (double)(os_tlb_interrupts() - interrupts);
+	free(file);
 	free(socket);
 	free(uri);
 }
@@ -44,8 +74,15 @@ static void stop(struct cache *cache)
 	cache->most_rss = cache_peak_rss(cache->client);
 	cache_close(cache->client);
 	child_stop(&cache->server);
-	if (cache->evict) {
-		free(child_interrupt(&cache->store));
+	if (cache->group) {
+		cache->evicted = pages_swapped_out() - cache->evicted;
+		rmdir(cache->group);
+		free(cache->group);
+		if (!(cache->evicted > 0))
+			errx(1, "the kernel swapped nothing out");
+	} else if (cache->evict) {
+		if (!cache->on_disk)
+			free(child_interrupt(&cache->store));
 		counts = json_load_file(cache->counts, 0, NULL);
 		far = json_object_get(counts, "far");
 		if (!far || field_of(far, "left_local") || field_of(far, "lost"))
@@ -75,11 +112,12 @@ static void take_turns(struct cache *caches, unsigned count, double rate, uint64
 		for (unsigned turn = 0; turn < count; turn++) {
 			struct cache *cache = &caches[(round + turn) % count];
 			struct cache_result result;
-			int64_t interrupts;
+			int64_t interrupts, before = os_tlb_interrupts();
 
 			cache_run(cache->client, 0, LEAD_IN);
 			interrupts = os_tlb_interrupts();
 			result = cache_run(cache->client, rate, duration);
+			cache->interrupts += (double)(os_tlb_interrupts() - before);
 			if (rate > 0) {
 				cache->seen[P50][round] = result.latency.p50;
 				cache->seen[P90][round] = result.latency.p90;

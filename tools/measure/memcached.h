@@ -18,15 +18,21 @@ enum cache_figure {
 
 struct cache {
 	const char *evict; /* NULL to keep everything local */
+	bool on_disk;	   /* a file is the store, in place of nbdkit */
+	char *group;	   /* whose limit makes the kernel swap it, or NULL */
 	struct child store, server;
 	struct cache_client *client;
 	char *counts;
 	double seen[FIGURES][MAX_ROUNDS];
 	double median[FIGURES];
 	double evicted, rescued, flushes, most_rss;
+	double interrupts; /* in all of its turns */
 };
 
-/* The first must be sync. Returns the rate of requests at which the latencies were taken. */
+/* False if the machine has no swap, or no cgroup can be made. */
+bool cache_use_swap(struct cache *cache, unsigned keys);
+
+/* The first is the baseline. Returns the rate of requests at which the latencies were taken. */
 double memcached_compare(struct cache *caches, unsigned count, unsigned keys, uint64_t duration);
 
 /* In percent: more requests a second, and less of a latency. */

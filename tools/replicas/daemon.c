@@ -56,7 +56,7 @@ static void make_command(struct command *command, const struct daemon_copy *copi
 	for (unsigned i = 0; i < count; i++) {
 		ADD(command, "--blockdev",
 		    "driver=nbd,node-name=" COPY_NAME
-		    ",cache.no-flush=on,server.type=fd,server.str=%u,export=",
+		    ",server.type=fd,server.str=%u,export=",
 		    i, FIRST_COPY_FD + i);
 		for (const char *at = copies[i].export; *at; at++)
 			append(command, *at == ',' ? "%c," : "%c", *at);
@@ -66,7 +66,7 @@ static void make_command(struct command *command, const struct daemon_copy *copi
 	    "driver=quorum,node-name=all,vote-threshold=1,read-pattern=fifo");
 	for (unsigned i = 0; i < count; i++)
 		append(command, ",children.%u=" COPY_NAME, i, i);
-	ADD(command, "--export", "type=nbd,id=all,node-name=all,name=,writable=on");
+	ADD(command, "--export", "type=nbd,id=all,node-name=all,name=" REPLICAS_EXPORT ",writable=on");
 	ADD(command, "--export",
 	    "type=nbd,id=second,node-name=all,name=" SECOND_NAME ",writable=on");
 	ADD(command, "--chardev", "socket,id=monitor,fd=%d", MONITOR_FD);

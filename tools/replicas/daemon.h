@@ -1,20 +1,18 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * qemu-storage-daemon, as an NBD server in front of others. Its default export writes to every
+ * qemu-storage-daemon, as an NBD server in front of others. REPLICAS_EXPORT writes to every
  * copy, and reads from the first that works. SECOND_NAME is the same, for a client that is not
  * to count as a user. Each copy can also be read alone, as COPY_NAME.
  */
 #ifndef ECOTLB_TOOLS_REPLICAS_DAEMON_H
 #define ECOTLB_TOOLS_REPLICAS_DAEMON_H
 
-#include "far/types.h"
+#include "far/store/copies.h"
 
 #include <sys/types.h>
 
 #define DAEMON_COMMAND "qemu-storage-daemon"
-#define MAX_COPIES 8
 #define SECOND_NAME "second"
-#define COPY_NAME "copy%u"
 
 struct daemon_copy {
 	int fd; /* the daemon never makes another connection in its place */
@@ -42,7 +40,7 @@ struct daemon_news daemon_read(struct daemon *daemon);
 /* Makes `monitor` readable, unless the daemon is hung. */
 void daemon_ping(struct daemon *daemon);
 void daemon_drop_copy(struct daemon *daemon, unsigned index);
-/* Ends the default export unless it has a client. Success is reported as `is_unused`. */
+/* Ends REPLICAS_EXPORT unless it has a client. Success is reported as `is_unused`. */
 void daemon_end_if_unused(struct daemon *daemon);
 void daemon_stop(struct daemon *daemon);
 

@@ -9,8 +9,11 @@
 #include <inttypes.h>
 #include <signal.h>
 #include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define LEAST_TIMEOUT (10 * NS_PER_S)
@@ -79,6 +82,7 @@ static int detach(int kept)
 
 	sigfillset(&signals);
 	sigprocmask(SIG_BLOCK, &signals, NULL);
+	signal(SIGCHLD, SIG_DFL);
 	setsid();
 	dup2(kept, STDERR_FILENO + 1);
 	fcntl(STDERR_FILENO + 1, F_SETFD, FD_CLOEXEC);
@@ -90,17 +94,14 @@ static int detach(int kept)
 	return STDERR_FILENO + 1;
 }
 
-static _Noreturn void supervise(struct supervisor *supervisor, const char *folder, int parent)
+static _Noreturn void supervise(struct supervisor *supervisor, const char *folder, int parent, bool first)
 {
 	struct far_reason why;
-	int error;
+	int error = nbd_store_load(&why) ?: first ? supervisor_start(supervisor, &why) : 0;
 
-	lock_folder(folder);
-	supervisor->listener = listen_at(supervisor->socket);
-	error = nbd_store_load(&why) ?: supervisor_start(supervisor, &why);
 	if (error)
 		os_log("%s", why.text);
-	else if (send(parent, "", 1, MSG_NOSIGNAL) > 0)
+	else if (!first || (supervisor->has_begun = send(parent, "", 1, MSG_NOSIGNAL) > 0))
 		supervisor_run(supervisor, parent);
 	supervisor_stop(supervisor);
 	unlink(supervisor->socket);
@@ -108,9 +109,30 @@ static _Noreturn void supervise(struct supervisor *supervisor, const char *folde
 	_exit(0);
 }
 
+/* Starts the supervisor again if it is killed. That needs nothing of us, so either may be. */
+static _Noreturn void keep_supervised(struct supervisor *supervisor, const char *folder, int parent)
+{
+	int status;
+
+	lock_folder(folder);
+	supervisor->listener = listen_at(supervisor->socket);
+	prctl(PR_SET_CHILD_SUBREAPER, 1);
+	for (bool first = true;; first = false) {
+		pid_t child = fork();
+
+		if (!child)
+			supervise(supervisor, folder, parent, first);
+		if (child < 0 || waitpid(child, &status, 0) < 0 || !WIFSIGNALED(status) || !supervisor->has_begun)
+			_exit(0);
+		os_log("far memory: the replicas' supervisor was killed; starting it again");
+		supervisor_take_over(supervisor);
+	}
+}
+
 const char *replicas_start(const char *uris, const struct pager_config *config)
 {
-	static struct supervisor supervisor;
+	/* Shared, so that a second supervisor knows which copies are lost. */
+	struct supervisor *supervisor = mmap(NULL, sizeof(*supervisor), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	static char list[2 * PATH_MAX], folder[64], socket[80], uri[128];
 	uint64_t hash = geteuid();
 	int ends[2];
@@ -118,21 +140,23 @@ const char *replicas_start(const char *uris, const struct pager_config *config)
 	char ready;
 
 	snprintf(list, sizeof(list), "%s", uris);
-	read_uris(&supervisor, list);
+	if (supervisor == MAP_FAILED)
+		cli_exit(EXIT_FAILURE, "out of memory");
+	read_uris(supervisor, list);
 	for (; *uris; uris++)
 		hash = hash_mix(hash, (uint64_t)*uris);
 	snprintf(folder, sizeof(folder), "/tmp/ecotlb-replicas-%016" PRIx64, hash);
 	snprintf(socket, sizeof(socket), "%s/socket", folder);
-	snprintf(uri, sizeof(uri), "nbd+unix:///?socket=%s", socket);
-	supervisor.socket = socket;
-	supervisor.uri = uri;
-	supervisor.least_bytes = config->least_bytes;
-	supervisor.timeout = max_u64(config->deadline, LEAST_TIMEOUT);
+	snprintf(uri, sizeof(uri), "nbd+unix:///" REPLICAS_EXPORT "?socket=%s", socket);
+	supervisor->socket = socket;
+	supervisor->uri = uri;
+	supervisor->least_bytes = config->least_bytes;
+	supervisor->timeout = max_u64(config->deadline, LEAST_TIMEOUT);
 
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) || (child = fork()) < 0)
 		cli_exit(EXIT_FAILURE, "cannot start a process: %s", strerror(errno));
 	if (!child)
-		supervise(&supervisor, folder, detach(ends[1]));
+		keep_supervised(supervisor, folder, detach(ends[1]));
 	close(ends[1]);
 	control = ends[0];
 	if (read(control, &ready, 1) != 1) /* it has said why */

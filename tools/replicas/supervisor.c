@@ -13,6 +13,7 @@
 
 #include <signal.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #define PROBE_INTERVAL (100 * NS_PER_MS)
@@ -50,11 +51,8 @@ static void disconnect(struct copy *copy)
 
 static void probe_close(struct probe *probe)
 {
-	if (!probe->store.kind)
-		return;
-	nbd_store.close(&probe->store);
-	if (probe->store.fd >= 0)
-		close(probe->store.fd);
+	if (probe->store.kind)
+		nbd_store.close(&probe->store);
 	probe->store.kind = NULL;
 }
 
@@ -64,6 +62,19 @@ void supervisor_stop(struct supervisor *supervisor)
 	each_copy(copy, supervisor) probe_close(&copy->reader);
 	daemon_stop(&supervisor->daemon);
 	each_copy(copy, supervisor) disconnect(copy);
+}
+
+void supervisor_take_over(struct supervisor *supervisor)
+{
+	if (supervisor->daemon.pid && !kill(supervisor->daemon.pid, SIGKILL))
+		waitpid(supervisor->daemon.pid, NULL, 0);
+	supervisor->daemon.pid = 0;
+	supervisor->writer.store.kind = NULL;
+	each_copy(copy, supervisor)
+	{
+		copy->fd = -1;
+		copy->reader.store.kind = NULL;
+	}
 }
 
 static void kill_daemon(struct supervisor *supervisor)
@@ -211,37 +222,6 @@ static bool has_ended(const void *probe)
 	return !((const struct probe *)probe)->transfer.done;
 }
 
-static bool has_found(const struct supervisor *supervisor, const struct probe *reader,
-		      uint64_t least)
-{
-	return has_ended(reader) && !reader->error && *reader->block >= least &&
-	       *reader->block <= supervisor->serial;
-}
-
-/* A new connection may be to a server that has restarted. The pager retries a bad page meanwhile.
- */
-static void lose_stale_copies(struct supervisor *supervisor)
-{
-	bool is_stale[MAX_COPIES] = { false }, any_is_current = false;
-
-	each_copy(copy, supervisor)
-	{
-		probe_send(&copy->reader, false);
-		/* One that is merely slow is left to check_copy(). */
-		if (!store_wait(&copy->reader.store, has_ended, &copy->reader, RECONNECT_TIMEOUT))
-			continue;
-		if (has_found(supervisor, &copy->reader, supervisor->confirmed))
-			any_is_current = true;
-		else
-			is_stale[copy - supervisor->copies] = !copy->reader.error;
-	}
-	each_copy(copy, supervisor)
-	{
-		if (any_is_current && is_stale[copy - supervisor->copies])
-			lose(supervisor, copy, "it has come back without its pages");
-	}
-}
-
 /* Nothing is written while there is no daemon, so no copy falls behind meanwhile. */
 static void restart(struct supervisor *supervisor)
 {
@@ -259,12 +239,8 @@ static void restart(struct supervisor *supervisor)
 		if (any && copy->fd < 0)
 			lose(supervisor, copy, "it cannot be reached");
 	}
-	if (!any)
-		return;
-	if (start_daemon(supervisor, &why))
+	if (any && start_daemon(supervisor, &why))
 		supervisor_stop(supervisor);
-	else if (supervisor->confirmed && copies_left(supervisor) > 1)
-		lose_stale_copies(supervisor);
 }
 
 /* Returns what is wrong with the copy, or NULL. */
@@ -276,8 +252,8 @@ static const char *check_copy(struct supervisor *supervisor, struct copy *copy)
 		int error = reader->error;
 
 		/* Any change shows that it takes writes: another command may be probing it too. */
-		if (has_found(supervisor, reader, copy->expected) ||
-		    (!error && *reader->block != copy->last_found)) {
+		if (!error && (*reader->block != copy->last_found ||
+			       (*reader->block >= copy->expected && *reader->block <= supervisor->serial))) {
 			copy->last_found = *reader->block;
 			copy->answers++;
 			for (unsigned i = 0; i < supervisor->count; i++)
@@ -308,8 +284,6 @@ static void check_copies(struct supervisor *supervisor)
 			on_failure(supervisor, copy, why);
 	}
 	if (supervisor->daemon.pid && !supervisor->writer.transfer.done) {
-		if (*supervisor->writer.block && !supervisor->writer.error)
-			supervisor->confirmed = *supervisor->writer.block;
 		*supervisor->writer.block = ++supervisor->serial;
 		probe_send(&supervisor->writer, true);
 	}

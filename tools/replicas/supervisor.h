@@ -41,11 +41,11 @@ struct supervisor {
 
 	struct daemon daemon;
 	struct probe writer;
-	uint64_t serial, confirmed; /* the last number that was sent, and that was acknowledged */
+	uint64_t serial; /* the last number that was sent */
 	unsigned to_drop;	    /* a bit for each lost copy that the daemon still has */
 	uint64_t serial_at_loss;
 	uint64_t now;
-	bool warned_of_last;
+	bool has_begun, warned_of_last;
 	bool must_restart; /* we have killed the daemon, because it or a server was hung */
 };
 
@@ -53,6 +53,8 @@ struct supervisor {
 int supervisor_start(struct supervisor *supervisor, struct far_reason *why);
 /* Returns when `control` has reached its end of file and no pager has the store. */
 void supervisor_run(struct supervisor *supervisor, int control);
+/* After the process that ran it has been killed. The caller is the daemon's parent now. */
+void supervisor_take_over(struct supervisor *supervisor);
 void supervisor_stop(struct supervisor *supervisor);
 
 #endif

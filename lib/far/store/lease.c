@@ -4,47 +4,76 @@
  * name there watches it, and takes over only if it has stopped changing. NBD has no
  * compare-and-swap, so a user reads the page before each rewrite, and gives way if the name is no
  * longer its own. It writes no pages once its last rewrite is so old that it may have been
- * replaced.
+ * replaced, and gives up those in flight before the newcomer's wait is over.
  */
 #include "far/store/lease.h"
 
+#include "far/store/nbd.h"
 #include "sys/clock.h"
 #include "sys/memory.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 #include <xxhash.h>
 
 #define MAGIC "ecotlb lease 1"
 #define RENEWAL (500 * NS_PER_MS)
-#define EXPIRY (6 * RENEWAL)
-#define VALIDITY (EXPIRY - RENEWAL)
+#define VALIDITY (5 * RENEWAL)
+#define LONGEST_WRITE (5 * NS_PER_S) /* after that */
+#define EXPIRY (VALIDITY + LONGEST_WRITE + RENEWAL)
+#define NOTES 512
 #define WATCH_INTERVAL (100 * NS_PER_MS)
 #define CLAIM_TIME (10 * NS_PER_MS) /* for the claim of someone who came at the same moment */
 
 struct record {
 	char magic[16];
-	uint64_t scope; /* where the owner's lock on the URI holds */
+	uint64_t token; /* new in each rewrite, so that clones of one machine differ */
 	uint64_t owner; /* 0 once it is released */
 	uint64_t renewals;
 };
 
-/* This boot, network namespace and URI. Without /proc, a value that no one else has. */
-static uint64_t scope_of(const struct lease *lease)
+/* It counts the time in suspend. */
+static uint64_t real_time(void)
 {
-	long fd = os_syscall(SYS_openat, AT_FDCWD, "/proc/sys/kernel/random/boot_id",
-			     O_RDONLY | O_CLOEXEC);
-	char boot[64] = "";
-	struct stat network;
+	struct timespec now;
 
-	if (fd >= 0) {
-		os_syscall(SYS_read, fd, boot, sizeof(boot));
-		os_syscall(SYS_close, fd);
-	}
-	if (!*boot || stat("/proc/thread-self/ns/net", &network))
-		return lease->owner;
-	return XXH3_64bits_withSeed(lease->store->name, strlen(lease->store->name),
-				    XXH3_64bits_withSeed(boot, sizeof(boot), network.st_ino));
+	clock_gettime(CLOCK_BOOTTIME, &now);
+	return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
+}
+
+/*
+ * Each user notes its last token on its own machine. If that is still in the store, and the lock on
+ * the URI is free, its user has ended. Nothing that a clone of the machine shares could show that.
+ */
+static void open_notes(struct lease *lease)
+{
+	const char *name = lease->store->name;
+	struct stat file, network;
+	char path[64];
+
+	snprintf(path, sizeof(path), "/dev/shm/ecotlb-leases-%u", geteuid());
+	lease->notes = (int)os_syscall(SYS_openat, AT_FDCWD, path,
+				       O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+	if (lease->notes >= 0 && !fstat(lease->notes, &file) && file.st_uid == geteuid() &&
+	    !stat("/proc/thread-self/ns/net", &network))
+		lease->scope = XXH3_64bits_withSeed(name, strlen(name), network.st_ino);
+}
+
+static uint64_t note(const struct lease *lease, long call, uint64_t token)
+{
+	token ^= lease->scope;
+	if (lease->scope)
+		os_syscall(call, lease->notes, &token, sizeof(token), lease->scope % NOTES * sizeof(token));
+	return token ^ lease->scope;
+}
+
+static uint64_t new_token(void)
+{
+	uint64_t token = 0;
+
+	os_syscall(SYS_getrandom, &token, sizeof(token), 0);
+	return (token ^ real_time()) ?: 1;
 }
 
 static struct record found(const struct lease *lease)
@@ -60,10 +89,18 @@ static struct record found(const struct lease *lease)
  */
 static void on_renewed(struct lease *lease)
 {
-	uint64_t now = os_now_ns();
+	uint64_t now = real_time();
 
 	lease->valid_until = (lease->was_late ? now : lease->began) + VALIDITY;
 	lease->was_late = now >= lease->began + RENEWAL;
+	lease->has_abandoned = false;
+}
+
+/* An earlier record of our own is what a failed write leaves, or a server that has restarted. */
+static bool is_anothers(const struct lease *lease, struct record record)
+{
+	return record.owner && (record.owner != lease->owner || record.renewals > lease->renewals ||
+				(record.renewals == lease->renewals && record.token != lease->token));
 }
 
 static void on_done(struct transfer *transfer, int error)
@@ -76,7 +113,7 @@ static void on_done(struct transfer *transfer, int error)
 		on_renewed(lease);
 	if (error || transfer->write || !lease->is_held)
 		return;
-	lease->is_lost = found(lease).owner && found(lease).owner != lease->owner;
+	lease->is_lost = is_anothers(lease, found(lease));
 	lease->must_write = !lease->is_lost;
 }
 
@@ -86,15 +123,18 @@ static void begin(struct lease *lease, bool write)
 
 	/* A renewal is only as recent as the read that allowed it. */
 	if (!write || !lease->is_held)
-		lease->began = os_now_ns();
-	if (write)
+		lease->began = real_time();
+	if (write) {
+		lease->token = note(lease, SYS_pwrite64, new_token());
 		*(struct record *)memset(lease->page, 0, page) =
-			(struct record){ MAGIC, lease->scope, lease->owner, ++lease->renewals };
+			(struct record){ MAGIC, lease->token, lease->owner, ++lease->renewals };
+	}
 	lease->transfer =
 		(struct transfer){ .data = lease->page,
 				   .offset = (lease->store->size & -LEASE_BYTES) - LEASE_BYTES,
 				   .length = page,
 				   .write = write,
+				   .lasting = write && !lease->is_held,
 				   .done = on_done };
 	lease->store->kind->submit(lease->store, &lease->transfer);
 }
@@ -107,12 +147,12 @@ static bool is_idle(const void *lease)
 /* A store that fails now and then must not be refused for it. */
 static int transfer_now(struct lease *lease, bool write)
 {
-	uint64_t deadline = os_now_ns() + lease->store->timeout;
+	uint64_t deadline = real_time() + lease->store->timeout;
 
 	for (;;) {
 		begin(lease, write);
 		store_wait(lease->store, is_idle, lease, OS_NO_DEADLINE);
-		if (!lease->error || os_now_ns() >= deadline)
+		if (!lease->error || real_time() >= deadline)
 			return lease->error ? -EIO : 0;
 		os_sleep_ns(CLAIM_TIME);
 	}
@@ -124,13 +164,13 @@ static int in_use(struct lease *lease)
 			   "it is in use, from another container or machine or by another URI");
 }
 
-/* In our own scope the owner is gone, since we have the lock on the URI. */
 static int await_expiry(struct lease *lease)
 {
 	int error = transfer_now(lease, false);
 	struct record first = found(lease);
+	bool has_ended = first.token == note(lease, SYS_pread64, 0);
 
-	for (uint64_t waited = 0; !error && found(lease).owner && first.scope != lease->scope;
+	for (uint64_t waited = 0; !error && found(lease).owner && !has_ended;
 	     waited += WATCH_INTERVAL) {
 		if (found(lease).owner != first.owner || found(lease).renewals != first.renewals)
 			return in_use(lease);
@@ -150,9 +190,8 @@ int lease_open(struct lease *lease, struct store *store, bool take)
 	lease->page = os_map(os_page_size());
 	if (!lease->page)
 		return give_reason(&store->last_error, -ENOMEM, "out of address space");
-	if (os_syscall(SYS_getrandom, &lease->owner, sizeof(lease->owner), 0) < 0)
-		lease->owner = os_now_ns();
-	lease->scope = scope_of(lease);
+	lease->owner = new_token();
+	open_notes(lease);
 	error = await_expiry(lease);
 	if (error || !take)
 		return error;
@@ -171,8 +210,10 @@ uint64_t lease_step(struct lease *lease)
 {
 	bool write = lease->must_write;
 
-	if (!lease->is_held || lease->is_lost || !is_idle(lease) || process_is_exiting)
+	if (!lease->is_held || lease->is_lost || process_is_exiting)
 		return OS_NO_DEADLINE;
+	if (!is_idle(lease))
+		return *lease->store->now + RENEWAL / 2; /* for lease_fence() */
 	if (write || *lease->store->now >= lease->due) {
 		lease->must_write = false;
 		lease->due = *lease->store->now + RENEWAL;
@@ -181,11 +222,20 @@ uint64_t lease_step(struct lease *lease)
 	return lease->due;
 }
 
+void lease_fence(struct lease *lease)
+{
+	if (!lease->is_held || lease->has_abandoned || process_is_exiting ||
+	    real_time() < lease->valid_until + LONGEST_WRITE)
+		return;
+	lease->has_abandoned = true;
+	nbd_store_abandon_writes(lease->store);
+}
+
 /* By the real clock, since the pager's stands still while the process is stopped. */
 bool lease_allows_writes(const struct lease *lease)
 {
 	return !lease->is_lost &&
-	       (!lease->is_held || process_is_exiting || os_now_ns() < lease->valid_until);
+	       (!lease->is_held || process_is_exiting || real_time() < lease->valid_until);
 }
 
 void lease_release(struct lease *lease)

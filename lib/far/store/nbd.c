@@ -22,6 +22,11 @@ bool nbd_store_is_locked(const char *uri)
 	return false;
 }
 
+void nbd_store_abandon_writes(struct store *store)
+{
+	(void)store;
+}
+
 const struct store_kind nbd_store;
 
 #else
@@ -47,6 +52,7 @@ const struct store_kind nbd_store;
 	each(aio_opt_go) each(aio_opt_info) each(set_opt_mode) each(aio_get_direction) \
 	each(aio_get_fd) each(aio_is_closed) \
 	each(aio_is_connecting) each(aio_is_dead) each(aio_notify_read) each(aio_notify_write) \
+	each(aio_flush) each(can_flush) each(can_fua) \
 	each(aio_pread) each(aio_pwrite) each(close) each(create) each(get_block_size) \
 	each(get_error) each(get_size) each(is_read_only) each(set_pread_initialize) \
 	each(set_request_structured_replies) each(set_uri_allow_local_file)
@@ -145,12 +151,25 @@ static int on_reply(void *context, int *error) /* NOLINT(readability-non-const-p
 static void send_request(struct store *store, struct transfer *transfer)
 {
 	nbd_completion_callback callback = { .callback = on_reply, .user_data = transfer };
-	int64_t cookie = transfer->write
-				 ? nbd.aio_pwrite(store->nbd, transfer->data, transfer->length,
-						  transfer->offset, callback, 0)
-				 : nbd.aio_pread(store->nbd, transfer->data, transfer->length,
-						 transfer->offset, callback, 0);
+	int64_t cookie;
 
+	/* The export may have changed since the transfer was made. */
+	if ((transfer->write && store->is_read_only) || transfer->length > store->largest) {
+		finish(transfer, give_reason(&store->last_error, -EIO, "it has come back %s",
+					     store->is_read_only ? "read-only" : "with smaller blocks"));
+		return;
+	}
+	if (transfer->flush && !store->needs_flush) {
+		finish(transfer, 0);
+		return;
+	}
+	if (transfer->flush)
+		cookie = nbd.aio_flush(store->nbd, callback, 0);
+	else if (transfer->write)
+		cookie = nbd.aio_pwrite(store->nbd, transfer->data, transfer->length, transfer->offset, callback,
+ transfer->lasting && nbd.can_fua(store->nbd) > 0 ? LIBNBD_CMD_FLAG_FUA : 0);
+	else
+		cookie = nbd.aio_pread(store->nbd, transfer->data, transfer->length, transfer->offset, callback, 0);
 	if (cookie < 0 && transfer->store) {
 		fail(store);
 		finish(transfer, STORE_UNANSWERED);
@@ -218,10 +237,34 @@ static uint64_t time_limit(const struct store *store)
 	return since + store->timeout - (store->has_answered ? store->timeout / 4 : 0);
 }
 
+/* For each connection. One that is read-only can still give the pages back. */
+static int read_export(struct store *store)
+{
+	int64_t size = nbd.get_size(store->nbd), largest = nbd.get_block_size(store->nbd, LIBNBD_SIZE_MAXIMUM);
+
+	if (size < 0)
+		return give_reason(&store->last_error, -EIO, "the server refuses that export");
+	if ((uint64_t)size < store->size)
+		return give_reason(&store->last_error, -ENOSPC, "it has come back smaller");
+	if ((largest && largest < (int64_t)os_page_size()) ||
+	    nbd.get_block_size(store->nbd, LIBNBD_SIZE_MINIMUM) > (int64_t)os_page_size())
+		return give_reason(&store->last_error, -EINVAL, "it does not take blocks of one page");
+	store->size = store->size ?: (uint64_t)size;
+	store->largest = (size_t)largest ?: SIZE_MAX;
+	store->is_read_only = nbd.is_read_only(store->nbd);
+	store->needs_flush = nbd.can_flush(store->nbd) > 0;
+	return 0;
+}
+
 static void on_connected(struct store *store)
 {
 	int fd = nbd.aio_get_fd(store->nbd);
 
+	if (store->size && read_export(store)) {
+		hang_up(store);
+		return;
+	}
+	store->connections++;
 	/* These fail on a Unix socket, which needs neither. */
 	os_syscall(SYS_setsockopt, fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){ KEEPALIVE_SECONDS },
 		   sizeof(int));
@@ -289,7 +332,7 @@ static uint64_t before_poll(struct store *store, struct pollfd *poll)
 
 static void after_poll(struct store *store, const struct pollfd *poll)
 {
-	short events = poll->revents;
+	short events = (short)(store->nbd ? poll->revents : 0);
 	unsigned direction = events ? nbd.aio_get_direction(store->nbd) : 0;
 	int error = 0;
 
@@ -368,12 +411,11 @@ static void connect_first(struct store *store)
 
 static int open_nbd(struct store *store, const struct pager_config *config)
 {
-	int error = lock_store(store);
-	int64_t size;
+	int error = config->only_reads ? 0 : lock_store(store);
 
 	if (error)
 		return error;
-	if (socket_path(store))
+	if (socket_path(store) && store->socket_file <= 0)
 		store->socket_file = (int)os_syscall(SYS_openat, AT_FDCWD, socket_path(store),
 						     O_PATH | O_CLOEXEC);
 	store->is_trial = config->is_trial;
@@ -382,18 +424,25 @@ static int open_nbd(struct store *store, const struct pager_config *config)
 	store->timeout = config->deadline;
 	if (!store->nbd)
 		return *store->last_error.text ? -EIO : fail(store);
-	size = nbd.get_size(store->nbd);
-	if (size < 0)
-		return give_reason(&store->last_error, -EIO, "the server refuses that export");
-	if (nbd.is_read_only(store->nbd) && !config->only_reads)
+	error = read_export(store);
+	if (!error && store->is_read_only && !config->only_reads)
 		return give_reason(&store->last_error, -EROFS, "it is read-only");
-	store->size = (uint64_t)size;
-	store->largest = (size_t)nbd.get_block_size(store->nbd, LIBNBD_SIZE_MAXIMUM) ?: SIZE_MAX;
-	if (store->largest < os_page_size() ||
-	    nbd.get_block_size(store->nbd, LIBNBD_SIZE_MINIMUM) > (int64_t)os_page_size())
-		return give_reason(&store->last_error, -EINVAL,
-				   "it does not take blocks of one page");
-	return 0;
+	return error;
+}
+
+void nbd_store_abandon_writes(struct store *store)
+{
+	const struct transfer *it = store->oldest;
+
+	while (it && !it->write)
+		it = it->newer;
+	if (!it || store->connecting_since)
+		return;
+	/* The kernel then drops what it has not sent. */
+	os_syscall(SYS_setsockopt, nbd.aio_get_fd(store->nbd), SOL_SOCKET, SO_LINGER,
+		   &(struct linger){ .l_onoff = 1 }, sizeof(struct linger));
+	(void)give_reason(&store->last_error, 0, "the server does not answer");
+	hang_up(store);
 }
 
 static bool is_drained(const void *store)

@@ -20,6 +20,8 @@ struct transfer {
 	uint64_t offset;
 	size_t length;
 	bool write;
+	bool lasting; /* a write that needs no flush after it */
+	bool flush; /* makes the answered writes last; only if the store needs that */
 	/* Called once, perhaps from within submit(). It must not use the store. */
 	void (*done)(struct transfer *transfer, int error);
 
@@ -46,6 +48,8 @@ struct store {
 	char name[PATH_MAX];
 	uint64_t size;
 	size_t largest; /* transfer */
+	bool needs_flush;
+	uint64_t connections; /* that have been made */
 	struct far_reason last_error;
 	int fd; /* of a file; for NBD, the lock on the URI */
 
@@ -69,6 +73,7 @@ struct store {
 	int socket_file;   /* an O_PATH descriptor of a Unix socket, if it is positive */
 	bool has_answered; /* on this connection */
 	bool is_trial;	   /* it only asks about the export */
+	bool is_read_only;
 	bool was_idle;	   /* and has not answered since */
 	bool is_shutting_down;
 };

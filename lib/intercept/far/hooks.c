@@ -52,11 +52,13 @@ static int open_at(const long args[6], long (*next)(long, ...), bool has_directo
 		return open_at((const long[6]){ a, b, c, d }, next_##name.function, true); \
 	}
 
-/* Afterwards, neither userfaultfd nor the store may be within reach. */
-#define START_BEFORE(name) \
+/* After some of these, neither userfaultfd nor the store may be within reach. */
+#define CHANGE_RIGHTS(name, starts_pager) \
 	HOOK_OF(name) \
 	{ \
-		far_started(); \
+		if (starts_pager) \
+			far_started(); \
+		far_share_rights(); \
 		next_function(&next_##name); \
 		return (int)next_##name.function(a, b, c, d); \
 	}
@@ -80,11 +82,31 @@ OPEN_OTHER(mkostemp64, b)
 OPEN_OTHER(mkostemps, c)
 OPEN_OTHER(mkostemps64, c)
 OPEN_OTHER(open_by_handle_at, c)
-START_BEFORE(chroot)
-START_BEFORE(seteuid)
-START_BEFORE(setresuid)
-START_BEFORE(setreuid)
-START_BEFORE(setuid)
+CHANGE_RIGHTS(chroot, true)
+CHANGE_RIGHTS(seteuid, true)
+CHANGE_RIGHTS(setresuid, true)
+CHANGE_RIGHTS(setreuid, true)
+CHANGE_RIGHTS(setuid, true)
+CHANGE_RIGHTS(initgroups, false)
+CHANGE_RIGHTS(setegid, false)
+CHANGE_RIGHTS(setgid, false)
+CHANGE_RIGHTS(setgroups, false)
+CHANGE_RIGHTS(setregid, false)
+CHANGE_RIGHTS(setresgid, false)
+
+HOOK int hook_capset(long header, long data) __asm__("capset");
+int hook_capset(long header, long data)
+{
+	return (int)syscall(SYS_capset, header, data);
+}
+
+NEXT(fork);
+
+/* Its handlers could not make it fail. */
+HOOK pid_t fork(void)
+{
+	return os_to_libc(far_fork_error()) ? -1 : NEXT_FUNCTION(fork)();
+}
 
 /* A large fread() goes straight into the caller's buffer. */
 #define OPEN_STREAM(name, parameters, ...) \

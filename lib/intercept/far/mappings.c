@@ -169,6 +169,8 @@ bool far_call(struct vm_call call, const long args[6], long *result)
 		if (args[2] & SHM_REMAP)
 			far_stop("it replaces a mapping by shmat()");
 		return false;
+	case VM_FORK:
+		return (*result = far_fork_error());
 	case VM_LOCK_ALL:
 		far_stop("it locks its memory");
 		return false;

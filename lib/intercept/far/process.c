@@ -2,11 +2,14 @@
 #include "intercept/far/process.h"
 
 #include "intercept/far/private.h"
+#include "intercept/inline/scan.h"
+#include "intercept/symbols.h"
 #include "lazy/heaps.h"
 #include "sys/features.h"
 #include "sys/log.h"
 #include "sys/memory.h"
 #include "sys/proc.h"
+#include "sys/rights.h"
 #include "sys/thread.h"
 
 #include <stdlib.h>
@@ -27,6 +30,7 @@ static struct process *process;
 static struct far_settings wanted;
 static const char *_Atomic stop_reason;
 static _Atomic uint64_t changes;
+static _Atomic bool is_filtered; /* a child inherits that */
 
 /* Of the fork that this thread is making. */
 static THREAD_LOCAL struct pager *parents_pager;
@@ -91,20 +95,32 @@ static void unlock_start(uint64_t signals)
 	os_restore_signals(signals);
 }
 
+/* glibc exits when its count of threads falls to 0, so ours are left out of it. */
+static void count_our_threads(int change)
+{
+	_Atomic unsigned *count = symbols_find(symbols_libc(), "__nptl_nthreads");
+
+	if (count)
+		*count += (unsigned)change;
+}
+
 static void start(void)
 {
+	const char *refusal = is_filtered ? "it has a seccomp filter that the pager may not pass" : scan_for_far();
 	struct far_reason why;
 	struct pager *pager;
 	int error;
 
 	process->tried = true;
 	heap_is_private = true; /* the caller may be an allocator, with its lock held */
-	error = pager_open(&wanted.config, &pager, &why);
+	error = refusal ? -ENOTSUP : pager_open(&wanted.config, &pager, &why);
 	heap_is_private = false;
-	if (error)
-		STAYS_LOCAL("%s", why.text);
-	else
-		process->pager = pager; /* pairs with far_running() */
+	if (error) {
+		STAYS_LOCAL("%s", refusal ?: why.text);
+		return;
+	}
+	count_our_threads(-PAGER_THREADS);
+	process->pager = pager; /* pairs with far_running() */
 }
 
 struct pager *far_started(void)
@@ -145,6 +161,45 @@ void far_stop(const char *why)
 	process->stopped = true;
 }
 
+void far_give_up(const char *why)
+{
+	far_stop(why);
+	far_disown(0, SIZE_MAX);
+}
+
+/* Threads that are already running keep clear of a filter, unless it is for all of them. */
+void far_before_filter(bool on_all_threads)
+{
+	struct pager *pager = on_all_threads ? far_running() : far_started();
+
+	is_filtered = true;
+	if (!pager || !on_all_threads)
+		return;
+	far_give_up("it puts a seccomp filter on all its threads");
+	if (pager_overlaps(pager, 0, SIZE_MAX) || !atomic_exchange(&process->pager, NULL))
+		return;
+	count_our_threads(PAGER_THREADS);
+	heap_is_private = true;
+	pager_end(pager);
+	heap_is_private = false;
+}
+
+bool far_is_filtered(void)
+{
+	return is_filtered;
+}
+
+/* glibc changes the ids of every thread, and aborts unless all fail or all succeed. */
+void far_share_rights(void)
+{
+	struct pager *pager = far_running();
+	struct os_rights rights;
+
+	if (pager && process->id == getpid() && !os_get_rights(&rights))
+		pager_ask(pager, PAGER_SET_RIGHTS, (long)rights.effective, (long)rights.permitted,
+			  (long)rights.inheritable, rights.secure_bits);
+}
+
 void far_left_local(size_t length, bool store_is_full)
 {
 	far_count(wanted.config.counters, FAR_LEFT_LOCAL, 1);
@@ -166,14 +221,27 @@ bool far_adopt(struct pager *pager, uintptr_t start, size_t length, bool worth_a
 	return !error;
 }
 
-/* Half of what there is, since the child will want some too. */
+/* Not all that there is, since the child will want some too. */
 static uint64_t room_for_fork(void)
 {
 	uint64_t limit = os_cgroup_memory_limit() ?: UINT64_MAX;
 
 	if (!os_feature_allowed(OS_FORK_COPY))
 		return 0;
-	return min_u64(os_available_memory(), limit - min_u64(limit, wanted.config.budget)) / 2;
+	return min_u64(os_available_memory(), limit - min_u64(limit, wanted.config.budget)) / 4 * 3;
+}
+
+/* The fork's own handlers then find little left to fetch. */
+int far_fork_error(void)
+{
+	struct pager *pager = far_running();
+	long error = pager ? pager_ask(pager, PAGER_BEFORE_FORK, (long)room_for_fork()) : 0;
+
+	if (pager && !error)
+		pager_ask(pager, PAGER_AFTER_FORK, 0);
+	if (error && !atomic_exchange(&process->warned_of_fork, true))
+		os_log("fork fails, because far memory cannot be brought home for the child");
+	return error ? -ENOMEM : 0;
 }
 
 void far_before_fork(void)
@@ -188,8 +256,8 @@ void far_before_fork(void)
 	parents_pager = process->pager;
 	parents_zone = heaps_get(BLOCKS) ? heap_zone(heaps_get(BLOCKS)) : (struct range){ 0 };
 	all_local = parents_pager &&
-		    !pager_ask(parents_pager, PAGER_BEFORE_FORK, (long)room_for_fork());
-	if (parents_pager && !all_local && !atomic_exchange(&process->warned_of_fork, true))
+		    !pager_ask(parents_pager, PAGER_BEFORE_FORK, LONG_MAX);
+	if (parents_pager && !all_local)
 		os_log("far memory cannot be brought home for a fork; the child gets SIGSEGV if it "
 		       "touches any");
 }
@@ -227,6 +295,7 @@ void far_enable(const struct far_settings *checked)
 {
 	struct process *fresh = os_map_unforked(sizeof(*fresh));
 
+	is_filtered |= checked->is_filtered;
 	wanted = *checked;
 	wanted.config.store = wanted.store;
 	wanted.config.on_thread_start = use_private_heap;

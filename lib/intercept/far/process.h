@@ -28,6 +28,14 @@ void far_left_local(size_t length, bool store_is_full);
 long far_disown(uintptr_t start, size_t length);
 /* For good: pages must stay where they are. */
 void far_stop(const char *why);
+/* The same, and all far memory becomes ordinary memory. */
+void far_give_up(const char *why);
+
+/* Before the program installs a seccomp filter. */
+void far_before_filter(bool on_all_threads);
+bool far_is_filtered(void);
+/* Gives the pager's threads the capabilities of the caller. */
+void far_share_rights(void);
 
 /* Before a call that leaves some far memory unlike a new mapping. */
 void far_saw_change(void);
@@ -37,6 +45,8 @@ uint64_t far_generation(void);
 /* In a child that was forked without its far memory, not even their headers can be read. */
 extern struct range far_fenced_blocks;
 
+/* -ENOMEM if a child could not have the far memory. */
+int far_fork_error(void);
 void far_before_fork(void);
 void far_after_fork(bool child);
 

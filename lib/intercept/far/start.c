@@ -43,5 +43,6 @@ void far_init(struct far_counters *counters)
 	far.config.counters = counters ?: &own_counters;
 	far_blocks_init(far.config.budget);
 	far_enable(&far);
-	holders_init();
+	if (!far.is_filtered)
+		holders_init();
 }

@@ -14,8 +14,11 @@ static enum inline_use use_of(int64_t number, bool is_function)
 	if (number == SYS_vmsplice)
 		return INLINE_GIFT;
 	if (number == UNKNOWN)
-		return is_function ? INLINE_MEMORY : INLINE_NONE;
-	return number == ARGUMENT || vm_must_be_seen(number) ? INLINE_MEMORY : INLINE_NONE;
+		return is_function ? INLINE_MOVE : INLINE_NONE;
+	if (number == ARGUMENT || number == SYS_madvise || number == SYS_process_madvise ||
+	    number == SYS_mremap || vm_decode(number, (const long[6]){ 0 }).effect == VM_FORK)
+		return INLINE_MOVE;
+	return vm_must_be_seen(number) ? INLINE_MEMORY : INLINE_NONE;
 }
 
 #ifdef __x86_64__

@@ -8,7 +8,8 @@
 /* In rising order of harm. */
 enum inline_use {
 	INLINE_NONE,
-	INLINE_MEMORY, /* a memory, lock or pinning call, or one whose number is not known */
+	INLINE_MEMORY, /* a memory, lock or pinning call */
+	INLINE_MOVE,   /* one that would lose far pages, or whose number is not known */
 	INLINE_GIFT,   /* vmsplice(), after which even a freed block must keep its bytes */
 };
 

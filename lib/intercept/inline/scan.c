@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 #include "intercept/inline/scan.h"
 
+#include "intercept/far/process.h"
 #include "intercept/inline/image.h"
 #include "intercept/symbols.h"
 #include "lazy/ranges.h"
@@ -21,6 +22,7 @@ static uintptr_t exempt[3];    /* code of libc, of the dynamic linker, and ours 
 static uint64_t checked[1024]; /* hashes of lines of MAPS */
 static char text[2 * PATH_MAX];
 static enum inline_use worst;
+static char far_reason[PATH_MAX + 128];
 static struct range window;
 static size_t window_used;
 
@@ -29,6 +31,10 @@ static void note(enum inline_use use, const char *path)
 {
 	if (use > worst)
 		lazy_name_culprit(path);
+	/* liburing's only such call is advice about its own rings. */
+	if (WITH_FAR && use >= INLINE_MOVE && !*far_reason && !strstr(path, "/liburing"))
+		stpcpy(stpncpy(far_reason, path, strnlen(path, PATH_MAX)),
+		       " can make madvise, mremap, vmsplice or fork calls inline, which would lose pages");
 	worst = max_u64(worst, use);
 }
 
@@ -129,18 +135,19 @@ static void *read_maps(void *unused)
 	return unused;
 }
 
-static void scan(bool again)
+static const char *scan(bool again)
 {
+	const char *reason;
 	uint64_t signals = os_block_signals();
 
 	lock_acquire(&lock);
-	if (has_scanned == again && !heaps_lasting_reason(MAPPINGS)) {
+	if (has_scanned == again && (WITH_FAR || !heaps_lasting_reason(MAPPINGS))) {
 		exempt[0] = (uintptr_t)symbols_find(symbols_libc(), "munmap");
 		exempt[1] = symbols_linker_code();
 		exempt[2] = (uintptr_t)scan;
 		/* Under a filter that came after the start, even reading a file may be forbidden.
 		 */
-		if (again && reclaimer_is_kept())
+		if (again && (WITH_FAR ? far_is_filtered() : reclaimer_is_kept()))
 			note(INLINE_MEMORY, "a library that was loaded under a seccomp filter");
 		else if (os_with_own_descriptors(read_maps, NULL))
 			note(INLINE_MEMORY, MAPS);
@@ -148,10 +155,12 @@ static void scan(bool again)
 	}
 	if (worst)
 		lazy_turn_off(MAPPINGS, PASS_INLINE);
-	if (worst == INLINE_GIFT)
+	if (worst == INLINE_GIFT && !WITH_FAR)
 		lazy_turn_off(BLOCKS, PASS_INLINE);
+	reason = *far_reason ? far_reason : NULL;
 	lock_release(&lock);
 	os_restore_signals(signals);
+	return reason;
 }
 
 void scan_once(void)
@@ -159,9 +168,17 @@ void scan_once(void)
 	scan(false);
 }
 
+const char *scan_for_far(void)
+{
+	return scan(false);
+}
+
 void scan_again(void)
 {
-	scan(true);
+	const char *reason = scan(true);
+
+	if (WITH_FAR && reason)
+		far_give_up(reason);
 }
 
 void scan_in_child(void)

@@ -9,6 +9,8 @@
 
 /* Only the first call does anything. */
 void scan_once(void);
+/* The same. Returns why the process can have no far memory, or NULL. */
+const char *scan_for_far(void);
 /* After more code has been loaded. It does nothing before the first scan. */
 void scan_again(void);
 void scan_in_child(void);

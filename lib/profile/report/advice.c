@@ -63,7 +63,7 @@ static enum remedy_id remedy_of_free(const struct deferral *deferral, const stru
 	const struct site *site = part->site;
 	enum remedy_id by_run = deferral_remedy(deferral, part);
 
-	if (callers->purpose == FOR_TRIM && callers->allocator != OWNER_ECOTLB)
+	if (deferral_is_trimmed(deferral, part))
 		return REMEDY_TRIM_LESS;
 	if (callers->allocator > OWNER_MALLOC)
 		return remedy_of_allocator(part);

@@ -12,7 +12,7 @@
 
 /* Every program must touch its memory once, so that takes a larger share to matter. */
 #define WORTH_HUGE_PAGES_SHARE 0.2
-#define WORTH_HUGE_PAGES_NS (10 * NS_PER_MS)
+#define WORTH_HUGE_PAGES_NS (100 * NS_PER_MS)
 
 struct advice {
 	bool decided; /* the recording has the CPU time and the whole cost */

@@ -278,7 +278,7 @@ struct callers callers_of(struct recording *recording, const struct frame_role *
 	bool named = false;
 	const char *callee;
 
-	for (unsigned i = 0; i < first; i++)
+	for (unsigned i = 0; i < first && i < count; i++)
 		callers.purpose = roles[frames[i]].purpose ?: callers.purpose;
 	/* No option of the library's applies to a call that is made by its number. */
 	if (hook && !strcmp(frame_at(recording, frames[hook - 1])->function, "syscall"))

@@ -4,11 +4,16 @@
 #include "util/shell.h"
 #include "vm/rules.h"
 
+#define MANY_CALLS 100
+#define REPEATED_TRIMS 10
+
 struct process {
 	uint64_t pid;
 
 	bool unmaps_blocks;
+	bool remaps_blocks;
 	bool calls_inline;
+	uint64_t trims;
 	uint64_t heat; /* of its own munmap calls, over the whole recording */
 };
 
@@ -61,6 +66,10 @@ static bool frees_held_block(const struct about *about, const struct process *pr
 		return true;
 	if (about->timed && !site->counts.refaults)
 		return false;
+	/* Left alone, glibc would have raised its threshold. So it is tuned, and keeps its blocks. */
+	if (site->cause == CAUSE_MUNMAP && site->counts.calls >= MANY_CALLS && !process->remaps_blocks &&
+	    site->size_class < size_class_of(MAX_MMAP_THRESHOLD))
+		return false;
 	return site->cause == CAUSE_MUNMAP || (site->size_class >= size_class_of(MIN_BLOCK) &&
 					       (!about->command || process->unmaps_blocks));
 }
@@ -97,14 +106,32 @@ static enum remedy_id remedy_of_mapping(const struct about *about, const struct 
 	return REMEDY_RUN;
 }
 
+static const struct process *process_of(const struct deferral *deferral, const struct site *site)
+{
+	struct process key = key_of(deferral->summary, site);
+
+	return vec_at(&deferral->processes, vec_find(&deferral->processes, &key));
+}
+
+/* The library also calls malloc_trim by itself. */
+static bool is_users_trim(const struct part *part)
+{
+	return part->callers.purpose == FOR_TRIM &&
+	       (part->callers.allocator != OWNER_ECOTLB || !strcmp(part->callers.via ?: "", "malloc_trim"));
+}
+
+bool deferral_is_trimmed(const struct deferral *deferral, const struct part *part)
+{
+	return is_users_trim(part) ||
+	       (part_is_mallocs(part) && process_of(deferral, part->site)->trims >= REPEATED_TRIMS);
+}
+
 static enum remedy_id remedy_by_rules(const struct deferral *deferral, const struct part *part)
 {
 	const struct summary *summary = deferral->summary;
 	const struct site *site = part->site;
 	const struct frame *entry = frame_of(summary, site->entry);
-	struct process key = key_of(summary, site);
-	const struct process *process =
-		vec_at(&deferral->processes, vec_find(&deferral->processes, &key));
+	const struct process *process = process_of(deferral, site);
 
 	if (part->callers.entry != OWNER_LIBC || part->callers.allocator == OWNER_ECOTLB ||
 	    site->traits & TRAIT_FOREIGN || part_frees_stack(part) ||
@@ -158,6 +185,8 @@ struct deferral deferral_of(const struct summary *summary)
 			!module_is_libc(frame_of(summary, part->site->entry)->module) &&
 			part->callers.entry != OWNER_LINKER && !part->callers.hooked &&
 			part->callers.entry != OWNER_ECOTLB;
+		process->trims += is_users_trim(part) ? part->counts.calls : 0;
+		process->remaps_blocks |= part->site->cause == CAUSE_MREMAP && part_is_mallocs(part);
 		if (part->site->cause == CAUSE_MUNMAP && part_is_mallocs(part))
 			process->unmaps_blocks = true;
 		else if (part->site->cause == CAUSE_MUNMAP)

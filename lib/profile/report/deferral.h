@@ -17,6 +17,9 @@ void deferral_free(struct deferral *deferral);
 /* REMEDY_RUN, one of its options or none, for a process with no limit on its address space. */
 enum remedy_id deferral_remedy(const struct deferral *deferral, const struct part *part);
 
+/* Whether the program's calls of malloc_trim would undo any other remedy for this part. */
+bool deferral_is_trimmed(const struct deferral *deferral, const struct part *part);
+
 /* NULL for any other remedy. */
 const char *option_of_run(enum remedy_id remedy);
 

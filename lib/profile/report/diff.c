@@ -243,7 +243,7 @@ static void show_outcome(struct document *doc, const struct summary *summary, co
 	else
 		document_paragraph(doc, "%s, %s.", when, missing_costs(summary));
 	if (about->all_faults && about->clocked)
-		document_paragraph(doc, "First touches took %s more.",
+		document_paragraph(doc, "First touches took a further %s.",
 				   format_time(about->touch_ns, true).text);
 }
 

@@ -118,7 +118,7 @@ static void show_findings(struct document *doc, const struct summary *summary,
 	if (advice->share_of_cpu >= WORTH_FIXING_SHARE &&
 	    advice->avoidable_ns < cost_ns(&summary->cost) / 2)
 		document_paragraph(doc, "Most of that is for memory which was used only once.");
-	if (advice->touches_lead && touch_ns >= WORTH_HUGE_PAGES_NS &&
+	if (advice->touches_lead && touch_ns >= WORTH_HUGE_PAGES_NS / 10 &&
 	    share_of_cpu(summary, touch_ns) >= WORTH_FIXING_SHARE)
 		document_paragraph(doc,
 				   "First touches of new memory are the larger cost. 'ecotlb try "
