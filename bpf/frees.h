@@ -160,7 +160,8 @@ SEC("tp_btf/sys_exit")
 int on_return(__u64 *args)
 {
 	struct pt_regs *regs = (void *)args[0];
-	bool failed = args[1] >= (__u64)-MAX_ERRNO;
+	__u64 result = ((volatile __u64 *)args)[1];
+	bool failed = result >= (__u64)-MAX_ERRNO;
 	__u64 number = regs->orig_ax;
 	struct task_struct *task;
 	struct thread *thread;
@@ -168,18 +169,18 @@ int on_return(__u64 *args)
 	if (!is_probed(number))
 		return 0;
 	if (is_stepping() && may_free(number))
-		step_return(args[1]);
+		step_return(result);
 	task = bpf_get_current_task_btf();
 	thread = find_thread(task, false);
 	if (thread && thread->entered) {
 		if (!failed && is_timing(thread))
-			end_call(args, task, thread, regs, args[1]);
+			end_call(args, task, thread, regs, result);
 		thread->entered = 0;
 	}
 	if (number == NR_MMAP && !failed && in_scope(task))
-		note_mapping(task, regs, args[1]);
+		note_mapping(task, regs, result);
 	if (!failed && populates(regs) && is_watched(task))
-		count_populated(task, number == NR_MMAP ? args[1] : regs->di, regs->si);
+		count_populated(task, number == NR_MMAP ? result : regs->di, regs->si);
 	return 0;
 }
 

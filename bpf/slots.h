@@ -96,7 +96,7 @@ static long scan_words(__u32 index, struct scan *scan)
  * A wrapper with a frame of its own hides the return address among old ones. All go into the key:
  * the old ones only split a call site over several slots, which the loader's unwinding joins again.
  */
-static __always_inline void add_callers(struct origin *origin, __u64 sp)
+static __noinline void add_callers(struct origin *origin, __u64 sp)
 {
 	struct scan scan = { sp, origin->key };
 	__u64 word;

@@ -7,9 +7,9 @@
 
 #define SHORTEST_PAUSE (100 * NS_PER_US)
 #define LONGEST_PAUSE (100 * NS_PER_MS)
-/* Checking held pages again takes about a tenth of this. */
 #define HOLD_TIME (10 * NS_PER_MS)
 #define HOLD_TIME_PER_PAGE (20 * NS_PER_US)
+#define HOLD_PER_CHECK 10 /* so that checking held pages again takes a tenth of the time */
 
 void page_set(struct pager *pager, uint64_t slot, enum page_state state)
 {
@@ -45,7 +45,8 @@ void page_hold(struct pager *pager, uint64_t slot)
 
 void pages_release_held(struct pager *pager)
 {
-	uint64_t due = pager->held_since + HOLD_TIME + pager->held * HOLD_TIME_PER_PAGE;
+	uint64_t due = pager->held_since + HOLD_TIME +
+		       max_u64(pager->held * HOLD_TIME_PER_PAGE, pager->check_ns * HOLD_PER_CHECK);
 
 	/* Within the budget, nothing is gained by it. */
 	if (!pager->held || pager->in_state[PAGE_RESIDENT] + pager->window_pages <= pager->budget)
@@ -55,6 +56,7 @@ void pages_release_held(struct pager *pager)
 		return;
 	}
 	pager->held_since = pager->now;
+	pager->check_ns = 0;
 	for (uint64_t slot = 0, left = pager->held; left; slot++) {
 		struct page *page = &pager->pages[slot];
 

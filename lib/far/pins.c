@@ -200,6 +200,8 @@ static bool migrate(struct pager *pager, uint32_t first, uint32_t end)
 
 void pins_check(struct pager *pager, uint32_t place, uint32_t end, int prot)
 {
+	uint64_t began = os_now_ns(), held = pager->held;
+
 	if (pins_migrate(pager) && migrate(pager, place, end))
 		return;
 	while (place < end) {
@@ -213,6 +215,7 @@ void pins_check(struct pager *pager, uint32_t place, uint32_t end, int prot)
 		}
 		place = next;
 	}
+	pager->check_ns += pager->held > held ? os_now_ns() - began : 0;
 }
 
 void pins_drop(struct pager *pager, uint32_t first_window, uint32_t windows)

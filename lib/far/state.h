@@ -185,6 +185,7 @@ struct pager {
 	uint64_t in_state[PAGE_STATES]; /* the count of empty ones means nothing */
 	uint64_t pinned;
 	uint64_t held, held_since;
+	uint64_t check_ns; /* spent on finding those */
 	bool warned_of_doubt, warned_of_pins, warned_of_damage;
 
 	/* The budget, in pages. */

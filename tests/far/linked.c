@@ -2,13 +2,11 @@
 /* far.h, with a store that works. */
 #include "far_test.h"
 #include "sys/cpus.h"
-#include "sys/uffd.h"
 
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <pthread.h>
 #include <signal.h>
-#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
