@@ -20,14 +20,24 @@
 
 #include <linux/mempolicy.h>
 #include <stdlib.h>
+#include <sys/uio.h>
 
 #define LONGEST_FILL 8 /* more new pages than this cost about as much as a flush */
-#define NR_LISTNS 470
+#define READ_FLAG_NOSIGNAL 0x100
 #define READ_WRITE (PROT_READ | PROT_WRITE)
 
 static size_t area_size(const struct pager *pager)
 {
 	return bytes_of(pager, PLACES + WINDOW_PAGES);
+}
+
+/* Nothing shows the flushes, so a flag of the same release stands in. It affects only speed. */
+static bool move_is_batched(const struct pager *pager)
+{
+	struct iovec byte = { pager->buffers, 1 };
+
+	return os_feature_allowed(OS_BATCHED_MOVE) &&
+	       !os_syscall(SYS_preadv2, pager->empty_file, &byte, 1, 0, 0, READ_FLAG_NOSIGNAL);
 }
 
 int pins_open(struct pager *pager)
@@ -37,8 +47,7 @@ int pins_open(struct pager *pager)
 
 	if (pager->move_uffd < 0)
 		return 0;
-	/* Nothing shows the flushes, so a call of Linux 6.19 stands in. It affects only speed. */
-	pager->migrates = !os_feature_allowed(OS_BATCHED_MOVE) || os_optional(NR_LISTNS, 0, 0, 0, 0) == -ENOSYS;
+	pager->migrates = !move_is_batched(pager);
 	/* Not yet accessible, so that mlockall() does not fill it. */
 	area = os_syscall(SYS_mmap, os_remote_address(size), size, PROT_NONE,
 			  MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1);
