@@ -1,7 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /* A graph that is paged within a cgroup's limit, by the kernel or by the pager. */
-#include "paging.h"
 #include "measure/group.h"
+#include "paging.h"
 #include "sys/call.h"
 
 #include <err.h>

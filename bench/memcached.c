@@ -83,13 +83,16 @@ void bench_memcached_swap(void)
 	}
 	memcached_compare(caches, ARRAY_SIZE(caches), keys, NS_PER_S);
 	for (const struct cache *it = caches; it < caches + ARRAY_SIZE(caches); it++)
-		printf("  %-10s %8.0f pages evicted, %.4f interrupts for each, %.1f MiB of peak RSS\n",
+		printf("  %-10s %8.0f pages evicted, %.4f interrupts for each, %.1f MiB of peak "
+		       "RSS\n",
 		       it->evict ? "far memory" : "swap", it->evicted, it->interrupts / it->evicted,
 		       it->most_rss / MIB);
 	if (getenv("TEST_GUEST")) {
 		puts("  throughput and latency: unavailable, as this CPU is emulated");
 		return;
 	}
-	print_figure("requests a second, against swap", caches[1].median[RATE] / caches->median[RATE], " times");
-	print_figure("p99 latency, against swap", caches[1].median[P99] / caches->median[P99], " times");
+	print_figure("requests a second, against swap",
+		     caches[1].median[RATE] / caches->median[RATE], " times");
+	print_figure("p99 latency, against swap", caches[1].median[P99] / caches->median[P99],
+		     " times");
 }

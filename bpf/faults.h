@@ -82,7 +82,8 @@ static __always_inline void charge_faults(__u32 index, __s64 count)
 static __always_inline bool populates(struct pt_regs *regs)
 {
 	if (regs->orig_ax == NR_MMAP)
-		return regs->r10 & MMAP_ANONYMOUS && regs->dx && regs->r10 & (MMAP_POPULATE | MMAP_LOCKED);
+		return regs->r10 & MMAP_ANONYMOUS && regs->dx &&
+		       regs->r10 & (MMAP_POPULATE | MMAP_LOCKED);
 	return regs->orig_ax == NR_MLOCK ||
 	       (regs->orig_ax == NR_MADVISE && (int)regs->dx == MADV_POPULATE_WRITE);
 }

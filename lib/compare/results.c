@@ -227,7 +227,9 @@ static void show_measured(struct document *doc, const struct comparison *compari
 		document_cell(doc, "%s", figure->experiment->id);
 		show_value(doc, figure, figure->published, "-");
 		show_ours(doc, figure, figure->measured, "unavailable");
-		document_cell(doc, "%s%s%s", figure->why_unmeasured ?: figure->experiment->real.what, figure->against ? ", against " : "", figure->against ?: "");
+		document_cell(doc, "%s%s%s",
+			      figure->why_unmeasured ?: figure->experiment->real.what,
+			      figure->against ? ", against " : "", figure->against ?: "");
 	}
 	document_table_end(doc);
 }

@@ -223,7 +223,8 @@ static bool may_write(struct pager *pager)
 static bool needs_victims(struct pager *pager)
 {
 	uint64_t resident = pager->in_state[PAGE_RESIDENT];
-	uint64_t mark = pager->budget + held_excess(pager) - (pager->evicting ? pager->window_pages : 0);
+	uint64_t mark =
+		pager->budget + held_excess(pager) - (pager->evicting ? pager->window_pages : 0);
 
 	/* However much is pinned, a page that has just come must have a chance to be used. */
 	mark = max_u64(mark, pager->pinned + pager->held + pager->window_pages / 4);
@@ -449,7 +450,8 @@ static void drop(struct pager *pager)
 		const struct window *window = &pager->window[pager->first_window + done];
 
 		/* Those that have been flushed do not wait for the next. */
-		if (window->armed || window->writes || (window->connection && pages && !unflushed && pager->windows_in_flush))
+		if (window->armed || window->writes ||
+		    (window->connection && pages && !unflushed && pager->windows_in_flush))
 			break;
 		unflushed |= window->connection != 0;
 		pages += window->pages;

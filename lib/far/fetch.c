@@ -101,7 +101,8 @@ static bool read_good_copy(struct pager *pager, struct request *read, uint32_t a
 		if (copies_read(&pager->copies, &pager->store, one) &&
 		    page_checksum(pager, one.data) == pager->pages[read->slot + at].checksum) {
 			if (!pager->warned_of_damage)
-				pager_log(pager, "far memory: a replica has damaged or lost pages; reading them from another");
+				pager_log(pager, "far memory: a replica has damaged or lost pages; "
+						 "reading them from another");
 			/* So its next eviction mends every copy. */
 			return pager->warned_of_damage = read->writable = true;
 		}
@@ -190,7 +191,8 @@ static void begin_read(struct pager *pager, struct span run, bool writable)
 /* How many more pages may be local. A hint leaves some for faults. */
 static uint64_t room_for(const struct pager *pager, enum fetch_kind kind)
 {
-	uint64_t ceiling = pager->ceiling + held_excess(pager) - (kind == FETCH_HINT ? pager->slack / 2 : 0);
+	uint64_t ceiling =
+		pager->ceiling + held_excess(pager) - (kind == FETCH_HINT ? pager->slack / 2 : 0);
 
 	if (is_paused(pager) || pager->over_budget)
 		return UINT64_MAX;

@@ -8,8 +8,9 @@
  * staged by mremap(), after which no new pin can be taken. Short holes are filled there, and the
  * pages are moved on to a second area. One that is refused goes back to its address.
  *
- * Before Linux 6.18 it flushes for every page. There the window is migrated first, with few flushes.
- * Migration fails on a page that is held, so only then is UFFDIO_MOVE needed, to find that page.
+ * Before Linux 6.18 it flushes for every page. There the window is migrated first, with few
+ * flushes. Migration fails on a page that is held, so only then is UFFDIO_MOVE needed, to find that
+ * page.
  */
 #include "far/pins.h"
 #include "far/kernel.h"

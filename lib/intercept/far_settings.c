@@ -8,7 +8,8 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-/* A store that was empty when this tree of processes began: a file's identity, the number of seccomp filters then, and the name. */
+/* A store that was empty when this tree of processes began: a file's identity, the number of
+ * seccomp filters then, and the name. */
 #define CHECKED_VARIABLE "ECOTLB_FAR_CHECKED"
 
 /* What --local auto leaves of the cgroup's limit for memory that is not far: a quarter, or this. */
@@ -125,7 +126,8 @@ int far_settings_check(struct far_settings *wish, struct far_reason *why)
 	if (error)
 		return error;
 	wish->config.own_file = facts.identity;
-	snprintf(checked, sizeof(checked), "%" PRIx64 " %" PRIx64 " %s", facts.identity, os_filter_count(), wish->store);
+	snprintf(checked, sizeof(checked), "%" PRIx64 " %" PRIx64 " %s", facts.identity,
+		 os_filter_count(), wish->store);
 	if (set(FAR_VARIABLE, wish->store, 1) || set(CHECKED_VARIABLE, checked, 1))
 		return give_reason(why, -ENOMEM, "out of memory");
 	return 0;

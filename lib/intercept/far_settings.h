@@ -14,7 +14,7 @@
 struct far_settings {
 	char store[2 * PATH_MAX]; /* a file's path is made absolute */
 	struct pager_config config;
-	bool is_checked; /* by far_settings_check(), in a process that led to this one */
+	bool is_checked;  /* by far_settings_check(), in a process that led to this one */
 	bool is_filtered; /* by more than it was checked under */
 };
 

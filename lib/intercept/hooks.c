@@ -3,8 +3,8 @@
 #include "intercept/bypass.h"
 #include "intercept/config.h"
 #include "intercept/dispatch.h"
-#include "intercept/far/process.h"
 #include "intercept/far/mappings.h"
+#include "intercept/far/process.h"
 #include "lazy/mapping.h"
 
 #include <stdarg.h>

@@ -79,7 +79,8 @@ static uint64_t lowest_limit(const char *mount, char *group, const char *hard, c
 	for (char *slash = group + strlen(group); slash; slash = strrchr(group, '/')) {
 		*slash = '\0';
 		for (const char *file = hard; file; file = file == hard ? soft : NULL) {
-			if (snprintf(path, sizeof(path), "%s%s/%s", mount, group, file) < (int)sizeof(path))
+			if (snprintf(path, sizeof(path), "%s%s/%s", mount, group, file) <
+			    (int)sizeof(path))
 				lowest = min_u64(lowest, read_number(path, UINT64_MAX));
 		}
 	}

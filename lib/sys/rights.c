@@ -16,7 +16,8 @@ int os_get_rights(struct os_rights *rights)
 	long error = os_optional(SYS_capget, HEADER, data);
 
 	*rights = (struct os_rights){ JOIN(data, effective), JOIN(data, permitted),
-				      JOIN(data, inheritable), os_optional(SYS_prctl, PR_GET_SECUREBITS) };
+				      JOIN(data, inheritable),
+				      os_optional(SYS_prctl, PR_GET_SECUREBITS) };
 	return (int)error;
 }
 

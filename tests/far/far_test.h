@@ -17,7 +17,8 @@ struct far_case {
 	void (*run)(void);
 };
 
-extern const struct far_case linked_cases[], store_cases[], torture_cases[], program_cases[], holder_cases[], process_cases[];
+extern const struct far_case linked_cases[], store_cases[], torture_cases[], program_cases[],
+	holder_cases[], process_cases[];
 
 /* helpers.c */
 

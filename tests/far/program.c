@@ -462,5 +462,6 @@ const struct far_case program_cases[] = {
 int main(int argc, char **argv)
 {
 	return run_case(argc, argv,
-			(const struct far_case *const[]){ program_cases, holder_cases, process_cases, NULL });
+			(const struct far_case *const[]){ program_cases, holder_cases,
+							  process_cases, NULL });
 }

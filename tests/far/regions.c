@@ -59,6 +59,7 @@ struct ecotlb_far_stats stats_of(struct region region)
 int main(int argc, char **argv)
 {
 	ecotlb_set_log(keep_line);
-	return run_case(argc, argv,
-			(const struct far_case *const[]){ linked_cases, store_cases, torture_cases, NULL });
+	return run_case(
+		argc, argv,
+		(const struct far_case *const[]){ linked_cases, store_cases, torture_cases, NULL });
 }

@@ -337,7 +337,8 @@ static void restarted(void)
 /* The server keeps what it is sent in a cache of its own, until it is told to flush. */
 static void restarted_without_its_cache(void)
 {
-	const char *const *disk = ARGS("--filter=log", "--filter=cache", "file", "disk", "logfile=requests");
+	const char *const *disk =
+		ARGS("--filter=log", "--filter=cache", "file", "disk", "logfile=requests");
 	struct region it;
 
 	touch("disk");
@@ -421,7 +422,8 @@ static void lease_of_a_clone(void)
 /* The deadline alone would keep these writes in flight for an hour. */
 static void writes_end_before_the_lease(void)
 {
-	struct region it = region_new(on(relay_start(server_start(ARGS(ONE_THREAD, "memory", "9M")), 0), 3600000));
+	struct region it = region_new(
+		on(relay_start(server_start(ARGS(ONE_THREAD, "memory", "9M")), 0), 3600000));
 
 	relay_stall();
 	fill(it.base, BUDGET + BUDGET / 16, 1);

@@ -78,7 +78,9 @@ static void torture(const char *store)
 	uint64_t pages = strtoull(getenv("FAR_PAGES") ?: "20000", NULL, 10);
 
 	for (uint64_t evict = 0; evict <= ECOTLB_FAR_BATCHED; evict++) {
-		struct ecotlb_far_opts opts = { .region_bytes = SIZE, .local_bytes = BUDGET, .store = store, .evict = evict };
+		struct ecotlb_far_opts opts = {
+			.region_bytes = SIZE, .local_bytes = BUDGET, .store = store, .evict = evict
+		};
 
 		torture_once(opts, evict == ECOTLB_FAR_LAZY ? pages : pages / 4);
 	}
@@ -98,9 +100,9 @@ static void torture_on_a_file(void)
 static void torture_with_faults(void)
 {
 	read_seed();
-	torture(relay_start(
-		server_start(ARGS("--threads=1", "--filter=error", "memory", "8G", "error-rate=3%")),
-		first_seed));
+	torture(relay_start(server_start(ARGS("--threads=1", "--filter=error", "memory", "8G",
+					      "error-rate=3%")),
+			    first_seed));
 	CHECK(relay_connections() > 6);
 }
 

@@ -86,8 +86,8 @@ TEST_CASE("memory is counted when it comes back at a new address, or is populate
 	  "[profile-verdict]")
 {
 	need_profiler();
-	auto [work, pages] =
-		GENERATE(table<std::string, double>({ { "elsewhere", 16 }, { "populate", 256 }, { "advise-populate", 256 } }));
+	auto [work, pages] = GENERATE(table<std::string, double>(
+		{ { "elsewhere", 16 }, { "populate", 256 }, { "advise-populate", 256 } }));
 	Json json(Shell("ecotlb record -- follow " + work + " 300 alone" + report).out);
 
 	CHECK(json["causes"]["munmap"]["refaults"].number() == Approx(299 * pages).epsilon(0.01));
@@ -109,9 +109,10 @@ TEST_CASE("a fork is charged with its copy-on-write faults", "[profile-verdict]"
 TEST_CASE("run is offered for the frees that it removes, and for no others", "[profile-passed]")
 {
 	need_profiler();
-	std::string work = GENERATE("munmap 3000", "block 500", "heap 300", "small 300",
-				    "shared 1000", "direct 1000", "madvise 1000", "placed 1000",
-				    "populate 300", "discard-shared 1000", "munmap 60", "trim-top 200", "tuned 300");
+	std::string work =
+		GENERATE("munmap 3000", "block 500", "heap 300", "small 300", "shared 1000",
+			 "direct 1000", "madvise 1000", "placed 1000", "populate 300",
+			 "discard-shared 1000", "munmap 60", "trim-top 200", "tuned 300");
 	CAPTURE(work);
 	const std::string record = "ECOTLB_DISABLE=perf_events ecotlb record -- ";
 	Json stock(Shell(record + "follow " + work + report).out);

@@ -53,10 +53,11 @@ static json_t *measure_memcached(void)
 	caches[1].on_disk = cache_use_swap(caches, keys);
 	caches->evict = caches[1].on_disk ? NULL : "sync";
 	memcached_compare(caches, ARRAY_SIZE(caches), keys, NS_PER_S / 2);
-	return json_pack("{sssfsfsfsf}", "against", caches->evict ? "--evict sync" : "the kernel's swap", "gain", cache_gain(&caches[1], caches), "p90",
-			 cache_saved(&caches[1], caches, P90), "p95",
-			 cache_saved(&caches[1], caches, P95), "p99",
-			 cache_saved(&caches[1], caches, P99));
+	return json_pack(
+		"{sssfsfsfsf}", "against", caches->evict ? "--evict sync" : "the kernel's swap",
+		"gain", cache_gain(&caches[1], caches), "p90", cache_saved(&caches[1], caches, P90),
+		"p95", cache_saved(&caches[1], caches, P95), "p99",
+		cache_saved(&caches[1], caches, P99));
 }
 
 static json_t *measure(const char *job)

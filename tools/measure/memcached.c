@@ -42,7 +42,8 @@ bool cache_use_swap(struct cache *cache, unsigned keys)
 static void start(struct cache *cache, unsigned keys)
 {
 	char *socket = scratch_path("memcached-%s", cache->evict ?: "plain"), local[32];
-	const char *const *in_group = ARGS("sh", "-c", "echo 0 >\"$0/cgroup.procs\" && exec \"$@\"", cache->group);
+	const char *const *in_group =
+		ARGS("sh", "-c", "echo 0 >\"$0/cgroup.procs\" && exec \"$@\"", cache->group);
 	int64_t interrupts = os_tlb_interrupts();
 	char *uri = NULL, *file = scratch_path("store");
 
@@ -56,7 +57,8 @@ static void start(struct cache *cache, unsigned keys)
 	cache->server =
 		child_start(uri ? ARGS(ecotlb_command, "run", "--far", uri, "--local", local,
 				       "--evict", cache->evict, "--json", cache->counts, "--")
-				: cache->group ? in_group : NULL,
+			    : cache->group ? in_group
+					   : NULL,
 			    ARGS("memcached", "-s", socket, "-t", "2", "-m", "1024",
 				 geteuid() ? NULL : "-u", "root"));
 	cache->client = cache_connect(socket, keys, &cache->server);

@@ -55,9 +55,8 @@ static void make_command(struct command *command, const struct daemon_copy *copi
 	ADD(command, "--nbd-server", "addr.type=fd,addr.str=%d", LISTENER_FD);
 	for (unsigned i = 0; i < count; i++) {
 		ADD(command, "--blockdev",
-		    "driver=nbd,node-name=" COPY_NAME
-		    ",server.type=fd,server.str=%u,export=",
-		    i, FIRST_COPY_FD + i);
+		    "driver=nbd,node-name=" COPY_NAME ",server.type=fd,server.str=%u,export=", i,
+		    FIRST_COPY_FD + i);
 		for (const char *at = copies[i].export; *at; at++)
 			append(command, *at == ',' ? "%c," : "%c", *at);
 		ADD(command, "--export", "type=nbd,id=" COPY_NAME ",node-name=" COPY_NAME, i, i);
@@ -66,7 +65,8 @@ static void make_command(struct command *command, const struct daemon_copy *copi
 	    "driver=quorum,node-name=all,vote-threshold=1,read-pattern=fifo");
 	for (unsigned i = 0; i < count; i++)
 		append(command, ",children.%u=" COPY_NAME, i, i);
-	ADD(command, "--export", "type=nbd,id=all,node-name=all,name=" REPLICAS_EXPORT ",writable=on");
+	ADD(command, "--export",
+	    "type=nbd,id=all,node-name=all,name=" REPLICAS_EXPORT ",writable=on");
 	ADD(command, "--export",
 	    "type=nbd,id=second,node-name=all,name=" SECOND_NAME ",writable=on");
 	ADD(command, "--chardev", "socket,id=monitor,fd=%d", MONITOR_FD);

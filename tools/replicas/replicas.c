@@ -94,7 +94,8 @@ static int detach(int kept)
 	return STDERR_FILENO + 1;
 }
 
-static _Noreturn void supervise(struct supervisor *supervisor, const char *folder, int parent, bool first)
+static _Noreturn void supervise(struct supervisor *supervisor, const char *folder, int parent,
+				bool first)
 {
 	struct far_reason why;
 	int error = nbd_store_load(&why) ?: first ? supervisor_start(supervisor, &why) : 0;
@@ -122,7 +123,8 @@ static _Noreturn void keep_supervised(struct supervisor *supervisor, const char 
 
 		if (!child)
 			supervise(supervisor, folder, parent, first);
-		if (child < 0 || waitpid(child, &status, 0) < 0 || !WIFSIGNALED(status) || !supervisor->has_begun)
+		if (child < 0 || waitpid(child, &status, 0) < 0 || !WIFSIGNALED(status) ||
+		    !supervisor->has_begun)
 			_exit(0);
 		os_log("far memory: the replicas' supervisor was killed; starting it again");
 		supervisor_take_over(supervisor);
@@ -132,7 +134,8 @@ static _Noreturn void keep_supervised(struct supervisor *supervisor, const char 
 const char *replicas_start(const char *uris, const struct pager_config *config)
 {
 	/* Shared, so that a second supervisor knows which copies are lost. */
-	struct supervisor *supervisor = mmap(NULL, sizeof(*supervisor), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	struct supervisor *supervisor = mmap(NULL, sizeof(*supervisor), PROT_READ | PROT_WRITE,
+					     MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	static char list[2 * PATH_MAX], folder[64], socket[80], uri[128];
 	uint64_t hash = geteuid();
 	int ends[2];

@@ -252,8 +252,9 @@ static const char *check_copy(struct supervisor *supervisor, struct copy *copy)
 		int error = reader->error;
 
 		/* Any change shows that it takes writes: another command may be probing it too. */
-		if (!error && (*reader->block != copy->last_found ||
-			       (*reader->block >= copy->expected && *reader->block <= supervisor->serial))) {
+		if (!error &&
+		    (*reader->block != copy->last_found ||
+		     (*reader->block >= copy->expected && *reader->block <= supervisor->serial))) {
 			copy->last_found = *reader->block;
 			copy->answers++;
 			for (unsigned i = 0; i < supervisor->count; i++)

@@ -41,8 +41,8 @@ struct supervisor {
 
 	struct daemon daemon;
 	struct probe writer;
-	uint64_t serial; /* the last number that was sent */
-	unsigned to_drop;	    /* a bit for each lost copy that the daemon still has */
+	uint64_t serial;  /* the last number that was sent */
+	unsigned to_drop; /* a bit for each lost copy that the daemon still has */
 	uint64_t serial_at_loss;
 	uint64_t now;
 	bool has_begun, warned_of_last;

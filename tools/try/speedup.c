@@ -90,7 +90,8 @@ bool speedups_update(struct speedup *speedups, unsigned sides, unsigned rounds, 
 		return false;
 	pooled = pooled_variance(speedups, sides);
 	/* A noisy side's own variance has one degree at first, so the pool's would overstate it. */
-	t = student_t(chance_of_reading(sides, rounds, most), rounds == 2 && degrees > 3 ? 3 : degrees);
+	t = student_t(chance_of_reading(sides, rounds, most),
+		      rounds == 2 && degrees > 3 ? 3 : degrees);
 	last_t =
 		student_t(chance_of_reading(sides, most, most), degrees + rivals * (most - rounds));
 	hope = student_t(ONE_DEVIATION, degrees);

@@ -27,7 +27,8 @@ bool copies_read(struct copies *copies, const struct store *all, struct transfer
 		*store = (struct store){ .kind = &nbd_store, .fd = -1, .now = &copies->now };
 		snprintf(store->name, sizeof(store->name), "nbd+unix:///" COPY_NAME "%s",
 			 copies->index, strchr(all->name, '?'));
-		store->socket_file = (int)os_syscall(SYS_fcntl, all->socket_file, F_DUPFD_CLOEXEC, 1);
+		store->socket_file =
+			(int)os_syscall(SYS_fcntl, all->socket_file, F_DUPFD_CLOEXEC, 1);
 		if (nbd_store.open(store, &config))
 			return false;
 	}

@@ -64,7 +64,8 @@ static uint64_t note(const struct lease *lease, long call, uint64_t token)
 {
 	token ^= lease->scope;
 	if (lease->scope)
-		os_syscall(call, lease->notes, &token, sizeof(token), lease->scope % NOTES * sizeof(token));
+		os_syscall(call, lease->notes, &token, sizeof(token),
+			   lease->scope % NOTES * sizeof(token));
 	return token ^ lease->scope;
 }
 
@@ -99,8 +100,9 @@ static void on_renewed(struct lease *lease)
 /* An earlier record of our own is what a failed write leaves, or a server that has restarted. */
 static bool is_anothers(const struct lease *lease, struct record record)
 {
-	return record.owner && (record.owner != lease->owner || record.renewals > lease->renewals ||
-				(record.renewals == lease->renewals && record.token != lease->token));
+	return record.owner &&
+	       (record.owner != lease->owner || record.renewals > lease->renewals ||
+		(record.renewals == lease->renewals && record.token != lease->token));
 }
 
 static void on_done(struct transfer *transfer, int error)

@@ -155,8 +155,9 @@ static void send_request(struct store *store, struct transfer *transfer)
 
 	/* The export may have changed since the transfer was made. */
 	if ((transfer->write && store->is_read_only) || transfer->length > store->largest) {
-		finish(transfer, give_reason(&store->last_error, -EIO, "it has come back %s",
-					     store->is_read_only ? "read-only" : "with smaller blocks"));
+		finish(transfer,
+		       give_reason(&store->last_error, -EIO, "it has come back %s",
+				   store->is_read_only ? "read-only" : "with smaller blocks"));
 		return;
 	}
 	if (transfer->flush && !store->needs_flush) {
@@ -166,10 +167,12 @@ static void send_request(struct store *store, struct transfer *transfer)
 	if (transfer->flush)
 		cookie = nbd.aio_flush(store->nbd, callback, 0);
 	else if (transfer->write)
-		cookie = nbd.aio_pwrite(store->nbd, transfer->data, transfer->length, transfer->offset, callback,
- transfer->lasting && nbd.can_fua(store->nbd) > 0 ? LIBNBD_CMD_FLAG_FUA : 0);
+		cookie = nbd.aio_pwrite(
+			store->nbd, transfer->data, transfer->length, transfer->offset, callback,
+			transfer->lasting && nbd.can_fua(store->nbd) > 0 ? LIBNBD_CMD_FLAG_FUA : 0);
 	else
-		cookie = nbd.aio_pread(store->nbd, transfer->data, transfer->length, transfer->offset, callback, 0);
+		cookie = nbd.aio_pread(store->nbd, transfer->data, transfer->length,
+				       transfer->offset, callback, 0);
 	if (cookie < 0 && transfer->store) {
 		fail(store);
 		finish(transfer, STORE_UNANSWERED);
@@ -240,7 +243,8 @@ static uint64_t time_limit(const struct store *store)
 /* For each connection. One that is read-only can still give the pages back. */
 static int read_export(struct store *store)
 {
-	int64_t size = nbd.get_size(store->nbd), largest = nbd.get_block_size(store->nbd, LIBNBD_SIZE_MAXIMUM);
+	int64_t size = nbd.get_size(store->nbd),
+		largest = nbd.get_block_size(store->nbd, LIBNBD_SIZE_MAXIMUM);
 
 	if (size < 0)
 		return give_reason(&store->last_error, -EIO, "the server refuses that export");
@@ -248,7 +252,8 @@ static int read_export(struct store *store)
 		return give_reason(&store->last_error, -ENOSPC, "it has come back smaller");
 	if ((largest && largest < (int64_t)os_page_size()) ||
 	    nbd.get_block_size(store->nbd, LIBNBD_SIZE_MINIMUM) > (int64_t)os_page_size())
-		return give_reason(&store->last_error, -EINVAL, "it does not take blocks of one page");
+		return give_reason(&store->last_error, -EINVAL,
+				   "it does not take blocks of one page");
 	store->size = store->size ?: (uint64_t)size;
 	store->largest = (size_t)largest ?: SIZE_MAX;
 	store->is_read_only = nbd.is_read_only(store->nbd);

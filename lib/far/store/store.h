@@ -21,7 +21,7 @@ struct transfer {
 	size_t length;
 	bool write;
 	bool lasting; /* a write that needs no flush after it */
-	bool flush; /* makes the answered writes last; only if the store needs that */
+	bool flush;   /* makes the answered writes last; only if the store needs that */
 	/* Called once, perhaps from within submit(). It must not use the store. */
 	void (*done)(struct transfer *transfer, int error);
 
@@ -74,7 +74,7 @@ struct store {
 	bool has_answered; /* on this connection */
 	bool is_trial;	   /* it only asks about the export */
 	bool is_read_only;
-	bool was_idle;	   /* and has not answered since */
+	bool was_idle; /* and has not answered since */
 	bool is_shutting_down;
 };
 

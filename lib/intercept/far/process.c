@@ -106,7 +106,8 @@ static void count_our_threads(int change)
 
 static void start(void)
 {
-	const char *refusal = is_filtered ? "it has a seccomp filter that the pager may not pass" : scan_for_far();
+	const char *refusal = is_filtered ? "it has a seccomp filter that the pager may not pass"
+					  : scan_for_far();
 	struct far_reason why;
 	struct pager *pager;
 	int error;
@@ -255,8 +256,7 @@ void far_before_fork(void)
 	unlock_start(signals);
 	parents_pager = process->pager;
 	parents_zone = heaps_get(BLOCKS) ? heap_zone(heaps_get(BLOCKS)) : (struct range){ 0 };
-	all_local = parents_pager &&
-		    !pager_ask(parents_pager, PAGER_BEFORE_FORK, LONG_MAX);
+	all_local = parents_pager && !pager_ask(parents_pager, PAGER_BEFORE_FORK, LONG_MAX);
 	if (parents_pager && !all_local)
 		os_log("far memory cannot be brought home for a fork; the child gets SIGSEGV if it "
 		       "touches any");

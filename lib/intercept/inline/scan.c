@@ -34,7 +34,8 @@ static void note(enum inline_use use, const char *path)
 	/* liburing's only such call is advice about its own rings. */
 	if (WITH_FAR && use >= INLINE_MOVE && !*far_reason && !strstr(path, "/liburing"))
 		stpcpy(stpncpy(far_reason, path, strnlen(path, PATH_MAX)),
-		       " can make madvise, mremap, vmsplice or fork calls inline, which would lose pages");
+		       " can make madvise, mremap, vmsplice or fork calls inline, which would lose "
+		       "pages");
 	worst = max_u64(worst, use);
 }
 

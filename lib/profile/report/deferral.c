@@ -66,9 +66,10 @@ static bool frees_held_block(const struct about *about, const struct process *pr
 		return true;
 	if (about->timed && !site->counts.refaults)
 		return false;
-	/* Left alone, glibc would have raised its threshold. So it is tuned, and keeps its blocks. */
-	if (site->cause == CAUSE_MUNMAP && site->counts.calls >= MANY_CALLS && !process->remaps_blocks &&
-	    site->size_class < size_class_of(MAX_MMAP_THRESHOLD))
+	/* Left alone, glibc would have raised its threshold. So it is tuned, and keeps its blocks.
+	 */
+	if (site->cause == CAUSE_MUNMAP && site->counts.calls >= MANY_CALLS &&
+	    !process->remaps_blocks && site->size_class < size_class_of(MAX_MMAP_THRESHOLD))
 		return false;
 	return site->cause == CAUSE_MUNMAP || (site->size_class >= size_class_of(MIN_BLOCK) &&
 					       (!about->command || process->unmaps_blocks));
@@ -117,7 +118,8 @@ static const struct process *process_of(const struct deferral *deferral, const s
 static bool is_users_trim(const struct part *part)
 {
 	return part->callers.purpose == FOR_TRIM &&
-	       (part->callers.allocator != OWNER_ECOTLB || !strcmp(part->callers.via ?: "", "malloc_trim"));
+	       (part->callers.allocator != OWNER_ECOTLB ||
+		!strcmp(part->callers.via ?: "", "malloc_trim"));
 }
 
 bool deferral_is_trimmed(const struct deferral *deferral, const struct part *part)
@@ -186,7 +188,8 @@ struct deferral deferral_of(const struct summary *summary)
 			part->callers.entry != OWNER_LINKER && !part->callers.hooked &&
 			part->callers.entry != OWNER_ECOTLB;
 		process->trims += is_users_trim(part) ? part->counts.calls : 0;
-		process->remaps_blocks |= part->site->cause == CAUSE_MREMAP && part_is_mallocs(part);
+		process->remaps_blocks |=
+			part->site->cause == CAUSE_MREMAP && part_is_mallocs(part);
 		if (part->site->cause == CAUSE_MUNMAP && part_is_mallocs(part))
 			process->unmaps_blocks = true;
 		else if (part->site->cause == CAUSE_MUNMAP)
