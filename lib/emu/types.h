@@ -411,8 +411,7 @@ static inline void copy_words(const struct emu_machine *machine, volatile uint64
 			      const volatile uint64_t *from)
 {
 	if (machine->config.workload->program && !from) {
-		/* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): a swap slot is never
-		 * NULL */
+		/* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): no slot is NULL */
 		memset((void *)to, 0, machine->page_size);
 		return;
 	}

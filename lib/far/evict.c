@@ -305,15 +305,15 @@ static void on_written(struct transfer *transfer, int error)
 		if (error || !pager->store.needs_flush)
 			settle(pager, write->slot + i, write->place + i, error);
 	}
-	if (!error && pager->store.needs_flush && !window->connection)
-		window->connection = pager->store.connections;
+	if (!error && pager->store.needs_flush && !window->epoch)
+		window->epoch = pager->store.epoch;
 	window->writes--;
 	pager->pages_in_writes -= write->pages;
 	pager->writes--;
 	end_transfer(pager, transfer, error);
 }
 
-/* A flush says nothing of what was written on an earlier connection. */
+/* A flush says nothing of what was sent before a broken connection, or a flush that failed. */
 static void on_flushed(struct transfer *transfer, int error)
 {
 	struct pager *pager = container_of(transfer, struct pager, flush);
@@ -322,11 +322,12 @@ static void on_flushed(struct transfer *transfer, int error)
 		uint32_t index = nth_window(pager, n);
 		struct window *window = &pager->window[index];
 
-		for (uint32_t at = 0; window->connection && at < WINDOW_PAGES; at++)
+		for (uint32_t at = 0; window->epoch && at < WINDOW_PAGES; at++)
 			settle(pager, window->slots[at], index * WINDOW_PAGES + at,
-			       error || window->connection != pager->store.connections);
-		window->connection = 0;
+			       error || window->epoch != pager->store.epoch);
+		window->epoch = 0;
 	}
+	pager->store.epoch += error != 0;
 	end_transfer(pager, transfer, error);
 }
 
@@ -352,6 +353,7 @@ static void write_from(struct pager *pager, uint32_t slot, uint32_t place)
 	uint64_t most = moves_windows(pager)
 				? min_u64(longest_run(pager), WINDOW_PAGES - place % WINDOW_PAGES)
 				: 1;
+	struct window *window = &pager->window[place / WINDOW_PAGES];
 	struct request *write = pager->write;
 	char *data = staged_data(pager, &pager->pages[slot]);
 	uint32_t pages = 0;
@@ -372,7 +374,9 @@ static void write_from(struct pager *pager, uint32_t slot, uint32_t place)
 					     .length = bytes_of(pager, pages),
 					     .write = true,
 					     .done = on_written };
-	pager->window[place / WINDOW_PAGES].writes++;
+	if (pager->store.needs_flush && !window->epoch)
+		window->epoch = pager->store.epoch;
+	window->writes++;
 	pager->pages_in_writes += pages;
 	pager->writes++;
 	count(pager, FAR_WRITES, 1);
@@ -451,9 +455,9 @@ static void drop(struct pager *pager)
 
 		/* Those that have been flushed do not wait for the next. */
 		if (window->armed || window->writes ||
-		    (window->connection && pages && !unflushed && pager->windows_in_flush))
+		    (window->epoch && pages && !unflushed && pager->windows_in_flush))
 			break;
-		unflushed |= window->connection != 0;
+		unflushed |= window->epoch != 0;
 		pages += window->pages;
 	}
 	/* A few pages wait for the next window's, to share its flush. */

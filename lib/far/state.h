@@ -101,7 +101,7 @@ struct window {
 	uint32_t pages; /* moved here */
 	uint32_t armed; /* of those */
 	uint32_t writes;
-	uint64_t connection; /* of its first write that awaits a flush; or 0 */
+	uint64_t epoch; /* the store's, at its first write that awaits a flush; or 0 */
 	uint32_t cursor;
 	uint32_t fillers; /* see pins.c */
 	bool has_checked;

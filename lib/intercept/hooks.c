@@ -97,11 +97,12 @@ HOOK long syscall(long number, ...)
 	for (int i = 0; i < 6; i++)
 		args[i] = va_arg(more, long);
 	va_end(more);
-	/* The pager's threads must give up what the program does. */
+	/* The pager's threads give up what the main thread does. Others may end with less. */
 	if (WITH_FAR && number == SYS_capset) {
 		long result = os_syscall(number, args[0], args[1]);
 
-		far_share_rights();
+		if (os_optional(SYS_gettid) == getpid())
+			far_share_rights();
 		return os_to_libc(result);
 	}
 	return dispatch(number, args, unlikely(bypassed) ? &next_syscall : NULL);

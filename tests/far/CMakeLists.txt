@@ -7,7 +7,7 @@ foreach(case contents zeros rescue read-ahead fits pins prefetch sparse many sys
     refusals bad-servers slow small-blocks failing-writes failing-reads silent
     strides clean page-cache crowd idle dropped shut-down disconnect lease lease-lost
     stopped late-write late-write-full restarted exit-connected damaged
-    unflushed changed-export lease-cloned lease-fenced torture torture-faults)
+    unflushed failed-flush changed-export lease-cloned lease-fenced torture torture-faults)
   check(far/${case} far-linked ${case})
 endforeach()
 check(far/user-mode env ECOTLB_DISABLE=kernel_faults $<TARGET_FILE:far-linked> system-calls)
@@ -32,7 +32,7 @@ add_dependencies(far-program product far-program-own-malloc far-inline)
 
 set(run ${CMAKE_CURRENT_SOURCE_DIR}/run.sh ${PROJECT_BINARY_DIR})
 foreach(case blocks system-calls remaps random forks thread-ends detours drops-rights
-    variables priority exit reuse replaced auto auto-high qemu-nbd last-thread capabilities filter
+    variables priority exit reuse replaced auto auto-high qemu-nbd last-thread capabilities chroot filter
     filter-all inline double-free)
   check(far-run/${case} ${run} file ${case})
 endforeach()

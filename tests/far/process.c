@@ -71,13 +71,38 @@ static void check_no_thread_has_rights(void)
 	CHECK(count == 3 && !closedir(threads));
 }
 
+static void *drop_capabilities(void *unused)
+{
+	struct __user_cap_data_struct none[2] = { 0 };
+
+	CHECK(!syscall(SYS_capset,
+		       &(struct __user_cap_header_struct){ _LINUX_CAPABILITY_VERSION_3, 0 }, none));
+	return unused;
+}
+
+static void forks_without_proc(void)
+{
+	char *memory = mapped();
+	pid_t child;
+
+	skip_unless(!geteuid(), "root");
+	fill(memory, SIZE, 1);
+	CHECK(!chroot("."));
+	if (!(child = fork()))
+		_exit(!holds(memory, SIZE, 1));
+	_exit(status_of(child) != 0);
+}
+
 /* As setpriv does. */
 static void keeps_capabilities(void)
 {
 	struct __user_cap_header_struct header = { _LINUX_CAPABILITY_VERSION_3, 0 };
 	struct __user_cap_data_struct data[2], none[2] = { 0 };
+	pthread_t thread;
 
 	skip_unless(!geteuid(), "root");
+	CHECK(pages() && !pthread_create(&thread, NULL, drop_capabilities, NULL) &&
+	      !pthread_join(thread, NULL));
 	CHECK(!prctl(PR_SET_KEEPCAPS, 1) && !setuid(65534) && setgid(65534) && errno == EPERM);
 	CHECK(!syscall(SYS_capget, &header, data));
 	data[0].effective = data[0].permitted;
@@ -172,13 +197,9 @@ static void pins_over_budget(void)
 }
 
 const struct far_case process_cases[] = {
-	{ "last-thread", last_thread_exits },
-	{ "capabilities", keeps_capabilities },
-	{ "filter", filters_its_thread },
-	{ "filter-all", filters_all_threads },
-	{ "stays-local", stays_local },
-	{ "loads-inline", loads_inline_calls },
-	{ "double-free", frees_twice },
-	{ "over-budget", pins_over_budget },
-	{ 0 },
+	{ "last-thread", last_thread_exits },	{ "capabilities", keeps_capabilities },
+	{ "chroot", forks_without_proc },	{ "filter", filters_its_thread },
+	{ "filter-all", filters_all_threads },	{ "stays-local", stays_local },
+	{ "loads-inline", loads_inline_calls }, { "double-free", frees_twice },
+	{ "over-budget", pins_over_budget },	{ 0 },
 };

@@ -355,6 +355,26 @@ static void restarted_without_its_cache(void)
 	CHECK(!stats_of(it).lost);
 }
 
+/* As Linux's fsync() may, every fourth flush fails, and loses what was written since the last. */
+static void failed_flush(void)
+{
+	struct region it;
+
+	touch("disk");
+	touch("flushed");
+	CHECK(!truncate("disk", SIZE) && !truncate("flushed", SIZE));
+	it = filled(on(server_start(ARGS(
+			       "eval", "get_size=echo 8M",
+			       "pread=dd if=disk skip=$4 count=$3 iflag=count_bytes,skip_bytes "
+			       "status=none",
+			       "pwrite=dd of=disk seek=$4 oflag=seek_bytes conv=notrunc bs=64K "
+			       "status=none",
+			       "flush=echo >>flushes; if [ $(($(wc -l <flushes) % 4)) = 0 ]; "
+			       "then cp flushed disk; echo EIO >&2; exit 1; fi; cp disk flushed")),
+		       0));
+	CHECK(holds(it.base, it.size, 1) && stats_of(it).store_errors);
+}
+
 static void comes_back_changed(void)
 {
 	struct region it;
@@ -513,6 +533,7 @@ const struct far_case store_cases[] = {
 	{ "exit-connected", exits_connected },
 	{ "damaged", damaged_file },
 	{ "unflushed", restarted_without_its_cache },
+	{ "failed-flush", failed_flush },
 	{ "changed-export", comes_back_changed },
 	{ "lease-cloned", lease_of_a_clone },
 	{ "lease-fenced", writes_end_before_the_lease },

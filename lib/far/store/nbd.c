@@ -269,7 +269,7 @@ static void on_connected(struct store *store)
 		hang_up(store);
 		return;
 	}
-	store->connections++;
+	store->epoch++;
 	/* These fail on a Unix socket, which needs neither. */
 	os_syscall(SYS_setsockopt, fd, IPPROTO_TCP, TCP_KEEPIDLE, &(int){ KEEPALIVE_SECONDS },
 		   sizeof(int));

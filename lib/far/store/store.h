@@ -49,7 +49,7 @@ struct store {
 	uint64_t size;
 	size_t largest; /* transfer */
 	bool needs_flush;
-	uint64_t connections; /* that have been made */
+	uint64_t epoch; /* grows whenever unflushed writes may have been lost */
 	struct far_reason last_error;
 	int fd; /* of a file; for NBD, the lock on the URI */
 

@@ -95,6 +95,18 @@ static void unlock_start(uint64_t signals)
 	os_restore_signals(signals);
 }
 
+/* Not all that there is, since the child will want some too. Without /proc, the last answer. */
+static uint64_t room_for_fork(void)
+{
+	static _Atomic uint64_t room = LONG_MAX;
+	uint64_t available = is_filtered ? 0 : os_available_memory();
+	uint64_t limit = available ? os_cgroup_memory_limit() ?: UINT64_MAX : 0;
+
+	if (available)
+		room = min_u64(available, limit - min_u64(limit, wanted.config.budget)) / 4 * 3;
+	return os_feature_allowed(OS_FORK_COPY) ? room : 0;
+}
+
 /* glibc exits when its count of threads falls to 0, so ours are left out of it. */
 static void count_our_threads(int change)
 {
@@ -121,6 +133,7 @@ static void start(void)
 		return;
 	}
 	count_our_threads(-PAGER_THREADS);
+	room_for_fork();
 	process->pager = pager; /* pairs with far_running() */
 }
 
@@ -220,16 +233,6 @@ bool far_adopt(struct pager *pager, uintptr_t start, size_t length, bool worth_a
 	else
 		far_count(wanted.config.counters, FAR_MAPPINGS, 1);
 	return !error;
-}
-
-/* Not all that there is, since the child will want some too. */
-static uint64_t room_for_fork(void)
-{
-	uint64_t limit = os_cgroup_memory_limit() ?: UINT64_MAX;
-
-	if (!os_feature_allowed(OS_FORK_COPY))
-		return 0;
-	return min_u64(os_available_memory(), limit - min_u64(limit, wanted.config.budget)) / 4 * 3;
 }
 
 /* The fork's own handlers then find little left to fetch. */
