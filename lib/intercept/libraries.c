@@ -3,9 +3,11 @@
 
 #include "intercept/bypass.h"
 #include "intercept/far/private.h"
+#include "intercept/far/process.h"
 #include "intercept/inline/scan.h"
 #include "intercept/next.h"
 #include "intercept/symbols.h"
+#include "lazy/reclaimer.h"
 #include "vm/calls.h"
 
 #include <dlfcn.h>
@@ -44,11 +46,15 @@ static int check_object(struct dl_phdr_info *object, size_t size, void *first)
 
 void libraries_scan(void)
 {
+	const char *reason;
 	bool first = true;
 
 	dl_iterate_phdr(check_object, &first);
-	if (!first && !(WITH_FAR && heap_is_private))
-		scan_again();
+	if (first || (WITH_FAR && heap_is_private))
+		return;
+	reason = scan_again(WITH_FAR ? far_is_filtered() : reclaimer_is_kept());
+	if (WITH_FAR && reason)
+		far_give_up(reason);
 }
 
 /*

@@ -64,7 +64,8 @@ case_unproved() {
 	grep eco.munmap16.gain "$source_folder/lib/compare/figures.csv" >figures
 	"$prefix/bin/ecotlb" compare --figures figures --json | grep "$refusal"
 
-	printf '#!/bin/sh\nshift 2\nexec "$@"\n' >stock
+	# shellcheck disable=SC2016 # for that script
+	printf '#!/bin/sh\nuntil [ "$1" = -- ]; do shift; done\nshift\nexec "$@"\n' >stock
 	printf '#!/bin/sh\nshift\nexec "%s" run --hold 64K "$@"\n' "$build/ecotlb" >too-small
 	chmod +x stock too-small
 	expect 1 "$refusal" "$measure" ./stock munmap

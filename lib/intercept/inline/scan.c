@@ -1,11 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 #include "intercept/inline/scan.h"
 
-#include "intercept/far/process.h"
 #include "intercept/inline/image.h"
 #include "intercept/symbols.h"
 #include "lazy/ranges.h"
-#include "lazy/reclaimer.h"
 #include "sys/lock.h"
 #include "sys/memory.h"
 #include "sys/task.h"
@@ -136,7 +134,7 @@ static void *read_maps(void *unused)
 	return unused;
 }
 
-static const char *scan(bool again)
+static const char *scan(bool again, bool is_filtered)
 {
 	const char *reason;
 	uint64_t signals = os_block_signals();
@@ -148,7 +146,7 @@ static const char *scan(bool again)
 		exempt[2] = (uintptr_t)scan;
 		/* Under a filter that came after the start, even reading a file may be forbidden.
 		 */
-		if (again && (WITH_FAR ? far_is_filtered() : reclaimer_is_kept()))
+		if (is_filtered)
 			note(INLINE_MEMORY, "a library that was loaded under a seccomp filter");
 		else if (os_with_own_descriptors(read_maps, NULL))
 			note(INLINE_MEMORY, MAPS);
@@ -166,20 +164,17 @@ static const char *scan(bool again)
 
 void scan_once(void)
 {
-	scan(false);
+	scan(false, false);
 }
 
 const char *scan_for_far(void)
 {
-	return scan(false);
+	return scan(false, false);
 }
 
-void scan_again(void)
+const char *scan_again(bool is_filtered)
 {
-	const char *reason = scan(true);
-
-	if (WITH_FAR && reason)
-		far_give_up(reason);
+	return scan(true, is_filtered);
 }
 
 void scan_in_child(void)

@@ -7,12 +7,14 @@
 #ifndef ECOTLB_INTERCEPT_INLINE_SCAN_H
 #define ECOTLB_INTERCEPT_INLINE_SCAN_H
 
+#include <stdbool.h>
+
 /* Only the first call does anything. */
 void scan_once(void);
 /* The same. Returns why the process can have no far memory, or NULL. */
 const char *scan_for_far(void);
-/* After more code has been loaded. It does nothing before the first scan. */
-void scan_again(void);
+/* The same, after more code has been loaded. It does nothing before the first scan. */
+const char *scan_again(bool is_filtered);
 void scan_in_child(void);
 
 #endif
