@@ -144,8 +144,7 @@ static const char *scan(bool again, bool is_filtered)
 		exempt[0] = (uintptr_t)symbols_find(symbols_libc(), "munmap");
 		exempt[1] = symbols_linker_code();
 		exempt[2] = (uintptr_t)scan;
-		/* Under a filter that came after the start, even reading a file may be forbidden.
-		 */
+		/* A filter that came after the start may forbid even reading a file. */
 		if (is_filtered)
 			note(INLINE_MEMORY, "a library that was loaded under a seccomp filter");
 		else if (os_with_own_descriptors(read_maps, NULL))
