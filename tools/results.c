@@ -38,6 +38,7 @@ static const struct {
 	[EMU_VIOLATIONS] = { "violations", "violations", true },
 	[EMU_SWITCHES] = { "context_switches", "context switches", false },
 	[EMU_SHOOTDOWN_NS] = { "shootdown_ns", NULL, false },
+	[EMU_ASLEEP_NS] = { "asleep_ns", NULL, false },
 };
 
 enum timing {

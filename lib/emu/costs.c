@@ -28,6 +28,7 @@ const struct emu_parameter_rule emu_parameter_rules[EMU_PARAMETERS] = {
 	[COST_COPY] = NS("copy", 1000, "4 KiB at 4 GB/s"),
 	[COST_WRITE] = NS("write", 5000, "a page to or from remote memory or a fast disk"),
 	[COST_SWITCH] = NS("switch", 1000, "a context switch, without its misses"),
+	[COST_WAKE] = NS("wake", 3500, "an interrupt, Haswell's 2 us to leave C1, and a switch"),
 	[COST_KPTI] = NS("kpti", 200, "two writes of CR3 for each entry to the kernel"),
 
 	[COST_WALK] = NS("walk", 30, "a walk that mostly hits the caches"),

@@ -24,6 +24,7 @@ enum emu_parameter {
 	COST_COPY,
 	COST_WRITE,
 	COST_SWITCH,
+	COST_WAKE,
 	COST_KPTI,
 
 	COST_WALK,

@@ -119,8 +119,8 @@ struct emu_workload {
 	/* For the sim engine and for programs. Each is 0 or NULL for the usual. */
 	uint32_t window_pages; /* of all its spaces together */
 	uint32_t words;	       /* that it uses of each page */
-	void (*lock_space)(struct ecotlb_emu_core *core, _Atomic uint32_t *lock, bool write);
-	void (*unlock_space)(struct ecotlb_emu_core *core, _Atomic uint32_t *lock, bool write);
+	void (*lock_space)(struct ecotlb_emu_core *core, uint32_t space, bool write);
+	void (*unlock_space)(struct ecotlb_emu_core *core, uint32_t space, bool write);
 };
 
 /* The cores are shared evenly among the sockets. A run may use only the first ones. */
@@ -187,6 +187,7 @@ enum emu_counter {
 	EMU_VIOLATIONS,
 	EMU_SWITCHES,
 	EMU_SHOOTDOWN_NS,
+	EMU_ASLEEP_NS,
 	EMU_COUNTERS
 };
 

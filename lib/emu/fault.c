@@ -22,11 +22,6 @@ static void copy_on_write(struct ecotlb_emu_core *core, uint32_t page, uint64_t 
 	page_move(core, page, home_node(core, pte), PTE_DIRTY);
 }
 
-static bool has_linux6_faults(const struct ecotlb_emu_core *core)
-{
-	return hooks_of(core)->flags & ECOTLB_EMU_LINUX6_FAULTS;
-}
-
 /* Until Linux 5.13, do_numa_page() mapped the page first, so its migration had to unmap it again.
  */
 static void map_and_unmap(struct ecotlb_emu_core *core, uint32_t page, uint64_t pte)
@@ -50,7 +45,7 @@ static void handle_hinting_fault(struct ecotlb_emu_core *core, uint32_t page, ui
 		pte_install(core, page, pte_frame(pte), set);
 		return;
 	}
-	if (!has_linux6_faults(core))
+	if (!is_linux6(core))
 		map_and_unmap(core, page, pte);
 	page_move(core, page, core->node, set);
 	core->count[EMU_MIGRATIONS]++;
@@ -108,7 +103,7 @@ enum fault_result fault_handle(struct ecotlb_emu_core *core, uint32_t page, bool
 	 * The page's lock stands for Linux 6.4's lock on its mapping. mmap and mremap fill new
 	 * entries without it, so cores that really run at the same time still need the space's.
 	 */
-	bool locks_space = !has_linux6_faults(core) || !is_virtual(core);
+	bool locks_space = !is_linux6(core) || !is_virtual(core);
 	enum fault_result result;
 
 	charge(core, COST_KPTI, core->machine->config.kpti);

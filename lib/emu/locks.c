@@ -41,7 +41,19 @@ void rw_unlock(struct ecotlb_emu_core *core, _Atomic uint32_t *lock, bool write)
 		emu_wake(core, (char *)lock + !write, false);
 }
 
-bool rw_has_writer(const _Atomic uint32_t *lock)
+void page_lock(struct ecotlb_emu_core *core, uint32_t page)
 {
-	return *lock & WRITER;
+	while (atomic_exchange(&page_at(core, page)->locked, true)) /* pairs with page_unlock() */
+		emu_wait(core, page_at(core, page));
+}
+
+bool page_try_lock(struct ecotlb_emu_core *core, uint32_t page)
+{
+	return !atomic_exchange(&page_at(core, page)->locked, true); /* pairs with page_unlock() */
+}
+
+void page_unlock(struct ecotlb_emu_core *core, uint32_t page)
+{
+	atomic_store_explicit(&page_at(core, page)->locked, false, memory_order_release);
+	emu_wake(core, page_at(core, page), true);
 }

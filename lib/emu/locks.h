@@ -8,6 +8,8 @@ void spin_lock(struct ecotlb_emu_core *core, _Atomic bool *lock);
 void spin_unlock(_Atomic bool *lock);
 void rw_lock(struct ecotlb_emu_core *core, _Atomic uint32_t *lock, bool write);
 void rw_unlock(struct ecotlb_emu_core *core, _Atomic uint32_t *lock, bool write);
-bool rw_has_writer(const _Atomic uint32_t *lock);
+void page_lock(struct ecotlb_emu_core *core, uint32_t page);
+bool page_try_lock(struct ecotlb_emu_core *core, uint32_t page);
+void page_unlock(struct ecotlb_emu_core *core, uint32_t page);
 
 #endif

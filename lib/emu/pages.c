@@ -6,44 +6,31 @@
 #include "emu/lru.h"
 #include "emu/oracle.h"
 #include "emu/pools.h"
+#include "emu/rwsem.h"
 #include "emu/vtime.h"
-
-void page_lock(struct ecotlb_emu_core *core, uint32_t page)
-{
-	while (atomic_exchange(&page_at(core, page)->locked, true)) /* pairs with page_unlock() */
-		emu_wait(core, page_at(core, page));
-}
-
-bool page_try_lock(struct ecotlb_emu_core *core, uint32_t page)
-{
-	return !atomic_exchange(&page_at(core, page)->locked, true); /* pairs with page_unlock() */
-}
-
-void page_unlock(struct ecotlb_emu_core *core, uint32_t page)
-{
-	atomic_store_explicit(&page_at(core, page)->locked, false, memory_order_release);
-	emu_wake(core, page_at(core, page), true);
-}
 
 void space_lock(struct ecotlb_emu_core *core, uint32_t index, bool write)
 {
-	struct space *space = &core->machine->spaces[index];
+	struct emu_machine *machine = core->machine;
 
-	(core->machine->config.workload->lock_space ?: rw_lock)(core, &space->lock, write);
-	if (is_virtual(core)) {
-		uint32_t last = space->last_locker;
-
-		space->last_locker = core->id;
-		emu_spend(core, emu_line_ns(core, last));
-	}
+	if (machine->config.workload->lock_space)
+		machine->config.workload->lock_space(core, index, write);
+	else if (is_virtual(core))
+		rwsem_lock(core, &machine->spaces[index].rwsem, write);
+	else
+		rw_lock(core, &machine->spaces[index].lock, write);
 }
 
 void space_unlock(struct ecotlb_emu_core *core, uint32_t index, bool write)
 {
 	struct emu_machine *machine = core->machine;
 
-	(machine->config.workload->unlock_space ?: rw_unlock)(core, &machine->spaces[index].lock,
-							      write);
+	if (machine->config.workload->unlock_space)
+		machine->config.workload->unlock_space(core, index, write);
+	else if (is_virtual(core))
+		rwsem_unlock(core, &machine->spaces[index].rwsem, write);
+	else
+		rw_unlock(core, &machine->spaces[index].lock, write);
 }
 
 /* As in Linux, these change the list of mappings, and the rest only their pages. */
@@ -104,6 +91,9 @@ struct ecotlb_emu_change pages_lock(struct ecotlb_emu_core *core,
 	struct ecotlb_emu_change change = { region->space, region->first, region->pages, kind, 0 };
 	uint64_t identity = region->identity;
 
+	/* Since Linux 4.20, munmap downgrades the lock as soon as it has unlinked the mapping. */
+	if (kind == CHANGE_UNMAP && is_linux6(core) && is_virtual(core))
+		rwsem_downgrade(core, &core->machine->spaces[change.space].rwsem);
 	emu_spend(core, call_ns(core, kind));
 	charge(core, kind == CHANGE_UNMAP || kind == CHANGE_DISCARD ? COST_PAGE : COST_ENTRY,
 	       change.pages);

@@ -2,7 +2,7 @@
 #ifndef ECOTLB_EMU_PAGES_H
 #define ECOTLB_EMU_PAGES_H
 
-#include "emu/types.h"
+#include "emu/locks.h"
 
 void space_lock(struct ecotlb_emu_core *core, uint32_t space, bool write);
 void space_unlock(struct ecotlb_emu_core *core, uint32_t space, bool write);
@@ -16,9 +16,6 @@ struct ecotlb_emu_change pages_begin(struct ecotlb_emu_core *core,
 void pages_unlock(struct ecotlb_emu_core *core, const struct ecotlb_emu_change *change);
 /* Undoes the rest. */
 void pages_end(struct ecotlb_emu_core *core, const struct ecotlb_emu_change *change);
-void page_lock(struct ecotlb_emu_core *core, uint32_t page);
-bool page_try_lock(struct ecotlb_emu_core *core, uint32_t page);
-void page_unlock(struct ecotlb_emu_core *core, uint32_t page);
 /* Returns the entry as it was. */
 uint64_t pte_change(struct ecotlb_emu_core *core, uint32_t page, uint64_t clear, uint64_t set);
 /* Makes an absent page present, with that frame. */

@@ -6,20 +6,16 @@
 #include "emu/replay.h"
 #include "emu/config.h"
 #include "emu/core.h"
-#include "emu/locks.h"
 #include "emu/machine.h"
 #include "emu/mapping.h"
 #include "emu/pages.h"
 #include "emu/registry.h"
+#include "emu/rwsem.h"
 #include "emu/sched.h"
 #include "emu/vtime.h"
 #include "sys/log.h"
 
 #include <stdlib.h>
-
-/* Linux's rwsem_rspin_threshold(): munmap downgrades the lock, and waiters spin for this long. */
-#define SPIN_NS (10 * NS_PER_US)
-#define NEVER UINT64_MAX
 
 /* The copies start at different times, or each call would meet its own copies. */
 #define MAX_STAGGER_NS (20 * NS_PER_MS)
@@ -47,7 +43,7 @@ struct player {
 	struct copy *copy;
 	enum replay_lock lock; /* for the call that it is making */
 	bool in_call;
-	uint64_t asleep_ns;
+	uint64_t slept_before; /* that call */
 	struct ecotlb_emu_region flushed[EMU_MAX_SPACES]; /* stands for what other calls change */
 };
 
@@ -58,7 +54,6 @@ struct replay {
 	struct replay_result *result;
 	uint64_t call_ns; /* what a batch saves for each range */
 	uint32_t live_pages[EMU_MAX_SPACES];
-	uint64_t downgraded_at[EMU_MAX_SPACES]; /* NEVER if the lock's holder is no munmap */
 };
 
 static struct replay *replay_of(struct ecotlb_emu_core *core)
@@ -82,68 +77,28 @@ static void work(struct ecotlb_emu_core *core, uint64_t ns)
 
 /* The address-space lock */
 
-static const void *spinners_of(_Atomic uint32_t *lock)
-{
-	return (char *)lock + 2;
-}
-
-static void sleep_for_lock(struct ecotlb_emu_core *core, _Atomic uint32_t *lock)
-{
-	uint64_t began = ecotlb_emu_now(core);
-
-	sched_sleep(core);
-	while (rw_has_writer(lock))
-		emu_wait(core, lock);
-	work(core, (uint64_t)cost_of(core, COST_DELIVERY));
-	sched_wake(core);
-	player_of(core)->asleep_ns += ecotlb_emu_now(core) - began;
-}
-
-static void wait_for_writers(struct ecotlb_emu_core *core, _Atomic uint32_t *lock)
-{
-	for (uint64_t began = ecotlb_emu_now(core); rw_has_writer(lock);) {
-		uint64_t now = ecotlb_emu_now(core),
-			 since = min_u64(replay_of(core)->downgraded_at[core->space], now),
-			 until = max_u64(began, since) + SPIN_NS;
-
-		if (now < until) {
-			emu_wait_for(core, spinners_of(lock), until);
-		} else {
-			sleep_for_lock(core, lock);
-			began = ecotlb_emu_now(core);
-		}
-	}
-}
-
 static enum replay_lock lock_for(const struct player *player, bool write)
 {
 	return player->in_call ? player->lock : write ? REPLAY_UNLOCKED : REPLAY_SHARED;
 }
 
-static void lock_space(struct ecotlb_emu_core *core, _Atomic uint32_t *lock, bool write)
+static void lock_space(struct ecotlb_emu_core *core, uint32_t space, bool write)
 {
 	enum replay_lock mode = lock_for(player_of(core), write);
 
-	if (mode == REPLAY_UNLOCKED)
-		return;
-	wait_for_writers(core, lock);
-	rw_lock(core, lock, mode == REPLAY_EXCLUSIVE);
-	if (mode == REPLAY_EXCLUSIVE)
-		replay_of(core)->downgraded_at[core->space] =
-			core->work_ns ? NEVER : ecotlb_emu_now(core);
+	if (mode != REPLAY_UNLOCKED)
+		rwsem_lock(core, &core->machine->spaces[space].rwsem, mode == REPLAY_EXCLUSIVE);
 }
 
-static void unlock_space(struct ecotlb_emu_core *core, _Atomic uint32_t *lock, bool write)
+static void unlock_space(struct ecotlb_emu_core *core, uint32_t space, bool write)
 {
 	enum replay_lock mode = lock_for(player_of(core), write);
 
 	work(core, core->work_ns);
 	replay_of(core)->result->work_ns += core->work_ns;
 	core->work_ns = 0;
-	if (mode == REPLAY_UNLOCKED)
-		return;
-	rw_unlock(core, lock, mode == REPLAY_EXCLUSIVE);
-	emu_wake(core, spinners_of(lock), false);
+	if (mode != REPLAY_UNLOCKED)
+		rwsem_unlock(core, &core->machine->spaces[space].rwsem, mode == REPLAY_EXCLUSIVE);
 }
 
 /* Calls. What happens outside these two only sets the scene, and takes no lock but for faults. */
@@ -154,7 +109,7 @@ static uint64_t begin_call(struct ecotlb_emu_core *core, const struct replay_op 
 
 	player->in_call = true;
 	player->lock = op->lock;
-	player->asleep_ns = 0;
+	player->slept_before = core->count[EMU_ASLEEP_NS];
 	core->frees_tables = op->frees_tables;
 	return ecotlb_emu_now(core);
 }
@@ -163,13 +118,14 @@ static void end_call(struct ecotlb_emu_core *core, const struct replay_op *op, u
 {
 	struct replay_result *result = replay_of(core)->result;
 	struct player *player = player_of(core);
+	uint64_t asleep_ns = core->count[EMU_ASLEEP_NS] - player->slept_before;
 
 	player->in_call = core->frees_tables = false;
 	core->work_ns = 0;
 	if (op->action == REPLAY_FLUSH)
 		return;
-	result->call_ns += ecotlb_emu_now(core) - began - player->asleep_ns;
-	result->asleep_ns += player->asleep_ns;
+	result->call_ns += ecotlb_emu_now(core) - began - asleep_ns;
+	result->asleep_ns += asleep_ns;
 }
 
 static void call(struct ecotlb_emu_core *core, const struct replay_op *op)

@@ -2,7 +2,7 @@
 /* The lazy way to reach other cores: states in the ring, for frees, swaps and scans. */
 #include "emu/states.h"
 #include "emu/core.h"
-#include "emu/pages.h"
+#include "emu/locks.h"
 #include "emu/trace.h"
 #include "emu/vtime.h"
 

@@ -117,11 +117,28 @@ struct lru_list {
 	uint32_t count;
 };
 
+struct rwsem {
+	struct ecotlb_emu_core *writer;
+	bool downgraded;
+	uint32_t readers;
+	uint64_t read_since;
+	uint32_t spinners;
+	struct ecotlb_emu_core *first, *last; /* of the sleepers */
+	struct ecotlb_emu_core *last_locker;  /* which has its cache line */
+};
+
+struct sleeper {
+	struct ecotlb_emu_core *next;
+	bool writes;
+	uint64_t since;
+	uint64_t runs_at; /* 0 until it is woken */
+};
+
 struct space {
 	alignas(CACHE_LINE) _Atomic uint32_t lock;
+	struct rwsem rwsem; /* in virtual time, in place of `lock` */
 	_Atomic uint32_t pending_scans;
 	_Atomic bool batched; /* since the program last changed a mapping */
-	uint32_t last_locker; /* in virtual time */
 	struct core_mask loaded;
 	_Atomic bool lru_locked;
 	struct lru_list active, inactive;
@@ -186,6 +203,7 @@ struct ecotlb_emu_core {
 	bool handling;
 	bool live; /* its program could use its entries at any moment */
 	uint32_t idle_interrupts;
+	struct sleeper sleeper;
 	uint64_t revocations_seen;
 	uint64_t shots; /* calls of the scheme's `shoot` */
 
@@ -324,6 +342,11 @@ static inline const struct ecotlb_emu_scheme *hooks_of(const struct ecotlb_emu_c
 static inline bool has_pcids(const struct ecotlb_emu_core *core)
 {
 	return hooks_of(core)->flags & ECOTLB_EMU_PCIDS;
+}
+
+static inline bool is_linux6(const struct ecotlb_emu_core *core)
+{
+	return hooks_of(core)->flags & ECOTLB_EMU_LINUX6_FAULTS;
 }
 
 /* NULL if the cores run a workload. */
