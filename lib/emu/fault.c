@@ -7,6 +7,9 @@
 #include "emu/tlb.h"
 #include "emu/vtime.h"
 
+/* fault_around_bytes of 64 KiB. */
+#define AROUND_PAGES 16
+
 static uint32_t home_node(struct ecotlb_emu_core *core, uint64_t pte)
 {
 	return pte & PTE_FAR ? core->machine->config.nodes - 1 : core->node;
@@ -74,6 +77,39 @@ static void fault_in(struct ecotlb_emu_core *core, uint32_t page, uint64_t pte, 
 	pte_install(core, page, frame, set | PTE_OWN);
 }
 
+/* Returns whether the scheme has had the entry put in the TLB with no walk. */
+static bool insert_directly(struct ecotlb_emu_core *core, uint32_t page)
+{
+	if (!policy_of(core)->faulted || !policy_of(core)->faulted(core, page))
+		return false;
+	tlb_insert(core, page);
+	return true;
+}
+
+/*
+ * Linux's do_fault_around(): a read maps its neighbours in the file too, with their access bits
+ * set. A real program's files are left out, since the emulator does not know where they end.
+ */
+static void fault_around(struct ecotlb_emu_core *core, uint32_t page, uint64_t pte)
+{
+	uint64_t offset = page_at(core, page)->identity - page;
+	uint32_t first = page - page % AROUND_PAGES;
+
+	for (uint32_t near = first; near < first + AROUND_PAGES; near++) {
+		struct page *it = page_at(core, near);
+
+		if (!page_try_lock(core, near))
+			continue;
+		if (!((it->pte ^ pte) & (PTE_MAPPING | PTE_PRESENT | PTE_OWN)) &&
+		    it->identity - near == offset) {
+			fault_in(core, near, it->pte, 0);
+			if (!insert_directly(core, near))
+				it->pte |= PTE_ACCESSED;
+		}
+		page_unlock(core, near);
+	}
+}
+
 static enum fault_result resolve(struct ecotlb_emu_core *core, uint32_t page, bool store)
 {
 	uint64_t pte = page_at(core, page)->pte, set = store ? PTE_WRITABLE | PTE_DIRTY : 0;
@@ -91,9 +127,12 @@ static enum fault_result resolve(struct ecotlb_emu_core *core, uint32_t page, bo
 		copy_on_write(core, page, pte);
 	else
 		pte_change(core, page, 0, set);
-	if (!policy_of(core)->faulted || !policy_of(core)->faulted(core, page))
+	if (!store && (pte & (PTE_FILE | PTE_OWN)) == PTE_FILE && !program_of(core))
+		fault_around(core, page, pte);
+	if (!insert_directly(core, page))
 		return FAULT_RETRY;
-	tlb_insert(core, page);
+	/* Once for all the pages of a fault (ABIS's section 4.1). */
+	charge(core, COST_INSERT, 1);
 	return FAULT_INSERTED;
 }
 

@@ -5,7 +5,6 @@
 #include "emu/types.h"
 
 /* The bits of an entry that come from its mapping. */
-#define PTE_MAPPING (PTE_MAPPED | PTE_RIGHTS | PTE_FILE | PTE_PRIVATE | PTE_FAR)
 #define UNMAP_BATCH 256
 
 /* The kernel's part of ecotlb_emu_map() and ecotlb_emu_unmap(), which no scheme can spare. */

@@ -134,7 +134,6 @@ void tlb_insert(struct ecotlb_emu_core *core, uint32_t page)
 {
 	struct tlb_entry entry;
 
-	charge(core, COST_INSERT, 1);
 	translate(core, page, page_at(core, page)->pte, &entry);
 	install(core, page, &entry);
 }
