@@ -244,8 +244,10 @@ static void core_entry(void)
 
 static void prepare(struct thread *thread, uint32_t id, char *stack)
 {
-	/* Linux's tick_setup_sched_timer() aligns the CPUs' ticks, unless skew_tick=1 is given. */
-	thread->next_tick = sim->machine->config.tick_ns * PS_PER_NS;
+	const struct emu_config *config = &sim->machine->config;
+
+	/* The ticks are not synchronized (LATR's section 3). */
+	thread->next_tick = config->tick_ns * PS_PER_NS / config->cores * (id + 1);
 	thread->interrupt_at = NEVER;
 	put_at(thread, id);
 	mprotect(stack, os_page_size(), PROT_NONE);
