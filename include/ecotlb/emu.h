@@ -75,8 +75,8 @@ ECOTLB_API struct ecotlb_emu_region ecotlb_emu_remap(struct ecotlb_emu_core *cor
 ECOTLB_API void ecotlb_emu_sync(struct ecotlb_emu_core *core, struct ecotlb_emu_region region);
 
 /*
- * Runs one pass of the NUMA scanner. The next access to each page faults, and migrates the page to
- * the node of the accessing core.
+ * Runs one pass of the NUMA scanner. The next access to each page faults. A page migrates at the
+ * second such fault in a row from one other node.
  */
 ECOTLB_API void ecotlb_emu_scan(struct ecotlb_emu_core *core, struct ecotlb_emu_region region);
 ECOTLB_API void ecotlb_emu_migrate(struct ecotlb_emu_core *core, struct ecotlb_emu_region region,

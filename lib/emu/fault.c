@@ -41,10 +41,13 @@ static void handle_hinting_fault(struct ecotlb_emu_core *core, uint32_t page, ui
 				 uint64_t set)
 {
 	struct emu_machine *machine = core->machine;
-	bool for_swap = page_at(core, page)->armed_by;
+	struct page *it = page_at(core, page);
+	/* It moves at the second fault in a row from one other node (LATR's section 2.1). */
+	bool for_swap = it->armed_by, is_second = it->hinted_by == core->node + 1;
 
 	core->count[EMU_RESCUED] += for_swap;
-	if (for_swap || node_of_frame(machine, machine->host_table[pte_frame(pte)]) == core->node) {
+	it->hinted_by = for_swap ? it->hinted_by : (uint8_t)(core->node + 1);
+	if (for_swap || !is_second || node_of_frame(machine, machine->host_table[pte_frame(pte)]) == core->node) {
 		pte_install(core, page, pte_frame(pte), set);
 		return;
 	}
@@ -70,6 +73,7 @@ static void fault_in(struct ecotlb_emu_core *core, uint32_t page, uint64_t pte, 
 		}
 		return;
 	}
+	page_at(core, page)->hinted_by = 0;
 	frame = pools_take_frame(core, home_node(core, pte), identity);
 	copy_words(machine, guest_frame(machine, frame),
 		   pte & PTE_SWAPPED ? swap_slot(machine, page) : NULL);

@@ -88,6 +88,7 @@ struct page {
 	uint64_t identity;	   /* of the mapping or file, and the place in it */
 	_Atomic uint64_t armed_by; /* the swap that may take it */
 	_Atomic uint32_t scan;	   /* 1 more than the cookie of the lazy scan that holds its lock */
+	uint8_t hinted_by;	   /* 1 more than the node of its last hinting fault */
 	uint32_t moved;		   /* after a lazy move, entries with a lower serial may remain */
 	/* From a replay, on the first page of a range that it frees: */
 	uint32_t more_pages; /* resident ones, that the range also stands for */
