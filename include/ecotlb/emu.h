@@ -187,6 +187,8 @@ struct ecotlb_emu_change {
  * address space, and a NUMA hinting fault migrates its page without calling `shoot`.
  */
 #define ECOTLB_EMU_LINUX6_FAULTS 16U
+/* As ECOTLB_EMU_BATCHED, for reclaim alone. The papers' kernels do this. */
+#define ECOTLB_EMU_BATCHED_RECLAIM 32U
 
 /*
  * The hooks run with interrupts disabled. All except `shoot` may be NULL. `tick` and

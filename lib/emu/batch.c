@@ -10,16 +10,17 @@ bool may_move_lazily(const struct ecotlb_emu_core *core, uint32_t page)
 	return hooks_of(core)->move_lazily && !(page_at(core, page)->pte & PTE_MAY_WRITE);
 }
 
-static bool is_batched(const struct ecotlb_emu_core *core)
+static bool is_batched(const struct ecotlb_emu_core *core, const struct batch *batch)
 {
-	return hooks_of(core)->flags & ECOTLB_EMU_BATCHED;
+	return hooks_of(core)->flags &
+	       (ECOTLB_EMU_BATCHED | (batch->kind == CHANGE_SWAP ? ECOTLB_EMU_BATCHED_RECLAIM : 0));
 }
 
 void batch_add(struct ecotlb_emu_core *core, struct batch *batch, uint32_t page)
 {
 	pte_change(core, page, PTE_PRESENT | PTE_TO_HINT, 0);
 	batch->pages[batch->count++] = page;
-	if (!is_batched(core) || batch->count == BATCH_PAGES)
+	if (!is_batched(core, batch) || batch->count == BATCH_PAGES)
 		batch_finish(core, batch);
 }
 
@@ -48,10 +49,10 @@ static void move_lazily(struct ecotlb_emu_core *core, const struct batch *batch,
 static void move_now(struct ecotlb_emu_core *core, const struct batch *batch, uint32_t space)
 {
 	struct ecotlb_emu_change change =
-		is_batched(core) ? change_of_space(core, space, batch->kind)
-				 : change_of_page(core, *batch->pages, batch->kind);
+		is_batched(core, batch) ? change_of_space(core, space, batch->kind)
+					: change_of_page(core, *batch->pages, batch->kind);
 
-	if (is_batched(core))
+	if (is_batched(core, batch))
 		core->machine->spaces[space].batched = true;
 	pages_shoot(core, &change);
 	for (const uint32_t *page = batch->pages; page < batch->pages + batch->count; page++) {

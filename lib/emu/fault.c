@@ -47,7 +47,8 @@ static void handle_hinting_fault(struct ecotlb_emu_core *core, uint32_t page, ui
 
 	core->count[EMU_RESCUED] += for_swap;
 	it->hinted_by = for_swap ? it->hinted_by : (uint8_t)(core->node + 1);
-	if (for_swap || !is_second || node_of_frame(machine, machine->host_table[pte_frame(pte)]) == core->node) {
+	if (for_swap || !is_second ||
+	    node_of_frame(machine, machine->host_table[pte_frame(pte)]) == core->node) {
 		pte_install(core, page, pte_frame(pte), set);
 		return;
 	}

@@ -6,7 +6,7 @@
 
 #define KNOWN_FLAGS \
 	(ECOTLB_EMU_PCIDS | ECOTLB_EMU_BATCHED | ECOTLB_EMU_CONCURRENT | ECOTLB_EMU_HARDWARE | \
-	 ECOTLB_EMU_LINUX6_FAULTS)
+	 ECOTLB_EMU_LINUX6_FAULTS | ECOTLB_EMU_BATCHED_RECLAIM)
 
 const char *own_policy_init(struct own_policy *own, const struct ecotlb_emu_scheme *theirs)
 {

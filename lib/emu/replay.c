@@ -43,7 +43,7 @@ struct player {
 	struct copy *copy;
 	enum replay_lock lock; /* for the call that it is making */
 	bool in_call;
-	uint64_t slept_before; /* that call */
+	uint64_t slept_before;				  /* that call */
 	struct ecotlb_emu_region flushed[EMU_MAX_SPACES]; /* stands for what other calls change */
 };
 

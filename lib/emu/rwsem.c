@@ -62,7 +62,8 @@ static bool spin(struct ecotlb_emu_core *core, struct rwsem *sem)
 		if (is_free(sem))
 			return true;
 		if (sem->readers || sem->downgraded)
-			until = is_linux6(core) ? max_u64(began, sem->read_since) + READER_SPIN_NS : 0;
+			until = is_linux6(core) ? max_u64(began, sem->read_since) + READER_SPIN_NS
+						: 0;
 		if (now >= until)
 			break;
 		sem->spinners++;

@@ -12,7 +12,7 @@ static void tick(struct ecotlb_emu_core *core)
 const struct ecotlb_emu_scheme ecotlb_scheme = {
 	.size = sizeof(ecotlb_scheme),
 	.name = "ecotlb",
-	.flags = ECOTLB_EMU_PCIDS,
+	.flags = ECOTLB_EMU_PCIDS | ECOTLB_EMU_BATCHED_RECLAIM,
 	.shoot = ecotlb_emu_shoot,
 	.free_lazily = ecotlb_emu_post,
 	.scan_lazily = ecotlb_emu_post,

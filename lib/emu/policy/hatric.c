@@ -27,6 +27,7 @@ const struct emu_policy emu_policy_hatric = {
 	.label = { "hatric", "hardware for the host's changes, and interrupts for the guest's" },
 	.hooks = &(const struct ecotlb_emu_scheme){ .shoot = ecotlb_emu_shoot,
 						    .flags = ECOTLB_EMU_PCIDS |
+							     ECOTLB_EMU_BATCHED_RECLAIM |
 							     ECOTLB_EMU_HARDWARE },
 	.host_shoot = host_shoot,
 };

@@ -5,5 +5,6 @@
 
 const struct emu_policy emu_policy_ipi = {
 	.label = { "ipi", "Linux 4.10: interrupt the other cores and wait; a switch flushes" },
-	.hooks = &(const struct ecotlb_emu_scheme){ .shoot = ecotlb_emu_shoot },
+	.hooks = &(const struct ecotlb_emu_scheme){ .shoot = ecotlb_emu_shoot,
+						    .flags = ECOTLB_EMU_BATCHED_RECLAIM },
 };

@@ -11,6 +11,7 @@ static void sweep(struct ecotlb_emu_core *core)
 const struct emu_policy emu_policy_latr = {
 	.label = { "latr", "post a state, which each core sweeps at its next tick or switch" },
 	.hooks = &(const struct ecotlb_emu_scheme){ .shoot = ecotlb_emu_shoot,
+						    .flags = ECOTLB_EMU_BATCHED_RECLAIM,
 						    .free_lazily = ecotlb_emu_post,
 						    .tick = sweep,
 						    .context_switch = sweep,

@@ -5,5 +5,6 @@
 const struct emu_policy emu_policy_pcid = {
 	.label = { "pcid", "Linux 4.14: the same with PCIDs and versions" },
 	.hooks = &(const struct ecotlb_emu_scheme){ .shoot = ecotlb_emu_shoot,
-						    .flags = ECOTLB_EMU_PCIDS },
+						    .flags = ECOTLB_EMU_PCIDS |
+							     ECOTLB_EMU_BATCHED_RECLAIM },
 };
