@@ -189,6 +189,11 @@ struct ecotlb_emu_change {
 #define ECOTLB_EMU_LINUX6_FAULTS 16U
 /* As ECOTLB_EMU_BATCHED, for reclaim alone. The papers' kernels do this. */
 #define ECOTLB_EMU_BATCHED_RECLAIM 32U
+/*
+ * A change that takes a right from a page also clears its access bit, which ecotlb_emu_entry() then
+ * reports. It cannot be combined with batches.
+ */
+#define ECOTLB_EMU_ACCESS_BITS 64U
 
 /*
  * The hooks run with interrupts disabled. All except `shoot` may be NULL. `tick` and
@@ -232,6 +237,23 @@ struct ecotlb_emu_scheme {
 	 * and the releases must follow within a tick.
 	 */
 	void (*flush_moved)(struct ecotlb_emu_core *core);
+
+	/*
+	 * These four tell a scheme which cores may have a page, and must not send or wait. A core
+	 * calls `fill` before each attempt to put the page in its TLB, so a `shoot` that misses
+	 * what `fill` stored also precedes the walk.
+	 */
+	void (*fill)(struct ecotlb_emu_core *core, uint32_t space, uint32_t page);
+	/*
+	 * A fault has made the page accessible. True has it put in this core's TLB with no walk,
+	 * which leaves its access bit clear until another walk.
+	 */
+	bool (*faulted)(struct ecotlb_emu_core *core, uint32_t space, uint32_t page);
+	/* Reclaim has cleared the page's access bit. Returns whether the page counts as used. */
+	bool (*aged)(struct ecotlb_emu_core *core, uint32_t space, uint32_t page, bool was_set);
+	/* This core has dropped all of its entries of the space. */
+	void (*flushed)(struct ecotlb_emu_core *core, uint32_t space);
+	size_t page_state_size; /* up to 128 */
 };
 
 /*
@@ -243,6 +265,18 @@ extern const struct ecotlb_emu_workload ecotlb_workload;
 
 /* Returns the scheme's `state_size` bytes, which all cores share and which start as zeros. */
 ECOTLB_API void *ecotlb_emu_state(struct ecotlb_emu_core *core);
+/*
+ * The same for a page's `page_state_size` bytes. `shoot` and `free_lazily` have the pages of their
+ * change to themselves, as `faulted` and `aged` have their page. Only `fill` can overlap them.
+ */
+ECOTLB_API void *ecotlb_emu_page_state(struct ecotlb_emu_core *core, uint32_t space, uint32_t page);
+
+#define ECOTLB_EMU_WAS_PRESENT 1U  /* and the change or the fault has altered its entry */
+#define ECOTLB_EMU_WAS_ACCESSED 2U /* a walk had set the access bit of that entry */
+#define ECOTLB_EMU_IS_MAPPED 4U	   /* its address is still the program's */
+
+/* Describes a page of the change that `shoot` or `free_lazily` got, or the page of `faulted`. */
+ECOTLB_API unsigned ecotlb_emu_entry(struct ecotlb_emu_core *core, uint32_t space, uint32_t page);
 /* Returns the address space that the core is running, or ran last. */
 ECOTLB_API uint32_t ecotlb_emu_space(const struct ecotlb_emu_core *core);
 /* Charges the scheme's own work to the core's simulated time. `ns` is at most half a tick. */
@@ -271,13 +305,21 @@ ECOTLB_API uint32_t ecotlb_emu_loaded(struct ecotlb_emu_core *core, uint32_t spa
 				      uint32_t targets[ECOTLB_EMU_MAX_CORES]);
 /*
  * Has each target run `handler` on a copy of the change, and does not wait for that. It first waits
- * for this core's previous send. A handler must not send, shoot or broadcast.
+ * for this core's previous send. A handler may forward, and must not send, shoot or broadcast.
  */
 ECOTLB_API void ecotlb_emu_send(struct ecotlb_emu_core *core,
 				const struct ecotlb_emu_change *change, const uint32_t *targets,
 				uint32_t count,
 				void (*handler)(struct ecotlb_emu_core *core,
 						const struct ecotlb_emu_change *change));
+/* For a handler: returns the core that first sent its change. */
+ECOTLB_API uint32_t ecotlb_emu_sender(struct ecotlb_emu_core *core);
+/*
+ * For a handler: has each target run the same handler on the same change, and makes the sender wait
+ * for them too. A target must not be the sender, or have that change pending.
+ */
+ECOTLB_API void ecotlb_emu_forward(struct ecotlb_emu_core *core, const uint32_t *targets,
+				   uint32_t count);
 /* Waits until every target of this core's last send has run the handler. */
 ECOTLB_API void ecotlb_emu_wait(struct ecotlb_emu_core *core);
 /* Sends and waits. */

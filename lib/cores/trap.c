@@ -12,7 +12,8 @@
 #include <locale.h>
 #include <sys/prctl.h>
 
-#define STACK_SIZE MIB
+/* A forwarded interrupt may nest a handler for each core, each with a list of targets. */
+#define STACK_SIZE (2 * MIB)
 #define DISPATCHED 2 /* SYS_USER_DISPATCH */
 
 #define FAULTS \

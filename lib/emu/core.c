@@ -36,6 +36,28 @@ void *ecotlb_emu_state(struct ecotlb_emu_core *core)
 	return core->machine->state;
 }
 
+static uint32_t checked_page(struct ecotlb_emu_core *core, uint32_t space, uint32_t page)
+{
+	emu_check_change(core, &(struct ecotlb_emu_change){ space, page, 1, 0, 0 });
+	return page_in(core, space, page);
+}
+
+void *ecotlb_emu_page_state(struct ecotlb_emu_core *core, uint32_t space, uint32_t page)
+{
+	return core->machine->page_states +
+	       checked_page(core, space, page) * hooks_of(core)->page_state_size;
+}
+
+unsigned ecotlb_emu_entry(struct ecotlb_emu_core *core, uint32_t space, uint32_t page)
+{
+	const struct page *it = page_at(core, checked_page(core, space, page));
+	uint64_t old = it->old_pte & PTE_PRESENT ? it->old_pte : 0;
+
+	return (old ? ECOTLB_EMU_WAS_PRESENT : 0) |
+	       (old & PTE_ACCESSED ? ECOTLB_EMU_WAS_ACCESSED : 0) |
+	       (it->pte & PTE_MAPPED ? ECOTLB_EMU_IS_MAPPED : 0);
+}
+
 uint32_t ecotlb_emu_space(const struct ecotlb_emu_core *core)
 {
 	return core->space;

@@ -68,9 +68,8 @@ struct emu_engine {
 struct emu_policy {
 	struct emu_label label;
 	const struct ecotlb_emu_scheme *hooks;
-	const char *file;      /* that it was loaded from, or NULL */
-	bool takes_access_bit; /* each change of an entry clears it */
-	bool lower_bound;      /* where schemes differ in a cost, it pays the least */
+	const char *file; /* that it was loaded from, or NULL */
+	bool lower_bound; /* where schemes differ in a cost, it pays the least */
 	size_t (*state_size)(const struct emu_config *config);
 
 	/* In user space, before munmap and mmap. True if the kernel is not to be called. */
@@ -86,12 +85,6 @@ struct emu_policy {
 	bool (*look_up)(struct ecotlb_emu_core *core, uint32_t page, bool store,
 			struct tlb_entry *entry);
 	void (*walked)(struct ecotlb_emu_core *core, const struct tlb_entry *entry);
-
-	/* A fault has made a page accessible. True to have it put in the TLB with no walk. */
-	bool (*faulted)(struct ecotlb_emu_core *core, uint32_t page);
-	/* The access bit was just cleared. Returns whether the page was accessed. */
-	bool (*aged)(struct ecotlb_emu_core *core, uint32_t page, bool was_set);
-	void (*flushed)(struct ecotlb_emu_core *core, uint32_t space);
 };
 
 struct emu_policy_list {

@@ -85,7 +85,8 @@ static void fault_in(struct ecotlb_emu_core *core, uint32_t page, uint64_t pte, 
 /* Returns whether the scheme has had the entry put in the TLB with no walk. */
 static bool insert_directly(struct ecotlb_emu_core *core, uint32_t page)
 {
-	if (!policy_of(core)->faulted || !policy_of(core)->faulted(core, page))
+	if (!hooks_of(core)->faulted ||
+	    !hooks_of(core)->faulted(core, core->space, index_in_space(core, page)))
 		return false;
 	tlb_insert(core, page);
 	return true;

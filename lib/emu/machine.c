@@ -62,6 +62,7 @@ static struct tlb_entry *lay_out(struct emu_machine *machine, struct arena *aren
 	machine->state = arena_alloc(arena, 1,
 				     policy->state_size ? policy->state_size(config)
 							: policy->hooks->state_size);
+	machine->page_states = arena_alloc(arena, machine->pages, policy->hooks->page_state_size);
 	machine->op_ns = arena_alloc(arena, config->ops, sizeof(double));
 	machine->trace = config->trace ? arena_alloc(arena, 1, sizeof(struct trace_log)) : NULL;
 	machine->violations = arena_alloc(arena, 1, sizeof(struct emu_violations));

@@ -6,7 +6,9 @@
 
 #define KNOWN_FLAGS \
 	(ECOTLB_EMU_PCIDS | ECOTLB_EMU_BATCHED | ECOTLB_EMU_CONCURRENT | ECOTLB_EMU_HARDWARE | \
-	 ECOTLB_EMU_LINUX6_FAULTS | ECOTLB_EMU_BATCHED_RECLAIM)
+	 ECOTLB_EMU_LINUX6_FAULTS | ECOTLB_EMU_BATCHED_RECLAIM | ECOTLB_EMU_ACCESS_BITS)
+/* A bit for each core. */
+#define MAX_PAGE_STATE (ECOTLB_EMU_MAX_CORES / 8)
 
 const char *own_policy_init(struct own_policy *own, const struct ecotlb_emu_scheme *theirs)
 {
@@ -18,6 +20,12 @@ const char *own_policy_init(struct own_policy *own, const struct ecotlb_emu_sche
 		return "the scheme has a flag that this release does not know";
 	if (hooks->move_lazily && (!hooks->flush_moved || !(hooks->flags & ECOTLB_EMU_BATCHED)))
 		return "`move_lazily` needs `flush_moved` and ECOTLB_EMU_BATCHED";
+	if (hooks->flags & ECOTLB_EMU_ACCESS_BITS &&
+	    hooks->flags & (ECOTLB_EMU_BATCHED | ECOTLB_EMU_BATCHED_RECLAIM))
+		return "ECOTLB_EMU_ACCESS_BITS cannot be combined with batches, which name no "
+		       "pages";
+	if (hooks->page_state_size > MAX_PAGE_STATE)
+		return "`page_state_size` is over the limit of 128 bytes";
 	if (hooks->state_size > GIB)
 		return "`state_size` is over the limit of 1 GiB";
 	own->policy =

@@ -139,7 +139,7 @@ uint64_t pte_change(struct ecotlb_emu_core *core, uint32_t page, uint64_t clear,
 	uint64_t pte = it->pte;
 
 	/* The scheme gets the bit as it was, in `old_pte`. */
-	if (policy_of(core)->takes_access_bit && pte & PTE_PRESENT &&
+	if (hooks_of(core)->flags & ECOTLB_EMU_ACCESS_BITS && pte & PTE_PRESENT &&
 	    clear & (PTE_PRESENT | PTE_WRITABLE))
 		clear |= PTE_ACCESSED;
 	/* Pairs with walk(). */

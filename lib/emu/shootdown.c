@@ -45,18 +45,17 @@ void ecotlb_emu_wait(struct ecotlb_emu_core *core)
 	core->trace_id = 0;
 }
 
-/* The core has no other request outstanding. */
-static void call_cores(struct ecotlb_emu_core *core, const struct ecotlb_emu_change *change,
-		       const uint32_t *targets, uint32_t count, change_handler *handler)
+static void request_of(struct ecotlb_emu_core *core, struct ecotlb_emu_core *sender,
+		       const uint32_t *targets, uint32_t count)
 {
 	struct emu_machine *machine = core->machine;
+	uint32_t id = sender->id;
 
-	core->request = *change;
-	core->handler = handler;
-	core->unacknowledged = count;
+	sender->unacknowledged += count;
 	for (uint32_t i = 0; i < count; i++) {
 		if (targets[i] >= machine->config.cores || targets[i] == core->id ||
-		    machine->cores[targets[i]].requesters.words[core->id / 64] >> core->id % 64 & 1)
+		    targets[i] == id ||
+		    machine->cores[targets[i]].requesters.words[id / 64] >> id % 64 & 1)
 			emu_fail(core, "%u is no other core, or is a target twice", targets[i]);
 		charge(core,
 		       in_guest(core)	 ? COST_GUEST_SEND
@@ -64,7 +63,7 @@ static void call_cores(struct ecotlb_emu_core *core, const struct ecotlb_emu_cha
 					 : COST_OLD_SEND,
 		       1);
 		/* Releases the request to shootdown_serve(). */
-		mask_add(&machine->cores[targets[i]].requesters, core->id);
+		mask_add(&machine->cores[targets[i]].requesters, id);
 		if (machine->config.lock_step)
 			machine->cores[targets[i]].events |= EMU_INTERRUPT;
 		else
@@ -76,6 +75,29 @@ static void call_cores(struct ecotlb_emu_core *core, const struct ecotlb_emu_cha
 	}
 }
 
+/* The core has no other request outstanding. */
+static void call_cores(struct ecotlb_emu_core *core, const struct ecotlb_emu_change *change,
+		       const uint32_t *targets, uint32_t count, change_handler *handler)
+{
+	core->request = *change;
+	core->handler = handler;
+	request_of(core, core, targets, count);
+}
+
+uint32_t ecotlb_emu_sender(struct ecotlb_emu_core *core)
+{
+	if (!core->handling)
+		emu_fail(core, "only a handler has a sender, or can forward an interrupt");
+	return core->handling->id;
+}
+
+/* The sender is still waiting for this core, so its request stays in place. */
+void ecotlb_emu_forward(struct ecotlb_emu_core *core, const uint32_t *targets, uint32_t count)
+{
+	core->count[EMU_INTERRUPTS] += count;
+	request_of(core, &core->machine->cores[ecotlb_emu_sender(core)], targets, count);
+}
+
 void shootdown_serve(struct ecotlb_emu_core *core)
 {
 	struct emu_machine *machine = core->machine;
@@ -83,15 +105,15 @@ void shootdown_serve(struct ecotlb_emu_core *core)
 	charge(core, in_guest(core) ? COST_GUEST_HANDLER : COST_HANDLER, 1);
 	charge(core, COST_KPTI, machine->config.kpti);
 	for (uint32_t word = 0; word * 64 < machine->config.cores; word++) {
-		/* Both updates pair with call_cores(). */
+		/* Both updates pair with request_of(). */
 		for (uint64_t bits = atomic_exchange(&core->requesters.words[word], 0); bits;) {
 			struct ecotlb_emu_core *sender =
 				&machine->cores[word * 64 + pop_bit(&bits)];
 
 			emu_spend(core, emu_line_ns(core, sender->id));
-			core->handling = true;
+			core->handling = sender;
 			sender->handler(core, &sender->request);
-			core->handling = false;
+			core->handling = NULL;
 			if (sender->trace_id)
 				trace(core, TRACE_HANDLED, sender->trace_id, NULL);
 			if (!--sender->unacknowledged)

@@ -24,7 +24,9 @@ static bool was_accessed(struct ecotlb_emu_core *core, uint32_t page)
 	bool set =
 		page_at(core, page)->pte & PTE_ACCESSED && pte_change(core, page, PTE_ACCESSED, 0);
 
-	return policy_of(core)->aged ? policy_of(core)->aged(core, page, set) : set;
+	return hooks_of(core)->aged
+		       ? hooks_of(core)->aged(core, core->space, index_in_space(core, page), set)
+		       : set;
 }
 
 /* The page is absent. Returns its frame. */

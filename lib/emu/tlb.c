@@ -65,8 +65,8 @@ void ecotlb_emu_flush(struct ecotlb_emu_core *core, uint32_t space)
 		engine_of(core)->close(core, low, high - low);
 	core->count[EMU_FULL_FLUSHES]++;
 	charge(core, COST_FLUSH, 1);
-	if (policy_of(core)->flushed)
-		policy_of(core)->flushed(core, space);
+	if (hooks_of(core)->flushed)
+		hooks_of(core)->flushed(core, space);
 }
 
 void ecotlb_emu_invalidate(struct ecotlb_emu_core *core, const struct ecotlb_emu_change *change)
@@ -130,10 +130,21 @@ static bool translate(struct ecotlb_emu_core *core, uint32_t page, uint64_t pte,
 	return frame != NO_FRAME;
 }
 
+static void announce_fill(struct ecotlb_emu_core *core, uint32_t page)
+{
+	if (!hooks_of(core)->fill)
+		return;
+	hooks_of(core)->fill(core, core->space, index_in_space(core, page));
+	/* Pairs with pte_change(): its scheme sees the hook's stores, or the walk sees the change.
+	 */
+	atomic_thread_fence(memory_order_seq_cst);
+}
+
 void tlb_insert(struct ecotlb_emu_core *core, uint32_t page)
 {
 	struct tlb_entry entry;
 
+	announce_fill(core, page);
 	translate(core, page, page_at(core, page)->pte, &entry);
 	install(core, page, &entry);
 }
@@ -177,6 +188,7 @@ bool tlb_fill(struct ecotlb_emu_core *core, uint32_t page, bool store, bool afte
 
 	if (hardware)
 		rw_lock(core, &core->machine->hardware, true);
+	announce_fill(core, page);
 	found = cached = policy->look_up && policy->look_up(core, page, store, &entry);
 	if (!found && (found = walk(core, page, store, &entry)) && policy->walked)
 		policy->walked(core, &entry);

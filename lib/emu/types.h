@@ -202,8 +202,8 @@ struct ecotlb_emu_core {
 	bool idle;
 	bool scheduling; /* in the scheme's tick, context_switch or return_to_user */
 	bool calling;
-	bool handling;
-	bool live; /* its program could use its entries at any moment */
+	struct ecotlb_emu_core *handling; /* the sender whose handler it is running, or NULL */
+	bool live;			  /* its program could use its entries at any moment */
 	uint32_t idle_interrupts;
 	struct sleeper sleeper;
 	uint64_t revocations_seen;
@@ -303,6 +303,7 @@ struct emu_machine {
 	struct ecotlb_emu_core *cores;
 	void *shared;
 	void *state;
+	char *page_states;
 	double *op_ns;
 	struct trace_log *trace;
 	struct emu_violations *violations;
@@ -365,6 +366,11 @@ static inline const struct emu_engine *engine_of(const struct ecotlb_emu_core *c
 static inline uint32_t page_in(const struct ecotlb_emu_core *core, uint32_t space, uint32_t first)
 {
 	return space * core->machine->space_pages + first;
+}
+
+static inline uint32_t index_in_space(const struct ecotlb_emu_core *core, uint32_t page)
+{
+	return page % core->machine->space_pages;
 }
 
 static inline struct page *page_at(const struct ecotlb_emu_core *core, uint32_t page)

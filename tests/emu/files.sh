@@ -40,6 +40,30 @@ done
 sed 's/\.return_to_user = /.context_switch = /' "$source_folder/examples/emu_policy.c" | build late
 expect 1 'the oracle caught nowait' sim --ops 50 --policy late.so >/dev/null
 
+# The example that combines two schemes has the gains of both.
+build both <"$source_folder/examples/emu_abis_latr.c"
+build directory <"$source_folder/tests/emu/directory.c"
+for engine in mprotect 'mprotect --lock-step' sim; do
+	read -ra words <<<"$engine"
+	for scheme in both directory; do
+		"$ecotlb" emulate --engine "${words[@]}" --cores 4 --slice 1ms --workload random --ops 3000 \
+			--policy ./$scheme.so --csv >result
+		(($(field frames_reused <result) && $(field interrupts <result)))
+	done
+done
+for work in munmap cow; do
+	(($(sim --workload $work --ops 200 --policy ./both.so | field interrupts) == 0))
+done
+held() { sim --workload dedup --ops 200 --policy "$1" | field peak_held_bytes; }
+(($(held ./both.so) < $(held latr) / 2))
+sed 's/ECOTLB_EMU_WAS_ACCESSED/0/' "$source_folder/examples/emu_abis_latr.c" | build blind
+expect 1 'the oracle caught abis+latr' sim --ops 50 --policy ./blind.so >/dev/null
+
+# One interrupt is sent, and three are forwarded. A page that no other core has filled needs none.
+sim --ops 50 --policy ./directory.so >result
+(($(field shootdowns <result) == 50 && $(field interrupts <result) == 200))
+(($(sim --workload dedup --ops 200 --policy ./directory.so | field interrupts) == 0))
+
 # As the first release laid it out: what follows `state_size` is not the scheme's.
 build released <<-'END'
 	const struct ecotlb_emu_scheme ecotlb_scheme = {
@@ -67,7 +91,7 @@ build work <<-'END'
 END
 (($(sim --workload ./work.so --policy ipi,./linux.so | field interrupts) == 7 * 4))
 
-# Linux ticks every CPU at the same moment.
+# Of five cores, one ticks at each whole millisecond.
 build ticks <<-'END'
 	static void tick(struct ecotlb_emu_core *core)
 	{
@@ -78,7 +102,8 @@ build ticks <<-'END'
 		sizeof(ecotlb_scheme), "ticks", ecotlb_emu_shoot, .tick = tick, .flags = ECOTLB_EMU_PCIDS };
 END
 sim --workload web --ops 500 --policy ./ticks.so >result
-(($(field full_flushes <result) >= 5 * ($(field duration_ns <result) / 1000000)))
+late=$(($(field full_flushes <result) - $(field duration_ns <result) / 1000000))
+((late >= 0 && late < 20))
 
 # Before Linux 5.13, each page that a NUMA hinting fault migrates costs a shootdown.
 for scheme in ipi pcid latr ecotlb linux; do
@@ -178,6 +203,8 @@ done <<-'END'
 	"a", ecotlb_emu_shoot, .tick = absent|undefined symbol: absent
 	"a", ecotlb_emu_shoot, .flags = 1 << 20|a flag that this release does not know
 	"a", ecotlb_emu_shoot, .move_lazily = ecotlb_emu_post|needs `flush_moved`
+	"a", ecotlb_emu_shoot, .flags = ECOTLB_EMU_ACCESS_BITS + ECOTLB_EMU_BATCHED|combined with batches
+	"a", ecotlb_emu_shoot, .page_state_size = 129|limit of 128 bytes
 	"a,\"b", ecotlb_emu_shoot|`name` must be
 	"a", ecotlb_emu_broadcast|a broadcast needs ECOTLB_EMU_HARDWARE
 END

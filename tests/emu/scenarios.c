@@ -179,6 +179,7 @@ SCENARIO(latr_3)
 	ON(CORE(1) | CORE(2))
 		CHECK(can(core, A, false));
 	ON(CORE(0)) {
+		page_at(core, page_of(core, A))->hinted_by = 2; /* it has faulted there before */
 		ecotlb_emu_scan(core, A);
 		CHECK(pte_of(core, A) & PTE_PRESENT && caches(core, 0, A) && can(core, A, true));
 	}

@@ -30,24 +30,14 @@ struct flush_version {
 	uint64_t yet_to_flush[MASK_WORDS];
 };
 
-struct abis {
-	struct flush_version spaces[EMU_MAX_SPACES];
-	struct software_entry entries[];
-};
-
-static size_t state_size(const struct emu_config *config)
-{
-	return sizeof(struct abis) + window_pages_of(config) * sizeof(struct software_entry);
-}
-
 static struct software_entry *entry_of(struct ecotlb_emu_core *core, uint32_t page)
 {
-	return &((struct abis *)ecotlb_emu_state(core))->entries[page];
+	return (struct software_entry *)core->machine->page_states + page;
 }
 
 static struct flush_version *version_of(struct ecotlb_emu_core *core, uint32_t space)
 {
-	return &((struct abis *)ecotlb_emu_state(core))->spaces[space];
+	return (struct flush_version *)ecotlb_emu_state(core) + space;
 }
 
 static uint32_t version_now(struct ecotlb_emu_core *core, uint32_t page)
@@ -89,8 +79,9 @@ enum abis_state abis_state_of(struct ecotlb_emu_core *core, uint32_t page, uint6
 }
 
 /* Direct insertion: the faulting core gets the entry, and the bit stays clear. */
-static bool faulted(struct ecotlb_emu_core *core, uint32_t page)
+static bool faulted(struct ecotlb_emu_core *core, uint32_t space, uint32_t index)
 {
+	uint32_t page = page_in(core, space, index);
 	struct software_entry *entry = entry_of(core, page);
 	enum abis_state state = abis_state_of(core, page, page_at(core, page)->old_pte);
 	bool alone = state == ABIS_UNCACHED || (state == ABIS_PRIVATE && entry->core == core->id);
@@ -100,8 +91,9 @@ static bool faulted(struct ecotlb_emu_core *core, uint32_t page)
 	return true;
 }
 
-static bool aged(struct ecotlb_emu_core *core, uint32_t page, bool was_set)
+static bool aged(struct ecotlb_emu_core *core, uint32_t space, uint32_t index, bool was_set)
 {
+	uint32_t page = page_in(core, space, index);
 	struct software_entry *entry = entry_of(core, page);
 	bool accessed = was_set || entry->accessed;
 
@@ -146,10 +138,14 @@ static void shoot(struct ecotlb_emu_core *core, const struct ecotlb_emu_change *
 
 const struct emu_policy emu_policy_abis = {
 	.label = { "abis", "interrupt only the cores that the access bits leave in doubt" },
-	.hooks = &(const struct ecotlb_emu_scheme){ .shoot = shoot },
-	.state_size = state_size,
-	.takes_access_bit = true,
-	.faulted = faulted,
-	.aged = aged,
-	.flushed = flushed,
+	.hooks =
+		&(const struct ecotlb_emu_scheme){
+			.shoot = shoot,
+			.state_size = EMU_MAX_SPACES * sizeof(struct flush_version),
+			.flags = ECOTLB_EMU_ACCESS_BITS,
+			.faulted = faulted,
+			.aged = aged,
+			.flushed = flushed,
+			.page_state_size = sizeof(struct software_entry),
+		},
 };
