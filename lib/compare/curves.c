@@ -3,8 +3,6 @@
 #include "emu/registry.h"
 #include "render/chart.h"
 
-#include <math.h>
-
 #define CURVE_OPS 60
 #define CURVE_SLOTS 16384
 #define SERVER_CORES 12
@@ -22,7 +20,7 @@ static struct chart_series *add_gain(struct comparison *comparison, const struct
 		base.policy = figure->experiment->baseline;
 		curve->x[curve->count] = (double)trial.cores;
 		curve->y[curve->count++] =
-			fmax(comparison_value(comparison, trial, THROUGHPUT_GAINED, &base), 0);
+			comparison_value(comparison, trial, THROUGHPUT_GAINED, &base);
 	}
 	curve[1].x[0] = SERVER_CORES;
 	curve[1].y[curve[1].count++] = figure->published;
@@ -92,7 +90,7 @@ static void show_saving(struct document *doc, struct comparison *comparison, con
 			times[1].y[times[1].count++] =
 				comparison_value(comparison, lazy, MEAN_US, NULL);
 			curve->y[curve->count++] =
-				fmax(comparison_value(comparison, lazy, TIME_SAVED, &base), 0);
+				comparison_value(comparison, lazy, TIME_SAVED, &base);
 		}
 		vec_each(struct figure, figure, &comparison->figures) {
 			const struct trial *trial = &figure->experiment->trial;

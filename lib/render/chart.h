@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* Curves and single points on linear axes from 0, as SVG in a page. */
+/* Curves and single points on linear axes that include 0, as SVG in a page. */
 #ifndef ECOTLB_RENDER_CHART_H
 #define ECOTLB_RENDER_CHART_H
 

@@ -101,9 +101,9 @@ build ticks <<-'END'
 	const struct ecotlb_emu_scheme ecotlb_scheme = {
 		sizeof(ecotlb_scheme), "ticks", ecotlb_emu_shoot, .tick = tick, .flags = ECOTLB_EMU_PCIDS };
 END
-sim --workload web --ops 500 --policy ./ticks.so >result
+sim --workload anon --ops 16000 --policy ./ticks.so >result
 late=$(($(field full_flushes <result) - $(field duration_ns <result) / 1000000))
-((late >= 0 && late < 20))
+((late >= 0 && late <= 1))
 
 # Before Linux 5.13, each page that a NUMA hinting fault migrates costs a shootdown.
 for scheme in ipi pcid latr ecotlb linux; do
