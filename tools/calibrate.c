@@ -72,6 +72,11 @@ static void print_table(const struct calibration *calibration)
 		print_spread(point->mprotect, true);
 		putchar('\n');
 	}
+	printf("\n%7.2f  freeing one more page\n%7.2f  a page fault\n"
+	       "%7.2f  copying a page, as a migration does\n%7.2f  waking a thread on an idle "
+	       "CPU\n",
+	       calibration->page_ns / NS_PER_US, calibration->fault_ns / NS_PER_US,
+	       calibration->copy_ns / NS_PER_US, calibration->wake_ns / NS_PER_US);
 }
 
 int command_calibrate(int argc, char **argv)

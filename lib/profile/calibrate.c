@@ -13,12 +13,18 @@
 #include "sys/memory.h"
 #include "sys/spinners.h"
 
+#include <math.h>
+
 #define ROUNDS 8
 #define MAX_PER_ROUND 250
 #define MIN_PER_ROUND 25
 #define PAGES_PER_ROUND 8192
 /* On a busy machine, each call may first wait for a time slice. */
 #define QUICK_SERIES_NS (25 * NS_PER_MS)
+
+#define FAULT_PAGES 256
+/* Larger than a core's share of the caches. A page is copied from one half to the other. */
+#define COPY_BYTES (64 * MIB)
 
 /* Linux flushes page by page up to 33, and everything beyond. */
 static const unsigned page_counts[] = { 1, 8, 32, 64, 512 };
@@ -38,7 +44,7 @@ struct fixture {
 	struct os_cpus cpus;
 	struct os_spinners *spinners;
 	struct probes *probes;
-	struct series probe_cost;
+	struct series probe_cost, faults, copies, wakes;
 	struct point_series points[CALIBRATION_MAX_POINTS];
 };
 
@@ -158,6 +164,48 @@ static long time_points(struct fixture *fixture, const struct calibration *plan)
 	return error;
 }
 
+static void time_copies(struct fixture *fixture, char *memory)
+{
+	size_t size = os_page_size(), half = COPY_BYTES / 2;
+	uint64_t began = os_now_ns();
+
+	/* A prime stride defeats the prefetcher, as scattered frames do. */
+	for (size_t at = 0; at < half; at += size)
+		memcpy(memory + half + at * 61 % half, memory + at * 61 % half, size);
+	add(&fixture->copies, (double)(os_now_ns() - began) * (double)size / (double)half);
+}
+
+/* The costs that need no target. */
+static long time_others(struct fixture *fixture)
+{
+	size_t length = FAULT_PAGES * os_page_size();
+	long result = 0;
+
+	os_spinners_set(fixture->spinners, 0);
+	for (uint64_t i = 0, first = os_now_ns(); wants_more(fixture, FAULT_PAGES, i, first); i++) {
+		uint64_t began = os_now_ns();
+
+		result = prepare_mapping(fixture, length, 0);
+		if (os_failed(result))
+			return result;
+		add(&fixture->faults, (double)(os_now_ns() - began) / FAULT_PAGES);
+		os_syscall(SYS_munmap, result, length);
+	}
+	for (uint64_t i = 0, first = os_now_ns(); wants_more(fixture, 1, i, first); i++) {
+		result = os_spinners_time_waking(fixture->spinners);
+		if (result < 0)
+			return result;
+		add(&fixture->wakes, (double)result);
+	}
+	if (fixture->quick)
+		return 0;
+	result = prepare_mapping(fixture, COPY_BYTES, 0);
+	if (os_failed(result))
+		return result;
+	time_copies(fixture, (char *)result);
+	return os_syscall(SYS_munmap, result, COPY_BYTES);
+}
+
 static long probe_points(struct fixture *fixture, const struct calibration *plan)
 {
 	long error = probes_attach(fixture->probes) ?: probe_munmaps(fixture, 1, 0, NULL);
@@ -207,9 +255,17 @@ static void compute_point(struct calibration_point *point, struct point_series *
 
 static void compute_results(struct fixture *fixture, struct calibration *result)
 {
+	const struct calibration_point *largest = &result->points[ARRAY_SIZE(page_counts) - 1];
+
 	result->probe_ns = summarise(&fixture->probe_cost, 0).p50;
 	for (unsigned i = 0; i < result->point_count; i++)
 		compute_point(&result->points[i], &fixture->points[i], result->probe_ns);
+	/* The two largest sizes both flush everything, so they differ only in their pages. */
+	result->page_ns = fdim(largest->munmap_alone.p50, largest[-1].munmap_alone.p50) /
+			  (largest->pages - largest[-1].pages);
+	result->fault_ns = summarise(&fixture->faults, 0).p50;
+	result->copy_ns = summarise(&fixture->copies, 0).p50;
+	result->wake_ns = summarise(&fixture->wakes, 0).p50;
 	if (result->points[0].probed)
 		result->events = probes_events(fixture->probes);
 	else if (fixture->probes)
@@ -225,7 +281,7 @@ static long run_rounds(struct fixture *fixture, struct calibration *result,
 	for (unsigned round = 0; !error && round < rounds; round++) {
 		if (progress)
 			progress(round, rounds);
-		error = time_points(fixture, result);
+		error = time_points(fixture, result) ?: time_others(fixture);
 		if (!error && fixture->probes)
 			error = probe_points(fixture, result);
 	}

@@ -29,6 +29,10 @@ struct calibration {
 	const char *events; /* the tracepoints used, or NULL */
 	const char *why;    /* if NULL, why not */
 	double probe_ns;
+	double page_ns;	 /* what one more page adds to munmap */
+	double fault_ns; /* a first write to anonymous memory */
+	double copy_ns;	 /* of a page that is in no cache; 0 in a quick calibration */
+	double wake_ns;	 /* from waking a thread on an idle CPU until it runs */
 	unsigned cpus;
 	unsigned point_count;
 	struct calibration_point

@@ -43,6 +43,14 @@ static json_t *point_to_json(const struct calibration_point *point)
 	/* clang-format on */
 }
 
+/* NULL for one that was not measured. The most that a machine file takes is 10 ms. */
+static json_t *parameter_to_json(double ns)
+{
+	return whole(ns) > 0 && ns <= 10 * NS_PER_MS
+		       ? json_pack("{s:I, s:s}", "value", whole(ns), "from", "measured")
+		       : NULL;
+}
+
 json_t *calibration_to_json(const struct calibration *calibration)
 {
 	const struct calibration_point *first = calibration->points;
@@ -53,7 +61,8 @@ json_t *calibration_to_json(const struct calibration *calibration)
 	for (unsigned i = 0; i < calibration->point_count; i++)
 		json_array_append_new(points, point_to_json(&calibration->points[i]));
 	/* clang-format off */
-	return json_pack("{s:i, s:s, s:s, s:s*, s:s*, s:o*, s:s, s:s, s:i, s:i, s:i, s:I, s:I, s:o}",
+	return json_pack("{s:i, s:s, s:s, s:s*, s:s*, s:o*, s:s, s:s, s:i, s:i, s:i, s:I, s:I,"
+		"s:{s:o*, s:o*, s:o*, s:o*}, s:o}",
 		"format", 1,
 		"basis", "measured",
 		"method", calibration->events ? "ebpf" : "timing",
@@ -67,6 +76,11 @@ json_t *calibration_to_json(const struct calibration *calibration)
 		"page_size", (int)os_page_size(),
 		"shootdown_ns", whole(first->shootdown.p50),
 		"munmap_ns", whole(first->munmap.p50),
+		"parameters",
+			"page_ns", parameter_to_json(calibration->page_ns),
+			"fault_ns", parameter_to_json(calibration->fault_ns),
+			"copy_ns", parameter_to_json(calibration->copy_ns),
+			"wake_ns", parameter_to_json(calibration->wake_ns),
 		"points", points);
 	/* clang-format on */
 }

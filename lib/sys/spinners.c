@@ -5,10 +5,13 @@
 #include "sys/clock.h"
 #include "sys/cpus.h"
 
+#include <linux/futex.h>
 #include <stdalign.h>
 #include <stdlib.h>
 
 #define STARVED_NS (5 * NS_PER_S)
+/* As for a lock. After a long sleep, a CPU is in a deeper idle state. */
+#define SHORT_SLEEP_NS (20 * NS_PER_US)
 
 enum order {
 	SLEEP,
@@ -109,6 +112,40 @@ int os_spinners_await(struct os_spinners *spinners, unsigned busy)
 		}
 	}
 	return 0;
+}
+
+static bool await_order(const struct spinner *spinner, uint64_t deadline)
+{
+	while (spinner->doing != spinner->order) {
+		if (os_now_ns() > deadline)
+			return false;
+	}
+	return true;
+}
+
+long os_spinners_time_waking(struct os_spinners *spinners)
+{
+	struct spinner *spinner = spinners->all;
+	uint64_t deadline = os_now_ns() + STARVED_NS;
+
+	/* It tries again, with a longer wait, if the thread had not yet fallen asleep. */
+	for (uint64_t wait = SHORT_SLEEP_NS;; wait *= 2) {
+		uint64_t began = os_now_ns() + wait, ns;
+		long woken;
+
+		while (os_now_ns() < began)
+			;
+		began = os_now_ns();
+		spinner->order = SPIN;
+		woken = os_syscall(SYS_futex, &spinner->order, FUTEX_WAKE_PRIVATE, 1);
+		await_order(spinner, deadline);
+		ns = os_now_ns() - began;
+		spinner->order = SLEEP;
+		if (!await_order(spinner, deadline) || began > deadline)
+			return -EBUSY;
+		if (woken > 0)
+			return (long)ns;
+	}
 }
 
 void os_spinners_stop(struct os_spinners *spinners)

@@ -11,6 +11,8 @@ struct os_spinners *os_spinners_start(const int *cpus, unsigned count);
 void os_spinners_set(struct os_spinners *spinners, unsigned busy);
 /* Returns as those are seen on their CPUs, which other work may have taken. -EBUSY if never. */
 int os_spinners_await(struct os_spinners *spinners, unsigned busy);
+/* All must have stopped. Returns the nanoseconds from waking the first until it runs, or -EBUSY. */
+long os_spinners_time_waking(struct os_spinners *spinners);
 void os_spinners_stop(struct os_spinners *spinners);
 
 #endif

@@ -24,6 +24,10 @@ void check_machine(const Json &machine)
 	CHECK(first["targets"].number() == 1);
 	CHECK(machine["points"].at(4)["pages"].number() == 512);
 	CHECK(machine["munmap_ns"].number() > 0);
+	for (const char *cost : { "page_ns", "fault_ns", "copy_ns", "wake_ns" }) {
+		CHECK(machine["parameters"][cost]["value"].number() > 0);
+		CHECK(machine["parameters"][cost]["from"].text() == "measured");
+	}
 	CHECK(first["madvise_ns"]["p50"].number() > 0);
 	CHECK(first["mprotect_ns"]["p50"].number() > 0);
 	CHECK(machine["munmap_ns"].number() == first["munmap_ns"]["p50"].number());
