@@ -16,6 +16,8 @@ struct variation {
 	const struct emu_policy *policy; /* either may be NULL */
 	const struct emu_workload *workload;
 	double assumed_scale;
+	uint64_t constant; /* 1 more than that of the workload which is scaled, or 0 */
+	double constant_scale;
 };
 
 static const struct variation as_published = { .assumed_scale = 1 };
@@ -64,6 +66,11 @@ static struct emu_config config_of(const struct run *run, struct emu_workload *w
 		config.pages = (uint32_t)trial->pages;
 		config.footprint = (uint32_t)trial->footprint;
 		config.ops = trial->ops;
+	}
+	if (run->variation.constant) {
+		uint32_t *value = &workload->constants[run->variation.constant - 1].value;
+
+		*value = (uint32_t)ceil(*value * run->variation.constant_scale);
 	}
 	workload->body.guest = workload->body.guest && !trial->native;
 	return config;
@@ -149,20 +156,61 @@ unsigned comparison_beside_count(const struct comparison *comparison)
 	return comparison->policies.count ?: comparison->workload != NULL;
 }
 
+static double widen_range(struct comparison *comparison, struct figure *figure,
+			  struct variation variation, const char *name)
+{
+	double value = value_of(comparison, figure->experiment, variation);
+
+	if (fabs(value - figure->ours) >
+	    fmax(figure->most - figure->ours, figure->ours - figure->least))
+		figure->moved_by = name;
+	figure->least = fmin(figure->least, value);
+	figure->most = fmax(figure->most, value);
+	return value;
+}
+
+static void find_range(struct comparison *comparison, struct figure *figure)
+{
+	const char *name = figure->experiment->trial.workload;
+	const struct emu_workload *workload = name ? emu_find(emu_workloads, name) : NULL;
+	struct variation variation = { .assumed_scale = 0.5 };
+
+	figure->least = figure->most = figure->ours;
+	figure->cheaper = widen_range(comparison, figure, variation, "costs");
+	variation.assumed_scale = 1.5;
+	figure->dearer = widen_range(comparison, figure, variation, "costs");
+	for (unsigned i = 0; workload && i < EMU_MAX_CONSTANTS && workload->constants[i].name;
+	     i++) {
+		variation = (struct variation){ .assumed_scale = 1, 1 + i, 0.5 };
+		widen_range(comparison, figure, variation, workload->constants[i].name);
+		variation.constant_scale = 2;
+		widen_range(comparison, figure, variation, workload->constants[i].name);
+	}
+}
+
+/* Ten times as long, so that the calls which find the ring empty at the start hardly count. */
+static double value_with_papers_slots(struct comparison *comparison, struct experiment experiment)
+{
+	if (!experiment.trial.slots)
+		return NAN;
+	experiment.trial.slots = 0;
+	experiment.trial.ops *= 10;
+	return value_of(comparison, &experiment, as_published);
+}
+
 static void simulate_figure(struct comparison *comparison, struct figure *figure)
 {
 	const struct experiment *experiment = figure->experiment;
 
 	figure->ours = value_of(comparison, experiment, as_published);
-	figure->cheaper =
-		value_of(comparison, experiment, (struct variation){ .assumed_scale = 0.5 });
-	figure->dearer =
-		value_of(comparison, experiment, (struct variation){ .assumed_scale = 1.5 });
+	figure->with_papers_slots = value_with_papers_slots(comparison, *experiment);
+	find_range(comparison, figure);
 	for (unsigned i = 0; experiment->role != CHECK && i < comparison_beside_count(comparison);
 	     i++)
-		figure->beside[i] = value_of(
-			comparison, experiment,
-			(struct variation){ comparison->policies.all[i], comparison->workload, 1 });
+		figure->beside[i] =
+			value_of(comparison, experiment,
+				 (struct variation){ comparison->policies.all[i],
+						     comparison->workload, .assumed_scale = 1 });
 }
 
 static void measure(struct comparison *comparison, struct figure *figure)

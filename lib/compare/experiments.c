@@ -8,7 +8,12 @@
 	{ machine, "munmap", policy, .pages = (count), .ops = (count) > 1 ? 30 : 300, .slots = 16384 }
 #define APACHE(machine, policy, with_kpti) \
 	{ machine, "apache", policy, .cores = 12, .ops = 6000, .kpti = (with_kpti) }
-#define MEMCACHED { "rdma-12", "swap", "ecotlb", .ops = 110000, .footprint = EMU_MAX_FOOTPRINT }
+/* Its "up to" figures are those of four cores (section 6.4). kswapd has one more. */
+#define MEMCACHED(policy, threads) \
+	{ "rdma-12", "swap", policy, .cores = (threads) + 1, .ops = 48000, .footprint = EMU_MAX_FOOTPRINT }
+#define PBZIP2(policy) { "haswell-48", "pbzip2", policy, .ops = 16384, .footprint = EMU_MAX_FOOTPRINT }
+/* The paper's benchmark maps its file once, so these mappings are as large as they can be. */
+#define COW { "haswell-48", "cow", "abis", .pages = 256, .ops = 48 * 512 }
 #define ABIS(workload, count) { "haswell-48", workload, "abis", .ops = (count) }
 /* One program, and the tool that moves its pages. */
 #define MIGRATE { "haswell-48", "migrate", "abis", .cores = 2, .ops = 20000 }
@@ -39,6 +44,7 @@
 #define MOVES "the rate of migrations follows from an assumed workload, not from the paper's traces"
 #define PAGE_COST "the cost of freeing a page is assumed"
 #define BY_RATES "only the program's rates of shootdowns and faults are known"
+#define ALL_RUNNING "x"
 #define NO_RATE \
 	"the paper gives neither its footprint nor its rate of swapping, so a workload would " \
 	"assume the result"
@@ -65,15 +71,17 @@ const struct experiment experiments[] = {
 	  APACHE("commodity-16", "ecotlb", 0), THROUGHPUT_GAINED, .baseline = "abis" },
 	{ "eco.apache.vs_latr", "Apache's requests, over LATR", "munmap is dearer on Linux 4.14 by the inputs, and PCIDs save few of our misses",
 	  APACHE("commodity-16", "ecotlb", 0), THROUGHPUT_GAINED, .baseline = "latr" },
-	{ "eco.memcached.p90", "Memcached's p90 saved", STORE, MEMCACHED, P90_SAVED, .baseline = "ipi",
+	{ "eco.memcached.p90", "Memcached's p90 saved", STORE, MEMCACHED("ecotlb", 4), P90_SAVED, .baseline = "ipi",
 	  .real = { "memcached", "p90", "Memcached's p90 saved by far memory" } },
-	{ "eco.memcached.p95", "Memcached's p95 saved", STORE, MEMCACHED, P95_SAVED, .baseline = "ipi",
+	{ "eco.memcached.p95", "Memcached's p95 saved", STORE, MEMCACHED("ecotlb", 4), P95_SAVED, .baseline = "ipi",
 	  .real = { "memcached", "p95", "Memcached's p95 saved by far memory" } },
-	{ "eco.memcached.p99", "Memcached's p99 saved", STORE, MEMCACHED, P99_SAVED, .baseline = "ipi",
+	{ "eco.memcached.p99", "Memcached's p99 saved", STORE, MEMCACHED("ecotlb", 4), P99_SAVED, .baseline = "ipi",
 	  .real = { "memcached", "p99", "Memcached's p99 saved by far memory" } },
 	{ "eco.memcached.gain", "Memcached's requests", STORE,
-	  MEMCACHED, THROUGHPUT_GAINED, .baseline = "ipi",
+	  MEMCACHED("ecotlb", 4), THROUGHPUT_GAINED, .baseline = "ipi",
 	  .real = { "memcached", "gain", "its requests; shootdowns are a small part of the difference" } },
+	{ "eco.swap.rescues", "pages rescued during an epoch, 12 cores", STORE,
+	  MEMCACHED("ecotlb", 12), .metric = RESCUE_RATE },
 	{ "eco.make.gain", "a kernel build that swaps", .note = NO_RATE, .metric = THROUGHPUT_GAINED },
 	{ "eco.mosaic.gain", "PageRank that swaps", .note = NO_RATE, .metric = THROUGHPUT_GAINED },
 	{ "eco.kpti.gain", "Apache with KPTI, over Linux without", REQUEST,
@@ -81,6 +89,9 @@ const struct experiment experiments[] = {
 	{ "eco.kpti.misses", "TLB misses saved under KPTI",
 	  "a process's 64 busy pages are assumed, and the kernel's own misses are not modelled",
 	  APACHE("no-invpcid-12", "ecotlb", 1), MISSES_SAVED, .baseline = "pcid" },
+	{ "eco.apache.misses", "TLB misses saved without KPTI", REQUEST,
+	  APACHE("no-invpcid-12", "ecotlb", 0), MISSES_SAVED, .baseline = "pcid",
+	  .real = { "emulate-apache", "misses", "apache2 -X, whose threads never leave their cores", true } },
 	{ "eco.held.max", "memory held at worst, 512 pages a call", PAGE_COST,
 	  MUNMAP("commodity-16", "ecotlb", 512), .metric = HELD_IN_SLICE_MB },
 	{ "eco.overhead", "slowdown of canneal, which has few shootdowns; at most", BY_RATES,
@@ -116,20 +127,27 @@ const struct experiment experiments[] = {
 	{ "abis.migrate.gain", "time saved in migration", OLD_PAGES,
 	  MIGRATE, TIME_SAVED, .baseline = "ipi" },
 	{ "abis.cow.avoided", "shootdowns avoided in copy-on-write", ALL_SHOOTDOWNS,
-	  ABIS("cow", 20000), SHOOTDOWNS_AVOIDED, "ipi", .role = IMPLIED },
+	  COW, SHOOTDOWNS_AVOIDED, "ipi", .role = IMPLIED },
 	{ "abis.cow.gain", "run time saved in copy-on-write", ALL_SHOOTDOWNS,
-	  ABIS("cow", 20000), RUN_SAVED, .baseline = "ipi" },
+	  COW, RUN_SAVED, .baseline = "ipi" },
 	{ "abis.msync.avoided", "shootdowns avoided in msync", ALL_SHOOTDOWNS,
 	  ABIS("msync", 20000), SHOOTDOWNS_AVOIDED, "ipi", .role = IMPLIED },
+	{ "abis.msync.time", "its run time, as a share of Linux's", ALL_SHOOTDOWNS,
+	  ABIS("msync", 20000), RUN_SHARE, .baseline = "ipi" },
 	{ "abis.anon.overhead", "slowdown of anonymous reads", "the cost of a fault is assumed",
 	  ANON, SLOWDOWN, .baseline = "ipi" },
 	{ "abis.apache.avoided", "shootdowns avoided in Apache", REQUEST,
-	  ABIS("apache", 6000), SHOOTDOWNS_AVOIDED, "ipi", .role = IMPLIED },
+	  ABIS("apache", 6000), SHOOTDOWNS_AVOIDED, "ipi", .role = IMPLIED,
+	  .real = { "emulate-apache", "avoided", "apache2 -X, whose threads never leave their cores", true } },
 	{ "abis.apache.gain", "Apache's requests", REQUEST,
 	  ABIS("apache", 6000), THROUGHPUT_GAINED, .baseline = "ipi" },
 	{ "abis.pbzip2.gain", "PBZIP2 that swaps", "every thread is always running, and so is interrupted",
-	  { "haswell-48", "pbzip2", "abis", .ops = 16384, .footprint = EMU_MAX_FOOTPRINT },
-	  THROUGHPUT_GAINED, .baseline = "ipi" },
+	  PBZIP2("abis"), THROUGHPUT_GAINED, .baseline = "ipi" },
+	{ "abis.pbzip2.targets", "cores that its shootdowns interrupt", ALL_RUNNING, PBZIP2("abis"), TARGETS,
+	  .real = { "emulate-pbzip2", "abis_targets", "pbzip2 -p48, whose shootdowns are for frees and not for swap", true } },
+	{ "abis.dedup.avoided", "shootdowns avoided in dedup", BY_RATES,
+	  { "haswell-48", "dedup", "abis", .cores = 32, .ops = 6400 }, SHOOTDOWNS_AVOIDED, .baseline = "ipi",
+	  .real = { "emulate-pbzip2", "avoided", "pbzip2 -p48, which also passes its buffers between threads", true } },
 
 	{ "attc.virt.gain", "gain in a guest, warm-up included", MOVES, TIERING("attc", 0), THROUGHPUT_GAINED, .baseline = "pcid" },
 	{ "attc.virt.vs_hatric", "gain over HATRIC, warm-up included", MOVES, TIERING("attc", 0), THROUGHPUT_GAINED, .baseline = "hatric" },
@@ -139,6 +157,8 @@ const struct experiment experiments[] = {
 
 	{ "eco.swap.share", "the shootdown's share of swapping a page out", "the cost of writing a page is assumed",
 	  { "rdma-12", "reclaim", "ipi", .ops = 64 }, SHOOTDOWN_SHARE, .role = CHECK },
+	{ "eco.swap.shootdowns", "Linux's shootdowns while Memcached swaps, 12 cores", STORE,
+	  MEMCACHED("ipi", 12), SHOOTDOWN_RATE, .role = CHECK },
 	{ "eco.kpti.linux_cost", "Apache's requests that Linux loses to KPTI",
 	  "a request enters the kernel only for its mapping",
 	  APACHE("no-invpcid-12", "pcid", 1), THROUGHPUT_LOST, "pcid", .baseline_without_kpti = true,
@@ -155,6 +175,9 @@ const struct experiment experiments[] = {
 	{ "latr.numa.share512", "the shootdown's share of migrating 512 pages",
 	  "a migration costs only a call and a copy, and every core is a target",
 	  { "commodity-16", "migrate", "ipi", .pages = 512, .ops = 2 }, SHOOTDOWN_SHARE, .role = CHECK },
+	{ "abis.linux.targets", "cores that Linux's shootdowns interrupt in PBZIP2", ALL_RUNNING,
+	  PBZIP2("ipi"), TARGETS, .role = CHECK,
+	  .real = { "emulate-pbzip2", "ipi_targets", "pbzip2 -p48, whose shootdowns are for frees and not for swap", true } },
 	{ "attc.native.overhead", "time that shootdowns add, with no host", MOVES,
 	  TIERING("pcid", 1), SLOWDOWN, "ideal", .role = CHECK },
 	{ "attc.virt.overhead", "time that shootdowns add, in a guest", MOVES,

@@ -24,15 +24,16 @@ struct trial {
 
 enum role {
 	INDEPENDENT,
-	IMPLIED, /* by the inputs or the workload's shape, nearly */
+	IMPLIED, /* by an input and an assumed cost, or by the workload's shape */
 	CHECK,	 /* a paper's figure for its baseline, which sets no parameter */
 };
 
-/* A figure of the real library, where that does the same job. */
+/* A figure of the real library or a real program, where that does the same job. */
 struct real_job {
 	const char *job;
 	const char *figure;
 	const char *what;
+	bool emulated; /* a real program on software TLBs, and not the real library */
 };
 
 struct experiment {

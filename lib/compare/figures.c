@@ -59,6 +59,9 @@ static double conversion(const char *from, const char *to)
 	} units[] = {
 		{ "%", "%", 1 },
 		{ "percent", "%", 1 },
+		{ "1/s", "1/s", 1 },
+		{ "/s", "1/s", 1 },
+		{ "cores", "cores", 1 },
 		{ "ns", "us", 1e-3 },
 		{ "us", "us", 1 },
 		{ "\xc2\xb5s", "us", 1 },

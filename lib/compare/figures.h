@@ -13,8 +13,12 @@ struct figure {
 	/* Simulated; NAN if there is none. */
 	double ours;
 	double cheaper, dearer; /* with the assumed costs moved by half */
+	double least, most;	/* over those two, and each constant halved or doubled */
+	const char
+		*moved_by; /* "costs", or the constant that moves it most; NULL if nothing does */
+	double with_papers_slots;
 	double beside[EMU_MAX_POLICIES];
-	double measured;	    /* NAN if there is none */
+	double measured;	    /* or emulated; NAN if there is none */
 	const char *against;	    /* its baseline, if that depends on the machine */
 	const char *why_unmeasured; /* if it was tried */
 };

@@ -7,6 +7,10 @@ const char *metric_unit(enum metric metric)
 {
 	if (metric == HELD_IN_TICK_MB || metric == HELD_IN_SLICE_MB)
 		return "MB";
+	if (metric == SHOOTDOWN_RATE || metric == RESCUE_RATE)
+		return "1/s";
+	if (metric == TARGETS)
+		return "cores";
 	return metric <= SHOOTDOWN_US ? "us" : "%";
 }
 
@@ -22,6 +26,7 @@ double metric_measure(enum metric metric, const struct emu_config *config,
 		      const struct emu_result *result)
 {
 	double shootdown_ns = (double)result->count[EMU_SHOOTDOWN_NS] / (double)result->ops;
+	double seconds = (double)result->duration_ns / NS_PER_S;
 	double mb_per_ns = config->policy->hooks->free_lazily
 				   ? config->pages * PAPERS_PAGE_MB / result->op_ns.mean
 				   : 0;
@@ -43,6 +48,13 @@ double metric_measure(enum metric metric, const struct emu_config *config,
 	case ATLB_HITS:
 		return 100.0 * (double)result->count[EMU_ATLB_HITS] /
 		       (double)result->count[EMU_MISSES];
+	case TARGETS:
+		return (double)result->count[EMU_INTERRUPTS] /
+		       (double)result->count[EMU_SHOOTDOWNS];
+	case SHOOTDOWN_RATE:
+		return (double)result->count[EMU_SHOOTDOWNS] / seconds;
+	case RESCUE_RATE:
+		return (double)result->count[EMU_RESCUED] / seconds;
 	case P90_SAVED:
 		return result->op_ns.p90;
 	case P95_SAVED:
@@ -65,6 +77,8 @@ double metric_against(enum metric metric, double ours, double baseline)
 		return 100 * (baseline / ours - 1);
 	case THROUGHPUT_LOST:
 		return 100 * (1 - baseline / ours);
+	case RUN_SHARE:
+		return 100 * ours / baseline;
 	case SLOWDOWN:
 		return 100 * (ours / baseline - 1);
 	default:

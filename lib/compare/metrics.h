@@ -15,6 +15,9 @@ enum metric {
 	SHOOTDOWN_US, /* of each operation */
 	SHOOTDOWN_SHARE,
 	ATLB_HITS,
+	TARGETS, /* of a shootdown */
+	SHOOTDOWN_RATE,
+	RESCUE_RATE,
 
 	/* The rest are against the baseline. */
 	TIME_SAVED,
@@ -22,6 +25,7 @@ enum metric {
 	P95_SAVED,
 	P99_SAVED,
 	RUN_SAVED,
+	RUN_SHARE,
 	SLOWDOWN,
 	THROUGHPUT_GAINED,
 	THROUGHPUT_LOST,

@@ -3,6 +3,7 @@
 #include "compare/results.h"
 #include "compare/curves.h"
 #include "compare/score.h"
+#include "emu/registry.h"
 #include "sys/cpus.h"
 
 #include <math.h>
@@ -17,13 +18,37 @@ static const char *unit_of(const struct figure *figure)
 	return metric_unit(figure->experiment->metric);
 }
 
+static const char *real_basis(const struct figure *figure)
+{
+	return figure->experiment->real.emulated ? "emulated" : "measured";
+}
+
+/* In percent of the published figure. */
+static double error_of(const struct figure *figure, double value)
+{
+	return 100 * (value - figure->published) / fabs(figure->published);
+}
+
+static json_t *constants_to_json(const char *name)
+{
+	const struct emu_workload *workload = name ? emu_find(emu_workloads, name) : NULL;
+	json_t *all = json_object();
+
+	for (unsigned i = 0; workload && i < EMU_MAX_CONSTANTS && workload->constants[i].name; i++)
+		json_object_set_new(all, workload->constants[i].name,
+				    json_pack("{siss}", "value", workload->constants[i].value,
+					      "from", workload->constants[i].from));
+	return all;
+}
+
 static json_t *measured_to_json(const struct figure *figure)
 {
 	if (isnan(figure->measured) && !figure->why_unmeasured)
 		return NULL;
 	return json_pack("{so? ss so? ss* ss*}", "ours", json_real(figure->measured), "basis",
-			 "measured", "difference", json_real(figure->measured - figure->published),
-			 "why", figure->why_unmeasured, "against", figure->against);
+			 real_basis(figure), "difference",
+			 json_real(figure->measured - figure->published), "why",
+			 figure->why_unmeasured, "against", figure->against);
 }
 
 static json_t *beside_to_json(const struct comparison *comparison, const struct figure *figure)
@@ -52,7 +77,8 @@ static json_t *figure_to_json(const struct comparison *comparison, const struct 
 	bool none = verdict == NO_COUNTERPART;
 
 	/* clang-format off */
-	return json_pack("{ss ss ss ss ss sf so? ss? so? sb sb sb ss? so? so? so? ss* so* so*}",
+	return json_pack("{ss ss ss ss ss sf so? ss? so? so? sb sb sb ss? so? so? so? so? so? ss? so? so"
+		"ss* so* so*}",
 		"id", experiment->id,
 		"what", experiment->what,
 		"paper", figure->paper,
@@ -62,6 +88,7 @@ static json_t *figure_to_json(const struct comparison *comparison, const struct 
 		"ours", json_real(figure->ours),
 		"basis", none ? NULL : "simulated",
 		"difference", json_real(figure->ours - figure->published),
+		"error_percent", json_real(error_of(figure, figure->ours)),
 		"miss", verdict >= MISS,
 		"wrong_sign", verdict == WRONG_SIGN,
 		"implied_by_inputs", experiment->role == IMPLIED,
@@ -69,9 +96,14 @@ static json_t *figure_to_json(const struct comparison *comparison, const struct 
 		"slots", none ? NULL : json_integer((json_int_t)experiment->trial.slots ?: PAPERS_SLOTS),
 		"with_cheaper_costs", json_real(figure->cheaper),
 		"with_dearer_costs", json_real(figure->dearer),
+		"least", json_real(figure->least),
+		"most", json_real(figure->most),
+		"moved_by", figure->moved_by,
+		"with_64_slots", json_real(figure->with_papers_slots),
+		"constants", constants_to_json(experiment->trial.workload),
 		"why", verdict == WITHIN ? NULL : experiment->note,
 		"beside", beside_to_json(comparison, figure),
-		"measured", measured_to_json(figure));
+		real_basis(figure), measured_to_json(figure));
 	/* clang-format on */
 }
 
@@ -84,11 +116,13 @@ json_t *comparison_to_json(const struct comparison *comparison)
 		json_array_append_new(is_check(figure) ? checks : rows,
 				      figure_to_json(comparison, figure));
 	/* clang-format off */
-	return json_pack("{si s{si si si si si si si si} so so}",
+	return json_pack("{si s{si si si sf si si si si si si} so so}",
 		"format", 1,
 		"summary",
 			"independent", score.rows[INDEPENDENT],
 			"independent_within", score.within[INDEPENDENT],
+			"constant_within", score.constant_within,
+			"constant", score.constant,
 			"implied", score.rows[IMPLIED],
 			"implied_within", score.within[IMPLIED],
 			"wrong_sign", score.wrong_sign,
@@ -102,7 +136,7 @@ json_t *comparison_to_json(const struct comparison *comparison)
 
 static int decimals_of(const struct figure *figure)
 {
-	return *unit_of(figure) == 'u' ? 2 : 1;
+	return *unit_of(figure) == 'u' ? 2 : *unit_of(figure) != '1';
 }
 
 static void show_value(struct document *doc, const struct figure *figure, double value,
@@ -114,69 +148,73 @@ static void show_value(struct document *doc, const struct figure *figure, double
 		document_cell(doc, "%.*f %s", decimals_of(figure), value, unit_of(figure));
 }
 
-static void show_change(struct document *doc, const struct figure *figure, double change)
-{
-	if (isnan(change))
-		document_cell(doc, "-");
-	else
-		document_cell(doc, "%+.*f", decimals_of(figure), change);
-}
-
 /* Two cells: the value, and how far it is from the published one. */
 static void show_ours(struct document *doc, const struct figure *figure, double value,
 		      const char *otherwise)
 {
 	show_value(doc, figure, value, otherwise);
-	show_change(doc, figure, value - figure->published);
+	if (isfinite(error_of(figure, value)) && !figure->experiment->at_most)
+		document_cell(doc, "%+.0f%%", error_of(figure, value));
+	else
+		document_cell(doc, "-");
 }
 
 static void show_score(struct document *doc, const struct score *score)
 {
 	document_paragraph(
 		doc,
-		"Independent results within range: %d of %d. Of the rest, %d cannot be simulated.",
-		score->within[INDEPENDENT], score->rows[INDEPENDENT], score->no_counterpart);
+		"Independent results within %.0f%%: %d of %d. The best constant answer, %.1f "
+		"for every row, would get %d. Results that cannot be simulated: %d.",
+		100 * MOST_ERROR, score->within[INDEPENDENT], score->rows[INDEPENDENT],
+		score->constant, score->constant_within, score->no_counterpart);
 	document_paragraph(doc,
-			   "Results that follow from the inputs, within range: %d of %d. Checks "
-			   "within range: %d of %d.",
+			   "Implied results within that: %d of %d. Checks within that: %d of %d. "
+			   "Results of the wrong sign: %d.",
 			   score->within[IMPLIED], score->rows[IMPLIED], score->within[CHECK],
-			   score->rows[CHECK]);
-	document_paragraph(doc, "Results of the wrong sign: %d.", score->wrong_sign);
+			   score->rows[CHECK], score->wrong_sign);
 	document_paragraph(
 		doc,
-		"A miss has the wrong sign or no gain, or is over %d points off; a check, or a "
-		"figure that is no percentage, may be %.0f%% off. "
-		"No result sets a parameter. Under \"cheaper\" and \"dearer\" is how "
-		"far ours moves when every "
-		"assumed cost falls or rises by half. Each ring has the papers' %d "
-		"slots, unless its row says otherwise.",
-		MOST_POINTS, 100 * MOST_SHARE, PAPERS_SLOTS);
+		"No result sets a parameter. \"least\" and \"most\" are the extremes of the "
+		"simulated "
+		"figure when all assumed costs fall or rise by half, and when each constant of the "
+		"workload is halved or doubled in turn. \"moved by\" names what moves it furthest. "
+		"Each "
+		"ring has the papers' %d slots, unless its row says otherwise.",
+		PAPERS_SLOTS);
 }
 
-static void show_description(struct document *doc, const struct figure *figure)
+/* `slots` is 0 for the papers'. Only a row's own run has a range, other schemes and a note. */
+static void show_row(struct document *doc, const struct figure *figure, unsigned beside,
+		     uint64_t slots)
 {
+	static const char *const verdicts[] = { "none", "within", "MISS", "SIGN" };
 	const struct experiment *experiment = figure->experiment;
-	enum verdict verdict = verdict_of(figure);
-	char slots[32] = "";
+	bool own = slots == experiment->trial.slots, noted = own && verdict_of(figure) != WITHIN;
+	char ring[32] = "";
 
 	if (experiment->trial.slots)
-		snprintf(slots, sizeof(slots), " (%u slots)", (unsigned)experiment->trial.slots);
+		snprintf(ring, sizeof(ring), " (%u slots)", (unsigned)slots ?: PAPERS_SLOTS);
+	document_cell(doc, "%s", own ? experiment->id : "");
+	show_value(doc, figure, figure->published, "-");
+	show_ours(doc, figure, own ? figure->ours : figure->with_papers_slots, "-");
+	document_cell(doc, "%s", own ? verdicts[verdict_of(figure)] : "");
+	show_value(doc, figure, own ? figure->least : NAN, "-");
+	show_value(doc, figure, own ? figure->most : NAN, "-");
+	for (unsigned i = 0; i < beside; i++)
+		show_value(doc, figure, own ? figure->beside[i] : NAN, "-");
+	document_cell(doc, "%s", own && figure->moved_by ? figure->moved_by : "-");
 	document_cell(doc, "%s%s%s", figure->paper, *figure->paper && *figure->place ? ", " : "",
 		      figure->place);
-	document_cell(doc, "%s%s%s%s", experiment->what, slots,
-		      verdict == WITHIN		  ? ""
-		      : verdict == NO_COUNTERPART ? ": "
-						  : "; likely as ",
-		      verdict == WITHIN ? "" : experiment->note);
+	document_cell(doc, "%s%s%s%s", experiment->what, ring, noted ? ". " : "",
+		      noted ? experiment->note : "");
 }
 
 static void show_rows(struct document *doc, const struct comparison *comparison, enum role role)
 {
-	static const char *const verdicts[] = { "none", "within", "MISS", "SIGN" };
-	struct column columns[EMU_MAX_POLICIES + 10] = { { "id", -20 },	     { "published", 9 },
-							 { "simulated", 9 }, { "difference", 10 },
-							 { "", -6 },	     { "cheaper", 7 },
-							 { "dearer", 7 } };
+	struct column columns[EMU_MAX_POLICIES + 11] = { { "id", -20 },	      { "published", 10 },
+							 { "simulated", 10 }, { "error", 6 },
+							 { "", -6 },	      { "least", 10 },
+							 { "most", 10 } };
 	unsigned beside = role == CHECK ? 0 : comparison_beside_count(comparison);
 	struct column *next = columns;
 
@@ -185,60 +223,66 @@ static void show_rows(struct document *doc, const struct comparison *comparison,
 	for (unsigned i = 0; i < beside; i++, next++) {
 		next->title = comparison->policies.count ? comparison->policies.all[i]->label.name
 							 : comparison->workload->label.name;
-		next->width = (int)max_u64(9, strlen(next->title));
+		next->width = (int)max_u64(10, strlen(next->title));
 	}
-	next[0] = (struct column){ "place", -20 };
-	next[1] = (struct column){ "what", -1 };
+	next[0] = (struct column){ "moved by", -12 };
+	next[1] = (struct column){ "place", -20 };
+	next[2] = (struct column){ "what", -1 };
 	document_table(doc, columns);
 	vec_each(struct figure, figure, &comparison->figures) {
 		if (figure->experiment->role != role)
 			continue;
-		document_cell(doc, "%s", figure->experiment->id);
-		show_value(doc, figure, figure->published, "-");
-		show_ours(doc, figure, figure->ours, "-");
-		document_cell(doc, "%s", verdicts[verdict_of(figure)]);
-		show_change(doc, figure, figure->cheaper - figure->ours);
-		show_change(doc, figure, figure->dearer - figure->ours);
-		for (unsigned i = 0; i < beside; i++)
-			show_value(doc, figure, figure->beside[i], "-");
-		show_description(doc, figure);
+		show_row(doc, figure, beside, figure->experiment->trial.slots);
+		if (figure->experiment->trial.slots)
+			show_row(doc, figure, beside, 0);
 	}
 	document_table_end(doc);
 }
 
-static void show_measured(struct document *doc, const struct comparison *comparison)
+static void show_real(struct document *doc, const struct comparison *comparison, bool emulated)
 {
-	static const struct column columns[] = { { "id", -20 },	     { "published", 9 },
-						 { "measured", 11 }, { "difference", 10 },
-						 { "what", -1 },     { 0 } };
+	const struct column columns[] = {
+		{ "id", -20 },	{ "published", 10 }, { emulated ? "emulated" : "measured", 11 },
+		{ "error", 6 }, { "what", -1 },	     { 0 }
+	};
 	struct os_cpus cpus = { 0 };
+	bool any = false;
 
 	os_allowed_cpus(&cpus);
-	document_heading(doc, "The real library, on this machine");
-	document_paragraph(
-		doc,
-		"It does the same jobs on a stock kernel by other means, and on %u CPUs, so these "
-		"are neither hits nor misses. Medians of short interleaved runs.",
-		cpus.count);
-	document_table(doc, columns);
 	vec_each(struct figure, figure, &comparison->figures) {
-		if (!figure->experiment->real.job)
+		const struct real_job *real = &figure->experiment->real;
+
+		if (!real->job || real->emulated != emulated)
 			continue;
+		if (!any) {
+			document_heading(doc, emulated ? "Real programs on software TLBs"
+						       : "The real library, on this machine");
+			document_paragraph(
+				doc, "%s, on %u CPUs, so these are neither hits nor misses.",
+				emulated ? "Each thread is a core, and these are counts from one "
+					   "short run"
+					 : "It does the same jobs on a stock kernel by other "
+					   "means. These are medians of short interleaved runs",
+				cpus.count);
+			document_table(doc, columns);
+		}
+		any = true;
 		document_cell(doc, "%s", figure->experiment->id);
 		show_value(doc, figure, figure->published, "-");
 		show_ours(doc, figure, figure->measured, "unavailable");
-		document_cell(doc, "%s%s%s",
-			      figure->why_unmeasured ?: figure->experiment->real.what,
+		document_cell(doc, "%s%s%s", figure->why_unmeasured ?: real->what,
 			      figure->against ? ", against " : "", figure->against ?: "");
 	}
-	document_table_end(doc);
+	if (any)
+		document_table_end(doc);
 }
 
 void comparison_show(struct document *doc, struct comparison *comparison)
 {
 	static const char *const headings[] = {
 		[INDEPENDENT] = "Independent results",
-		[IMPLIED] = "Results that follow from the inputs or from their workload's shape",
+		[IMPLIED] = "Implied results: an input and an assumed cost decide them, or the "
+			    "workload's shape",
 		[CHECK] = "Checks: the papers' figures for Linux that set no parameter",
 	};
 	struct score score = score_of(&comparison->figures);
@@ -250,17 +294,17 @@ void comparison_show(struct document *doc, struct comparison *comparison)
 				   "A scheme's column is the row's experiment with that scheme in "
 				   "place of the paper's, against the same baseline.");
 	if (comparison->workload)
-		document_paragraph(
-			doc, "After \"dearer\", the workload is %s in place of the row's own.",
-			comparison->workload->label.name);
+		document_paragraph(doc,
+				   "After \"most\", the workload is %s in place of the row's own.",
+				   comparison->workload->label.name);
 	for (int role = 0; role <= CHECK; role++) {
 		if (!score.rows[role])
 			continue;
 		document_heading(doc, headings[role]);
 		show_rows(doc, comparison, role);
 	}
-	if (json_object_size(comparison->measured))
-		show_measured(doc, comparison);
+	for (int emulated = 0; comparison->measure && emulated < 2; emulated++)
+		show_real(doc, comparison, emulated);
 	if (doc->html)
 		curves_show(doc, comparison);
 	document_end(doc);

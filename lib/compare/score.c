@@ -3,24 +3,38 @@
 
 #include <math.h>
 
+static enum verdict verdict_on(const struct figure *figure, double answer)
+{
+	if (isnan(answer))
+		return NO_COUNTERPART;
+	if (figure->experiment->at_most)
+		return answer <= figure->published ? WITHIN : MISS;
+	if (answer * figure->published < 0)
+		return WRONG_SIGN;
+	return fabs(answer - figure->published) <= MOST_ERROR * fabs(figure->published) ? WITHIN
+											: MISS;
+}
+
 enum verdict verdict_of(const struct figure *figure)
 {
-	const struct experiment *experiment = figure->experiment;
-	double range = *metric_unit(experiment->metric) == '%' && experiment->role != CHECK
-			       ? MOST_POINTS
-			       : MOST_SHARE * figure->published;
+	return verdict_on(figure, figure->ours);
+}
 
-	if (isnan(figure->ours))
-		return NO_COUNTERPART;
-	if (experiment->at_most && figure->ours > figure->published)
-		return MISS;
-	if (!experiment->at_most && experiment->baseline &&
-	    (figure->ours > 0) != (figure->published > 0))
-		return WRONG_SIGN;
-	if (!experiment->at_most && experiment->baseline && fabs(figure->ours) < LEAST_GAIN &&
-	    fabs(figure->published) >= LEAST_GAIN)
-		return MISS;
-	return fabs(figure->ours - figure->published) > range ? MISS : WITHIN;
+/* Any answer can be lowered, with no loss, to the low end of some row's range. */
+static void find_best_constant(const struct vec *figures, struct score *score)
+{
+	vec_each(struct figure, lowest, figures) {
+		double answer = lowest->published - (MOST_ERROR - 1e-9) * fabs(lowest->published);
+		int within = 0;
+
+		vec_each(struct figure, figure, figures)
+			within += figure->experiment->role == INDEPENDENT &&
+				  verdict_on(figure, answer) == WITHIN;
+		if (within > score->constant_within) {
+			score->constant_within = within;
+			score->constant = answer;
+		}
+	}
 }
 
 struct score score_of(const struct vec *figures)
@@ -36,5 +50,6 @@ struct score score_of(const struct vec *figures)
 		score.wrong_sign += role != CHECK && verdict == WRONG_SIGN;
 		score.no_counterpart += verdict == NO_COUNTERPART;
 	}
+	find_best_constant(figures, &score);
 	return score;
 }

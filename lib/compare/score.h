@@ -5,9 +5,7 @@
 
 #include "compare/figures.h"
 
-#define MOST_POINTS 10	/* for a percentage */
-#define MOST_SHARE 0.25 /* for anything else, and for every check */
-#define LEAST_GAIN 0.05 /* a smaller one is printed as 0.0, and agrees with no gain */
+#define MOST_ERROR 0.25 /* as a share of the published figure */
 
 enum verdict {
 	NO_COUNTERPART,
@@ -20,6 +18,8 @@ enum verdict {
 struct score {
 	int rows[CHECK + 1]; /* by role */
 	int within[CHECK + 1];
+	int constant_within; /* the most independent rows that one answer for all would get */
+	double constant;
 	int wrong_sign; /* these two leave the checks out */
 	int no_counterpart;
 };

@@ -16,6 +16,7 @@
 #define EMU_MAX_SLOTS 65536
 #define EMU_MAX_SPACES ECOTLB_EMU_MAX_SPACES
 #define EMU_MAX_POLICIES 32
+#define EMU_MAX_CONSTANTS 4
 #define EMU_MAX_NODES 8
 #define EMU_MAX_TLB 65536
 #define EMU_MAX_SETS (1U << 21)
@@ -98,6 +99,13 @@ struct emu_program {
 	void (*release_page)(uint64_t identity); /* its address has been released */
 };
 
+/* A figure of a workload that no paper gives. `from` starts with "measured" or "assumed". */
+struct emu_constant {
+	const char *name;
+	uint32_t value;
+	const char *from;
+};
+
 struct emu_workload {
 	struct emu_label label;
 	struct ecotlb_emu_workload body;
@@ -106,6 +114,7 @@ struct emu_workload {
 	uint32_t nodes;
 	uint32_t footprint; /* 0 if it takes none */
 	uint64_t ops;	    /* 0 for 10,000 pages' worth */
+	struct emu_constant constants[EMU_MAX_CONSTANTS];
 
 	const struct emu_program *program; /* NULL unless it stands for a real one */
 

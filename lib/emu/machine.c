@@ -153,7 +153,7 @@ static void collect_results(struct emu_machine *machine, struct emu_result *resu
 		for (int i = 0; i < EMU_COUNTERS; i++)
 			result->count[i] += i == EMU_VIOLATIONS || i == EMU_WRITTEN_BACK
 						    ? core->count[i]
-						    : core->final[i];
+						    : core->final[i] - core->initial[i];
 	}
 }
 

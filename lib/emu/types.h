@@ -195,7 +195,7 @@ struct ecotlb_emu_core {
 	uint64_t stolen_ns;	       /* by interrupts, in virtual time */
 	sigjmp_buf *volatile on_fault; /* NULL if a fault is a mistake of the workload */
 	volatile uint64_t count[EMU_COUNTERS];
-	uint64_t final[EMU_COUNTERS]; /* as the workload ended */
+	uint64_t initial[EMU_COUNTERS], final[EMU_COUNTERS]; /* as the operations began and ended */
 
 	uint32_t space;
 	bool loaded;

@@ -107,8 +107,9 @@ late=$(($(field full_flushes <result) - $(field duration_ns <result) / 1000000))
 
 # Before Linux 5.13, each page that a NUMA hinting fault migrates costs a shootdown.
 for scheme in ipi pcid latr ecotlb linux; do
-	sim --workload numa --ops 2000 --policy $scheme >result
+	sim --workload numa --footprint 1024 --ops 80000 --policy $scheme >result
 	old=$([[ $scheme == linux ]] && echo 0 || echo 1)
+	(($(field migrations <result)))
 	((($(field shootdowns <result) >= $(field migrations <result)) == old))
 done
 

@@ -15,6 +15,7 @@
 
 struct site {
 	unsigned files;
+	bool one_process;
 	struct apache_load load;
 	struct sockaddr_in address;
 	unsigned bodies_checked;
@@ -107,8 +108,8 @@ static struct child start_server(struct site *site, const struct side *side)
 
 	choose_port(site);
 	write_config(site, side);
-	server = child_start(side->prefix,
-			     ARGS(APACHE_COMMAND, "-d", root, "-f", "apache.conf", "-DFOREGROUND"));
+	server = child_start(side->prefix, ARGS(APACHE_COMMAND, "-d", root, "-f", "apache.conf",
+						site->one_process ? "-X" : "-DFOREGROUND"));
 	free(root);
 	while (!check_body(site, 0)) {
 		if (!child_running(&server) || os_now_ns() > deadline)
@@ -202,4 +203,16 @@ void apache_interleave(struct side *sides, unsigned count, unsigned rounds, stru
 
 	write_site(&site);
 	interleave_rounds(sides, count, rounds, run, &site);
+}
+
+void apache_serve_alone(const char *const *prefix)
+{
+	struct site site = { .files = 1, .one_process = true, .load = { 1, 1 } };
+	struct child server, load;
+
+	write_site(&site);
+	server = start_server(&site, &(struct side){ .prefix = prefix });
+	load = start_load(&site, site.load.seconds);
+	free(child_finish(&load));
+	free(child_interrupt(&server));
 }

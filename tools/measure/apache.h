@@ -22,4 +22,7 @@ struct apache_load {
 void apache_interleave(struct side *sides, unsigned count, unsigned rounds,
 		       struct apache_load load);
 
+/* Loads a server that has no parent process for a second, as `ecotlb emulate` needs. */
+void apache_serve_alone(const char *const *prefix);
+
 #endif

@@ -1,6 +1,7 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * For `ecotlb compare`: a short side-by-side run of the real library, printed as one JSON object.
+ * For `ecotlb compare`: a short run of the real library or a real program, printed as one JSON
+ * object.
  *
  *   ecotlb-measure ECOTLB JOB
  */
@@ -12,6 +13,7 @@
 
 #include <err.h>
 #include <libgen.h>
+#include <math.h>
 #include <unistd.h>
 
 #define ROUNDS 5
@@ -60,6 +62,69 @@ static json_t *measure_memcached(void)
 		cache_saved(&caches[1], caches, P99));
 }
 
+struct counts {
+	double shootdowns, misses; /* for each freeing call */
+	double targets;
+};
+
+static struct counts emulate(void (*run)(const char *const *prefix), const char *policy)
+{
+	char *path = scratch_path("%s.json", policy);
+	double calls, shootdowns, interrupts, misses;
+	json_t *json;
+
+	run(ARGS(ecotlb_command, "emulate", "--json", "--output", path, "--policy", policy, "--"));
+	json = json_load_file(path, 0, NULL);
+	if (json_unpack(json, "{s[{sFsFsFsF}]}", "results", "ops", &calls, "shootdowns",
+			&shootdowns, "interrupts", &interrupts, "tlb_misses", &misses) ||
+	    !calls)
+		errx(1, "the program could not be emulated under %s", policy);
+	json_decref(json);
+	free(path);
+	return (struct counts){ shootdowns / calls, misses / calls,
+				interrupts / fmax(shootdowns, 1) };
+}
+
+static double percent_saved(double ours, double baseline)
+{
+	return baseline ? 100 - 100 * ours / baseline : 0;
+}
+
+static json_t *emulate_apache(void)
+{
+	need_program(APACHE_COMMAND, "apache2-bin");
+	need_program("wrk", "wrk");
+	return json_pack("{sfsf}", "avoided",
+			 percent_saved(emulate(apache_serve_alone, "abis").shootdowns,
+				       emulate(apache_serve_alone, "ipi").shootdowns),
+			 "misses",
+			 percent_saved(emulate(apache_serve_alone, "ecotlb").misses,
+				       emulate(apache_serve_alone, "pcid").misses));
+}
+
+/* Two blocks for each of the paper's 48 threads. */
+static void run_pbzip2(const char *const *prefix)
+{
+	char *input = scratch_path("numbers");
+	struct child child = child_start(NULL, ARGS("sh", "-c", "seq 1400000 >\"$0\"", input));
+
+	free(child_finish(&child));
+	child = child_start(prefix, ARGS("pbzip2", "-p48", "-b1", "-1", "-c", input));
+	free(child_finish(&child));
+	free(input);
+}
+
+static json_t *emulate_pbzip2(void)
+{
+	struct counts ipi, abis;
+
+	need_program("pbzip2", "pbzip2");
+	ipi = emulate(run_pbzip2, "ipi");
+	abis = emulate(run_pbzip2, "abis");
+	return json_pack("{sfsfsf}", "avoided", percent_saved(abis.shootdowns, ipi.shootdowns),
+			 "ipi_targets", ipi.targets, "abis_targets", abis.targets);
+}
+
 static json_t *measure(const char *job)
 {
 	if (!strcmp(job, "munmap"))
@@ -70,6 +135,10 @@ static json_t *measure(const char *job)
 		return measure_apache();
 	if (!strcmp(job, "memcached"))
 		return measure_memcached();
+	if (!strcmp(job, "emulate-apache"))
+		return emulate_apache();
+	if (!strcmp(job, "emulate-pbzip2"))
+		return emulate_pbzip2();
 	errx(2, "no job is called '%s'", job);
 }
 

@@ -2,8 +2,8 @@
 /*
  * Apache with mpm_event, as all three papers run it: a few processes, with more threads than there
  * are cores, each woken on any core. Its one page is sent without blocking, so its mapping is
- * mostly private to one core (ABIS's section 5.2). It is assumed that a thread which has the file
- * at a tick is preempted, and that the next core to run its process resumes it.
+ * mostly private to one core (ABIS's section 5.2). bench/scripts/workloads.py measures the
+ * constants.
  */
 #include "emu/sched.h"
 #include "emu/workload/workload.h"
@@ -11,12 +11,14 @@
 #include <stdatomic.h>
 
 /* The default MaxRequestWorkers of 150, over the default ThreadsPerChild of 25. */
-#define PROCESSES 6
-/* ecoTLB's section 1: 12 cores serve about 80,000 requests a second. */
-#define REQUEST_NS (12 * NS_PER_S / 80000)
-/* Assumed: each third of a request makes so many accesses to its process's code and heap. */
-#define HEAP_PAGES 64
-#define ACCESSES 32
+#define MAX_PROCESSES 6
+
+enum {
+	REQUEST_NS,
+	BUSY_PAGES,
+	PROCESSES,
+	SHARED_PER_MILLE
+};
 
 enum slot_state {
 	EMPTY,
@@ -25,11 +27,11 @@ enum slot_state {
 };
 
 struct server {
-	struct ecotlb_emu_region heaps[PROCESSES];
+	struct ecotlb_emu_region heaps[MAX_PROCESSES];
 	struct preempted {
 		_Atomic int state; /* each update orders `file` for the next */
 		struct ecotlb_emu_region file;
-	} preempted[PROCESSES];
+	} preempted[MAX_PROCESSES];
 };
 
 static bool preempt(struct preempted *thread, struct ecotlb_emu_region file)
@@ -41,31 +43,35 @@ static bool preempt(struct preempted *thread, struct ecotlb_emu_region file)
 	return true;
 }
 
+/* The next core to run its process goes on sending. */
 static void resume(struct ecotlb_emu_core *core, struct preempted *thread)
 {
 	if (!atomic_compare_exchange_strong(&thread->state, &(int){ FULL }, BUSY))
 		return;
+	ecotlb_emu_load(core, &thread->file, thread->file.pages - 1, 0);
 	ecotlb_emu_unmap(core, thread->file);
 	thread->state = EMPTY;
 }
 
-static void compute_a_third(struct ecotlb_emu_core *core, const struct server *server)
+static void compute_a_third(struct ecotlb_emu_core *core, const struct server *server,
+			    uint32_t third)
 {
-	for (int i = 0; i < ACCESSES; i++)
-		ecotlb_emu_load(core, &server->heaps[core->space],
-				ecotlb_emu_random(core, HEAP_PAGES), 0);
-	compute_about(core, REQUEST_NS / 3);
+	const struct ecotlb_emu_region *heap = &server->heaps[core->space];
+
+	for (uint32_t page = third; page < heap->pages; page += 3)
+		ecotlb_emu_load(core, heap, page, 0);
+	compute_about(core, constant(core, REQUEST_NS) / 3);
 }
 
-static void start_processes(struct ecotlb_emu_core *core, struct server *server)
+static void start_processes(struct ecotlb_emu_core *core, struct server *server, uint32_t count)
 {
-	for (uint32_t process = 0; core->id == 0 && process < PROCESSES; process++) {
+	for (uint32_t process = 0; core->id == 0 && process < count; process++) {
 		ecotlb_emu_switch(core, process);
-		server->heaps[process] = ecotlb_emu_map(core, HEAP_PAGES, 0, 0);
-		for (uint32_t page = 0; page < HEAP_PAGES; page++)
+		server->heaps[process] = ecotlb_emu_map(core, constant(core, BUSY_PAGES), 0, 0);
+		for (uint32_t page = 0; page < server->heaps[process].pages; page++)
 			ecotlb_emu_store(core, &server->heaps[process], page, 0, 1);
 	}
-	ecotlb_emu_barrier(core);
+	begin_counting(core);
 }
 
 static void switch_to(struct ecotlb_emu_core *core, uint32_t process)
@@ -79,30 +85,35 @@ static void switch_to(struct ecotlb_emu_core *core, uint32_t process)
 static void run(struct ecotlb_emu_core *core)
 {
 	struct server *server = ecotlb_emu_shared(core);
-	uint64_t tick_ns = config_of(core)->tick_ns;
+	uint32_t processes = min_u64(constant(core, PROCESSES), MAX_PROCESSES);
 
-	start_processes(core, server);
+	start_processes(core, server, processes);
 	for (uint64_t left = ecotlb_emu_ops(core); left; left--) {
-		uint64_t began = ecotlb_emu_now(core), tick;
+		uint64_t began = ecotlb_emu_now(core);
 		struct ecotlb_emu_region file;
 
-		switch_to(core, ecotlb_emu_random(core, PROCESSES));
+		switch_to(core, ecotlb_emu_random(core, processes));
 		resume(core, &server->preempted[core->space]);
-		compute_a_third(core, server);
-		tick = ecotlb_emu_now(core) / tick_ns;
+		compute_a_third(core, server, 0);
 		file = read_a_file(core, 1, config_of(core)->pages);
-		compute_a_third(core, server);
-		if (ecotlb_emu_now(core) / tick_ns == tick ||
+		compute_a_third(core, server, 1);
+		if (ecotlb_emu_random(core, 1000) >= constant(core, SHARED_PER_MILLE) ||
 		    !preempt(&server->preempted[core->space], file))
 			ecotlb_emu_unmap(core, file);
-		compute_a_third(core, server);
+		compute_a_third(core, server, 2);
 		ecotlb_emu_done(core, began);
 	}
 }
 
 const struct emu_workload emu_workload_apache = {
-	.label = { "apache", "six processes serve one 10 KB file, and their threads change cores" },
-	.body = { .run = run, .shared_size = sizeof(struct server), .spaces = PROCESSES },
+	.label = { "apache", "a few processes serve one 10 KB file, and their threads change cores" },
+	.body = { .run = run, .shared_size = sizeof(struct server), .spaces = MAX_PROCESSES },
 	.on_each_core = true,
 	.pages = 3,
+	.constants = {
+		[REQUEST_NS] = { "request_ns", 25000, "measured: its CPU time, with no mapping" },
+		[BUSY_PAGES] = { "busy_pages", 150, "measured: the pages that one request uses" },
+		[PROCESSES] = { "processes", 6, "measured: those that share 400 connections" },
+		[SHARED_PER_MILLE] = { "shared_per_mille", 10, "measured: frees that abis interrupts for, emulated" },
+	},
 };

@@ -8,7 +8,10 @@
 #define SCAN_NS_PER_PAGE (NS_PER_S / 65536)
 #define PHASES 4
 #define ACCESSES 8
-#define WORK_NS (20 * NS_PER_US)
+
+enum {
+	WORK_NS
+};
 
 static void run(struct ecotlb_emu_core *core)
 {
@@ -16,7 +19,7 @@ static void run(struct ecotlb_emu_core *core)
 	struct ecotlb_emu_region region = map_for_all(core, ecotlb_emu_shared(core), pages, 0);
 	uint32_t part = max_u64(pages / cores, 1), written[EMU_MAX_FOOTPRINT] = { 0 };
 	uint32_t scan_pages = pages / SCANS_PER_PASS;
-	uint64_t ops_per_scan = scan_pages * SCAN_NS_PER_PAGE / WORK_NS;
+	uint64_t ops_per_scan = max_u64(scan_pages * SCAN_NS_PER_PAGE / constant(core, WORK_NS), 1);
 
 	for (uint32_t page = core->id * part; page < min_u64((core->id + 1) * part, pages); page++)
 		count_up(core, &region, page, &written[page]);
@@ -36,7 +39,7 @@ static void run(struct ecotlb_emu_core *core)
 							      op / ops_per_scan % SCANS_PER_PASS *
 								      scan_pages,
 							      scan_pages));
-		ecotlb_emu_pause(core, WORK_NS);
+		ecotlb_emu_pause(core, constant(core, WORK_NS));
 		ecotlb_emu_done(core, began);
 	}
 }
@@ -45,5 +48,7 @@ const struct emu_workload emu_workload_numa = {
 	.label = { "numa", "NUMA balancing, while each core's pages keep changing" },
 	.body = { .run = run, .shared_size = sizeof(struct ecotlb_emu_region) },
 	.nodes = 2,
-	.footprint = 1024,
+	.footprint = 256,
+	.ops = 32000,
+	.constants = { [WORK_NS] = { "work_ns", 20000, "assumed: for eight accesses" } },
 };

@@ -10,7 +10,10 @@
 #define THRESHOLD 10 /* its Table 2 */
 #define PERCENT_BY_GUEST 25
 #define ACCESSES 4
-#define WORK_NS (5 * NS_PER_US)
+
+enum {
+	WORK_NS
+};
 
 struct tiers {
 	struct ecotlb_emu_region region;
@@ -55,7 +58,7 @@ static void run(struct ecotlb_emu_core *core)
 			if (++tiers->uses[page] == THRESHOLD)
 				promote(core, tiers, page);
 		}
-		ecotlb_emu_pause(core, WORK_NS);
+		ecotlb_emu_pause(core, constant(core, WORK_NS));
 		ecotlb_emu_done(core, began);
 	}
 }
@@ -66,4 +69,5 @@ const struct emu_workload emu_workload_tiering = {
 	.nodes = 2,
 	.footprint = 512,
 	.ops = 5000,
+	.constants = { [WORK_NS] = { "work_ns", 5000, "assumed: for four accesses" } },
 };

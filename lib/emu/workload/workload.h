@@ -10,6 +10,19 @@ static inline const struct emu_config *config_of(const struct ecotlb_emu_core *c
 	return &core->machine->config;
 }
 
+static inline uint32_t constant(const struct ecotlb_emu_core *core, int which)
+{
+	return config_of(core)->workload->constants[which].value;
+}
+
+/* The counts then leave out the workload's preparation. Every core calls it. */
+static inline void begin_counting(struct ecotlb_emu_core *core)
+{
+	ecotlb_emu_barrier(core);
+	for (int i = 0; i < EMU_COUNTERS; i++)
+		core->initial[i] = core->count[i];
+}
+
 static inline uint32_t own_word(const struct ecotlb_emu_core *core)
 {
 	return core->id % ECOTLB_EMU_WORDS;
@@ -71,17 +84,6 @@ static inline void switch_together(struct ecotlb_emu_core *core, int times)
 		ecotlb_emu_switch(core, 0);
 	}
 	ecotlb_emu_barrier(core);
-}
-
-/* Close to Zipf's law with an exponent of 1: each power of two of the ranks is as likely. */
-static inline uint32_t skewed(struct ecotlb_emu_core *core, uint32_t pages)
-{
-	uint32_t octave = ecotlb_emu_random(core, 33 - (uint32_t)__builtin_clz(pages - 1));
-	uint32_t rank =
-		octave ? (1U << (octave - 1)) + ecotlb_emu_random(core, 1U << (octave - 1)) : 0;
-
-	/* A prime factor scatters the ranks over the pages. */
-	return (uint32_t)(rank * 2654435761ULL % pages);
 }
 
 #endif
