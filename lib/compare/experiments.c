@@ -114,10 +114,10 @@ const struct experiment experiments[] = {
 	  APACHE("commodity-16", "latr", 0), THROUGHPUT_GAINED, .baseline = "abis" },
 	{ "latr.dedup.gain", "run time saved in dedup", BY_RATES,
 	  { "commodity-16", "dedup", "latr", .ops = 6400 }, RUN_SAVED, .baseline = "ipi" },
-	/* Sixteen passes of the scanner, four of them while a part stays with its core. */
+	/* Eight passes of the scanner, two of them while a part stays with its core. */
 	{ "latr.numa.gain", "run time saved under NUMA balancing",
 	  "LATR spares only the scan's shootdown, of 512 pages, and not the one for each migration",
-	  { "commodity-16", "numa", "latr", .ops = 200000, .footprint = 1024 },
+	  { "commodity-16", "numa", "latr", .ops = 200000, .footprint = 2048 },
 	  RUN_SAVED, .baseline = "ipi" },
 	{ "latr.held.max", "memory held at worst, 512 pages a call", PAGE_COST,
 	  MUNMAP("commodity-16", "latr", 512), .metric = HELD_IN_TICK_MB },

@@ -3,8 +3,7 @@
  */
 #include "emu/workload/workload.h"
 
-#define SCANS_PER_PASS 32
-/* Linux's fastest: scan_size_mb of 256 in each scan_period_min_ms of 1000. */
+/* Linux's fastest: scan_size_mb of 256 in each scan_period_min_ms of 1000, scanned at once. */
 #define SCAN_NS_PER_PAGE (NS_PER_S / 65536)
 #define PHASES 4
 #define ACCESSES 8
@@ -18,8 +17,7 @@ static void run(struct ecotlb_emu_core *core)
 	uint32_t pages = config_of(core)->footprint, cores = ecotlb_emu_cores(core);
 	struct ecotlb_emu_region region = map_for_all(core, ecotlb_emu_shared(core), pages, 0);
 	uint32_t part = max_u64(pages / cores, 1), written[EMU_MAX_FOOTPRINT] = { 0 };
-	uint32_t scan_pages = pages / SCANS_PER_PASS;
-	uint64_t ops_per_scan = max_u64(scan_pages * SCAN_NS_PER_PAGE / constant(core, WORK_NS), 1);
+	uint64_t ops_per_scan = max_u64(pages * SCAN_NS_PER_PAGE / constant(core, WORK_NS), 1);
 
 	for (uint32_t page = core->id * part; page < min_u64((core->id + 1) * part, pages); page++)
 		count_up(core, &region, page, &written[page]);
@@ -35,10 +33,7 @@ static void run(struct ecotlb_emu_core *core)
 			count_up(core, &region, page, &written[page]);
 		}
 		if (core->id == 0 && op % ops_per_scan == 0)
-			ecotlb_emu_scan(core, ecotlb_emu_part(region,
-							      op / ops_per_scan % SCANS_PER_PASS *
-								      scan_pages,
-							      scan_pages));
+			ecotlb_emu_scan(core, region);
 		ecotlb_emu_pause(core, constant(core, WORK_NS));
 		ecotlb_emu_done(core, began);
 	}
