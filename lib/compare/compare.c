@@ -11,6 +11,9 @@
 #include <limits.h>
 #include <math.h>
 
+/* For the other mappings of a workload whose footprint needs a larger window. */
+#define WINDOW_SPARE 4096
+
 /* How a run differs from its trial. */
 struct variation {
 	const struct emu_policy *policy; /* either may be NULL */
@@ -66,6 +69,8 @@ static struct emu_config config_of(const struct run *run, struct emu_workload *w
 		config.pages = (uint32_t)trial->pages;
 		config.footprint = (uint32_t)trial->footprint;
 		config.ops = trial->ops;
+		if (config.footprint > EMU_MAX_FOOTPRINT)
+			workload->window_pages = config.footprint + WINDOW_SPARE;
 	}
 	if (run->variation.constant) {
 		uint32_t *value = &workload->constants[run->variation.constant - 1].value;

@@ -8,9 +8,12 @@
 	{ machine, "munmap", policy, .pages = (count), .ops = (count) > 1 ? 30 : 300, .slots = 16384 }
 #define APACHE(machine, policy, with_kpti) \
 	{ machine, "apache", policy, .cores = 12, .ops = 6000, .kpti = (with_kpti) }
-/* Its "up to" figures are those of four cores (section 6.4). kswapd has one more. */
+/*
+ * Its "up to" figures are those of four cores (section 6.4), and kswapd has one more. 5 million items
+ * of about 420 bytes take 2 GB. A smaller store would make an epoch's worth of pages count for more.
+ */
 #define MEMCACHED(policy, threads) \
-	{ "rdma-12", "swap", policy, .cores = (threads) + 1, .ops = 48000, .footprint = EMU_MAX_FOOTPRINT }
+	{ "rdma-12", "swap", policy, .cores = (threads) + 1, .ops = 640000 / (threads), .footprint = 1 << 19 }
 #define PBZIP2(policy) { "haswell-48", "pbzip2", policy, .ops = 16384, .footprint = EMU_MAX_FOOTPRINT }
 /* The paper's benchmark maps its file once, so these mappings are as large as they can be. */
 #define COW { "haswell-48", "cow", "abis", .pages = 256, .ops = 48 * 512 }

@@ -93,7 +93,7 @@ static bool is_within_limits(const struct emu_config *config, struct emu_config_
 			  : EMU_MAX_PAGES,
 		  false },
 		{ "footprint", config->footprint ?: EMU_MIN_FOOTPRINT, EMU_MIN_FOOTPRINT,
-		  EMU_MAX_FOOTPRINT, false },
+		  config->workload->window_pages ?: EMU_MAX_FOOTPRINT, false },
 		{ "ops", config->ops, 1, EMU_MAX_OPS, false },
 		{ "tick_ns", config->tick_ns, EMU_MIN_TICK_NS, EMU_MAX_TICK_NS, false },
 		{ "slots", config->slots, 1, EMU_MAX_SLOTS, true },

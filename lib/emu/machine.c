@@ -52,6 +52,7 @@ static struct tlb_entry *lay_out(struct emu_machine *machine, struct arena *aren
 		arena_alloc(arena, ECOTLB_EMU_FILE_PAGES, machine->words * sizeof(uint64_t));
 	machine->swap_area = arena_alloc(arena, config->workload->program ? 0 : machine->pages,
 					 machine->words * sizeof(uint64_t));
+	machine->armed_pages = arena_alloc(arena, config->cores, WINDOW_PAGES * sizeof(uint32_t));
 	machine->owners = arena_alloc(arena, machine->pages, sizeof(uint64_t));
 	machine->generations = arena_alloc(arena, host_frames, sizeof(uint32_t));
 	machine->pools.next_guest = arena_alloc(arena, machine->frame_count, sizeof(uint32_t));
@@ -82,6 +83,7 @@ static void populate(struct emu_machine *machine, struct tlb_entry *tlbs)
 		core->node = id * config->nodes / config->cores;
 		core->irqs_disabled = true;
 		core->tlb = tlbs + (size_t)id * config->tlb_entries;
+		core->swap.pages = machine->armed_pages + (size_t)id * WINDOW_PAGES;
 		core->random = hash_mix(hash_mix(1, config->seed), id);
 	}
 	machine->began = config->lock_step || config->engine->spend ? 0 : os_now_ns();

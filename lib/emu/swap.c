@@ -18,6 +18,18 @@ static bool is_armed(const struct ecotlb_emu_core *core, uint32_t page)
 	return page_at(core, page)->armed_by == core->swap.serial;
 }
 
+static void arm(struct ecotlb_emu_core *core, uint32_t page)
+{
+	page_at(core, page)->armed_by = core->swap.serial;
+	core->swap.pages[core->swap.count++] = page;
+}
+
+static void begin_swap(struct ecotlb_emu_core *core)
+{
+	core->swap.serial = ++core->machine->swaps;
+	core->swap.count = 0;
+}
+
 /* As in Linux, clearing the bit comes with no shootdown. */
 static bool was_accessed(struct ecotlb_emu_core *core, uint32_t page)
 {
@@ -53,14 +65,14 @@ static void finish_and_unlock(struct ecotlb_emu_core *core, struct batch *batch,
 }
 
 /* Even a kernel that batches must flush before it writes a page whose entry was dirty. */
-static void evict_now(struct ecotlb_emu_core *core, const struct ecotlb_emu_change *change)
+static void evict_now(struct ecotlb_emu_core *core)
 {
 	struct batch batch = { CHANGE_SWAP, .copy_out = write_out };
 	uint32_t locked[RECLAIM_PAGES], count = 0;
 
-	each_page(page, core, change) {
-		if (!is_armed(core, page))
-			continue;
+	for (uint32_t i = 0; i < core->swap.count; i++) {
+		uint32_t page = core->swap.pages[i];
+
 		batch_add(core, &batch, page);
 		locked[count++] = page;
 		if (batch.count && count < RECLAIM_PAGES &&
@@ -82,34 +94,29 @@ static void evict(struct ecotlb_emu_core *core, bool may_be_lazy)
 	core->swap.keeps_locks = false;
 	if (!may_be_lazy || !hooks_of(core)->swap_lazily(core, change)) {
 		core->count[EMU_FALLBACKS] += may_be_lazy;
-		evict_now(core, change);
+		evict_now(core);
 		core->swap.serial = 0;
 		return;
 	}
-	each_page(page, core, change) {
-		if (!core->swap.keeps_locks && is_armed(core, page))
-			page_unlock(core, page);
-	}
+	for (uint32_t i = 0; !core->swap.keeps_locks && i < core->swap.count; i++)
+		page_unlock(core, core->swap.pages[i]);
 }
 
 bool ecotlb_emu_swap(struct ecotlb_emu_core *core, struct ecotlb_emu_region region)
 {
 	struct ecotlb_emu_change change;
-	bool any = false;
 
 	if (core->swap.serial)
 		return false;
 	change = core->swap.change = pages_begin(core, &region, CHANGE_SWAP);
-	core->swap.serial = ++core->machine->swaps;
+	begin_swap(core);
 	each_page(page, core, &change) {
-		if (is_in_memory(page_at(core, page)->pte) && !was_accessed(core, page)) {
-			page_at(core, page)->armed_by = core->swap.serial;
-			any = true;
-		} else {
+		if (is_in_memory(page_at(core, page)->pte) && !was_accessed(core, page))
+			arm(core, page);
+		else
 			page_unlock(core, page);
-		}
 	}
-	evict(core, any);
+	evict(core, core->swap.count);
 	pages_end(core, &change);
 	return true;
 }
@@ -128,7 +135,7 @@ static bool age_page(struct ecotlb_emu_core *core, uint32_t page, bool active)
 		bool accessed = was_accessed(core, page);
 
 		if (!active && !accessed) {
-			page_at(core, page)->armed_by = core->swap.serial;
+			arm(core, page);
 			return true;
 		}
 		(active ? lru_deactivate : lru_activate)(core, page);
@@ -145,8 +152,8 @@ void swap_reclaim(struct ecotlb_emu_core *core, uint32_t wanted, bool as_kswapd)
 	if (core->swap.serial)
 		return;
 	emu_enter_kernel(core);
-	core->swap.serial = ++core->machine->swaps;
-	wanted = lazily ? wanted : min_u64(wanted, RECLAIM_PAGES);
+	begin_swap(core);
+	wanted = min_u64(wanted, lazily ? WINDOW_PAGES : RECLAIM_PAGES);
 	for (; wanted && scanned < core->machine->space_pages &&
 	       (page = lru_take(core, core->space, &active)) != NO_PAGE;
 	     scanned++) {
@@ -187,7 +194,9 @@ void swap_finish(struct ecotlb_emu_core *core)
 	uint64_t began = ecotlb_emu_now(core);
 
 	emu_enter_kernel(core);
-	each_page(page, core, &core->swap.change) {
+	for (uint32_t i = 0; i < core->swap.count; i++) {
+		uint32_t page = core->swap.pages[i];
+
 		if (!is_armed(core, page))
 			continue;
 		page_lock(core, page);

@@ -231,6 +231,8 @@ struct ecotlb_emu_core {
 
 	struct {
 		struct ecotlb_emu_change change;
+		uint32_t *pages; /* that it has armed, up to WINDOW_PAGES */
+		uint32_t count;
 		uint64_t serial;  /* 0 if there is none */
 		bool keeps_locks; /* its state unlocks the pages */
 		_Atomic bool due;
@@ -297,6 +299,7 @@ struct emu_machine {
 	struct file_page *file;
 	uint64_t *disk;
 	uint64_t *swap_area;
+	uint32_t *armed_pages;
 	_Atomic uint64_t *owners; /* the oracle's: per page, the stamp that is mapped there, or 0 */
 	_Atomic uint32_t *generations; /* the oracle's: per host frame, how often it was freed */
 	struct ecotlb_ring *ring;

@@ -41,6 +41,27 @@ static bool run_kswapd(struct ecotlb_emu_core *core)
 	return over;
 }
 
+/* Of a large store, only the first pages are checked for lost writes. */
+static void write_item(struct ecotlb_emu_core *core, const struct store *store, uint32_t page,
+		       uint32_t *written)
+{
+	if (page < EMU_MAX_FOOTPRINT)
+		count_up(core, &store->items, page, &written[page]);
+	else
+		ecotlb_emu_store(core, &store->items, page, own_word(core), 1);
+}
+
+/* A little over half of the pages are written. The rest start in swap, as zeros. */
+static void fill(struct ecotlb_emu_core *core, const struct store *store, uint32_t *written)
+{
+	for (uint32_t page = 0; page < store->items.pages; page++) {
+		if (!pages_over_limit(core))
+			write_item(core, store, page, written);
+		else
+			page_at(core, store->items.first + page)->pte |= PTE_OWN | PTE_SWAPPED;
+	}
+}
+
 /*
  * Linux reclaims for a soft limit only while the machine is short of memory. If kswapd falls
  * behind, free memory reaches the lowest watermark, and a fault then reclaims for itself.
@@ -55,7 +76,7 @@ static void serve(struct ecotlb_emu_core *core, const struct store *store, uint3
 	if (page_at(core, store->items.first + page)->pte & PTE_SWAPPED &&
 	    pages_over_limit(core) > reserve)
 		swap_reclaim(core, RECLAIM_PAGES, false);
-	count_up(core, &store->items, page, &written[page]);
+	write_item(core, store, page, written);
 	compute_about(core, constant(core, REQUEST_NS));
 }
 
@@ -70,8 +91,8 @@ static void run(struct ecotlb_emu_core *core)
 
 	map_for_all(core, &store->items, config->footprint, 0);
 	map_for_all(core, &store->heap, constant(core, BUSY_PAGES), 0);
-	for (uint32_t page = 0; core->id == 0 && page < config->footprint; page++)
-		count_up(core, &store->items, page, &written[page]);
+	if (core->id == 0)
+		fill(core, store, written);
 	ecotlb_emu_barrier(core);
 	while (is_kswapd && run_kswapd(core))
 		;
