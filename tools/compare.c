@@ -18,7 +18,7 @@ static const char usage[] =
 	"\n"
 	"Simulates the papers' experiments, and prints each published result beside ours.\n"
 	"Where the real library does the same job, it is measured too. That starts Apache and\n"
-	"Memcached on loopback, if they are installed.\n"
+	"Memcached on loopback, if they are installed. Apache and pbzip2 are also emulated.\n"
 	"\n"
 	"  --json              print JSON instead of a table\n"
 	"  --html FILE         also write one page, with curves by cores and by pages\n"
@@ -27,11 +27,6 @@ static const char usage[] =
 	"  --figures FILE      only these results, as CSV of id,paper,place,value,unit\n"
 	"  --policy NAME,...   also run each row with these schemes; ./mine.so is one of your own\n"
 	"  --workload NAME     also run each row with this workload, which may be a file too\n";
-
-static void show_progress(unsigned done, unsigned total)
-{
-	cli_progress("comparing", done, total);
-}
 
 static char *read_figures(const char *path)
 {
@@ -69,7 +64,7 @@ int command_compare(int argc, char **argv)
 		{ "help", no_argument, NULL, 'h' },
 		{ 0 },
 	};
-	struct comparison comparison = { .progress = show_progress, .measure = measure_job };
+	struct comparison comparison = { .progress = cli_progress, .measure = measure_job };
 	const char *page = NULL, *table = NULL;
 	char *figures;
 	bool json = false;

@@ -6,10 +6,19 @@
 #include "emu/config.h"
 #include "emu/machine.h"
 #include "emu/registry.h"
+#include "sys/cpus.h"
 #include "sys/log.h"
 
 #include <limits.h>
 #include <math.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+/* Each may need 300 MB. */
+#define MAX_WORKERS 4
 
 /* For the other mappings of a workload whose footprint needs a larger window. */
 #define WINDOW_SPARE 4096
@@ -29,6 +38,7 @@ struct run {
 	struct trial trial;
 	struct variation variation;
 
+	bool done;
 	double measures[METRICS];
 };
 
@@ -103,6 +113,7 @@ static bool simulate(const struct comparison *comparison, struct run *run)
 	} else {
 		for (int metric = 0; metric < METRICS; metric++)
 			run->measures[metric] = metric_measure(metric, &config, &result);
+		run->done = true;
 		return true;
 	}
 	return false;
@@ -111,11 +122,12 @@ static bool simulate(const struct comparison *comparison, struct run *run)
 static double measure_of(struct comparison *comparison, struct trial trial,
 			 struct variation variation, enum metric metric)
 {
-	struct run run = { trial, variation, { 0 } };
+	struct run *run =
+		vec_get(&comparison->runs, &(struct run){ trial, variation, .done = false });
 
-	if (!comparison->failed && !vec_find(&comparison->runs, &run))
-		comparison->failed = !simulate(comparison, &run);
-	return ((struct run *)vec_get(&comparison->runs, &run))->measures[metric];
+	if (!comparison->failed && !comparison->planning && !run->done)
+		comparison->failed = !simulate(comparison, run);
+	return run->measures[metric];
 }
 
 static double varied_value(struct comparison *comparison, struct trial trial, enum metric metric,
@@ -180,6 +192,7 @@ static void find_range(struct comparison *comparison, struct figure *figure)
 	const struct emu_workload *workload = name ? emu_find(emu_workloads, name) : NULL;
 	struct variation variation = { .assumed_scale = 0.5 };
 
+	figure->moved_by = NULL;
 	figure->least = figure->most = figure->ours;
 	figure->cheaper = widen_range(comparison, figure, variation, "costs");
 	variation.assumed_scale = 1.5;
@@ -210,6 +223,12 @@ static void simulate_figure(struct comparison *comparison, struct figure *figure
 	figure->ours = value_of(comparison, experiment, as_published);
 	figure->with_papers_slots = value_with_papers_slots(comparison, *experiment);
 	find_range(comparison, figure);
+}
+
+static void simulate_beside(struct comparison *comparison, struct figure *figure)
+{
+	const struct experiment *experiment = figure->experiment;
+
 	for (unsigned i = 0; experiment->role != CHECK && i < comparison_beside_count(comparison);
 	     i++)
 		figure->beside[i] =
@@ -238,16 +257,72 @@ static void measure(struct comparison *comparison, struct figure *figure)
 		figure->why_unmeasured = json_string_value(json_object_get(figures, "why"));
 }
 
+struct jobs {
+	_Atomic uint32_t taken;
+	struct run runs[];
+};
+
+static void ignore(const char *message)
+{
+	(void)message;
+}
+
+static void take_jobs(const struct comparison *comparison, struct jobs *jobs, bool shows_progress)
+{
+	for (uint32_t id; (id = jobs->taken++) < comparison->runs.count;) {
+		if (shows_progress)
+			comparison->progress("simulating", id, comparison->runs.count);
+		if (!simulate(comparison, &jobs->runs[id]))
+			jobs->taken = comparison->runs.count;
+	}
+}
+
+/* Makes the planned runs on several CPUs. One that fails here is made again later, and logged then.
+ */
+static void run_planned(struct comparison *comparison)
+{
+	size_t size = comparison->runs.count * sizeof(struct run);
+	struct jobs *jobs = mmap(NULL, sizeof(*jobs) + size, PROT_READ | PROT_WRITE,
+				 MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	struct os_cpus cpus = { 0 };
+	pid_t workers[MAX_WORKERS];
+	unsigned count = 0;
+
+	if (jobs == MAP_FAILED)
+		return;
+	memcpy(jobs->runs, vec_at(&comparison->runs, 1), size);
+	os_allowed_cpus(&cpus);
+	for (; count < min_u64(cpus.count, MAX_WORKERS) && (workers[count] = fork()) >= 0;
+	     count++) {
+		if (workers[count])
+			continue;
+		prctl(PR_SET_PDEATHSIG, SIGKILL);
+		ecotlb_set_log(ignore);
+		take_jobs(comparison, jobs, !count);
+		_exit(0);
+	}
+	while (count--)
+		waitpid(workers[count], NULL, 0);
+	memcpy(vec_at(&comparison->runs, 1), jobs->runs, size);
+	munmap(jobs, sizeof(*jobs) + size);
+}
+
 void comparison_run(struct comparison *comparison, const char *figures)
 {
-	comparison->runs = VEC_OF(struct run, measures);
+	comparison->runs = VEC_OF(struct run, done);
 	comparison->strings = string_table_new();
 	comparison->measured = json_object();
 	comparison->failed = !figures_parse(figures, &comparison->figures, &comparison->strings);
+	comparison->planning = true;
+	vec_each(struct figure, figure, &comparison->figures)
+		simulate_figure(comparison, figure);
+	comparison->planning = false;
+	run_planned(comparison);
 	vec_each(struct figure, figure, &comparison->figures) {
-		comparison->progress(vec_id(&comparison->figures, figure) - 1,
+		comparison->progress("comparing", vec_id(&comparison->figures, figure) - 1,
 				     comparison->figures.count);
 		simulate_figure(comparison, figure);
+		simulate_beside(comparison, figure);
 		measure(comparison, figure);
 	}
 }

@@ -9,7 +9,7 @@
 
 struct comparison {
 	const char *machines; /* a folder of machine files to use instead, or NULL */
-	void (*progress)(unsigned done, unsigned total);
+	void (*progress)(const char *what, uint64_t done, uint64_t total);
 	/* Gives a job's figures, or "why". NULL to measure nothing. */
 	json_t *(*measure)(const char *job);
 	/* Each row is run again with each of these schemes, and this workload, in place of its own.
@@ -21,7 +21,8 @@ struct comparison {
 	struct string_table strings;
 	struct vec figures;
 	struct vec runs;
-	bool failed; /* which has been logged */
+	bool planning; /* runs are only listed */
+	bool failed;   /* which has been logged */
 };
 
 /* `figures` is as for figures_parse(). */
