@@ -10,6 +10,7 @@
 #define SCHEMES_IN_CHART 4
 #define MOST_OF_IT 0.8
 #define FEW_INTERRUPTS 100
+#define LEAST_EQUAL 0.995 /* a lower speedup is printed as under 1.00 */
 
 static const char copies_note[] =
 	"More cores than were recorded run more copies of the busy threads, in the same address "
@@ -130,15 +131,44 @@ static void show_check(struct document *doc, const struct prediction *prediction
 
 /* The schemes */
 
+/* NULL unless the scheme is slower than the baseline. The caller frees it. */
+static char *why_slower(const struct outcome *it, const struct outcome *base)
+{
+	const struct {
+		double more_ns;
+		const char *where;
+	} parts[] = {
+		{ it->call_ns - base->call_ns, "in calls" },
+		{ it->asleep_ns - base->asleep_ns, "asleep for the address-space lock, which Linux 4 also takes for a page fault" },
+		{ it->fault_ns - base->fault_ns, "in page faults" },
+		{ it->sweep_ns - base->sweep_ns, "in sweeps" },
+	}, *most = parts;
+	double lost_ns = it->duration_ns - base->duration_ns;
+	char *text = NULL;
+
+	if (it->speedup >= LEAST_EQUAL)
+		return NULL;
+	for (size_t i = 1; i < ARRAY_SIZE(parts); i++)
+		most = parts[i].more_ns > most->more_ns ? &parts[i] : most;
+	if (it->memory_waits)
+		return must_have(strdup("it waited for addresses that it held, which are fewer in "
+					"a replay than in a real process"));
+	if (most->more_ns < lost_ns / 2)
+		return must_have(strdup("its threads waited longer for each other in the recorded "
+					"order, which the real program need not keep"));
+	return must_have(asprintf(&text, "it spent %.2f ms more %s", most->more_ns / NS_PER_MS,
+				  most->where) < 0
+				 ? NULL
+				 : text);
+}
+
 static void show_point(struct document *doc, const struct prediction *prediction, uint32_t point)
 {
-	static const struct column columns[] = { { "scheme", -10 },
-						 { "in calls (ms)", 14 },
-						 { "asleep (ms)", 14 },
-						 { "interrupts", 12 },
-						 { "held (MiB)", 11 },
-						 { "speedup", 8 },
-						 { 0 } };
+	static const struct column columns[] = {
+		{ "scheme", -10 },     { "in calls (ms)", 14 }, { "asleep (ms)", 14 },
+		{ "faults (ms)", 12 }, { "sweeps (ms)", 12 },	{ "interrupts", 12 },
+		{ "held (MiB)", 11 },  { "speedup", 8 },	{ 0 }
+	};
 	const struct outcome *first = outcome_at(prediction, point, 0);
 	char title[96];
 
@@ -150,11 +180,20 @@ static void show_point(struct document *doc, const struct prediction *prediction
 		document_cell(doc, "%s", it->policy);
 		document_cell(doc, "%.2f", it->call_ns / NS_PER_MS);
 		document_cell(doc, "%.2f", it->asleep_ns / NS_PER_MS);
+		document_cell(doc, "%.2f", it->fault_ns / NS_PER_MS);
+		document_cell(doc, "%.2f", it->sweep_ns / NS_PER_MS);
 		document_cell(doc, "%.0f", it->interrupts);
 		document_cell(doc, "%.1f", (double)it->peak_held_bytes / MIB);
 		document_cell(doc, "%.2f", it->speedup);
 	}
 	document_table_end(doc);
+	for (const struct outcome *it = first; it < first + prediction->policies.count; it++) {
+		char *why = why_slower(it, first);
+
+		if (why)
+			document_paragraph(doc, "%s is slower than linux: %s.", it->policy, why);
+		free(why);
+	}
 	if (first->sampled < 1 && first->duration_ns > 0)
 		document_paragraph(doc, "These are scaled up from %.1f%% of the replay's time.",
 				   100 * first->sampled);
@@ -219,7 +258,7 @@ static void show_notes(struct document *doc, const struct prediction *prediction
 	document_paragraph(
 		doc,
 		"Speedup is the program's simulated speed over its speed under linux. "
-		"Times are sums over the cores. Asleep is the time that calls slept "
+		"Times are sums over the cores. Asleep is the time that calls and faults slept "
 		"for the address-space lock. Held is the most memory that had been "
 		"freed and could not yet be used again. reuse is 'ecotlb run --files'; a large "
 		"gain of it "
@@ -255,10 +294,11 @@ void outcomes_show(struct document *doc, const struct prediction *prediction)
 	document_end(doc);
 }
 
-static json_t *outcome_to_json(const struct outcome *it)
+static json_t *outcome_to_json(const struct outcome *it, const struct outcome *base)
 {
+	char *why = why_slower(it, base);
 	/* clang-format off */
-	return json_pack("{ss si si ss sI sI sI sI sI sf sf}",
+	json_t *json = json_pack("{ss si si ss sI sI sI sI sI sI sI sf sf ss*}",
 		"policy", it->policy,
 		"cores", it->cores,
 		"sockets", it->sockets,
@@ -266,19 +306,29 @@ static json_t *outcome_to_json(const struct outcome *it)
 		"calls", llround(it->calls),
 		"call_ns", llround(it->call_ns),
 		"asleep_ns", llround(it->asleep_ns),
+		"fault_ns", llround(it->fault_ns),
+		"sweep_ns", llround(it->sweep_ns),
 		"interrupts", llround(it->interrupts),
 		"peak_held_bytes", (json_int_t)it->peak_held_bytes,
 		"speedup", it->speedup,
-		"sampled", it->sampled);
+		"sampled", it->sampled,
+		"why_slower", why);
 	/* clang-format on */
+
+	free(why);
+	return json;
 }
 
 json_t *outcomes_to_json(const struct prediction *prediction)
 {
 	json_t *results = json_array();
 
-	vec_each(struct outcome, outcome, &prediction->outcomes)
-		json_array_append_new(results, outcome_to_json(outcome));
+	for (uint32_t point = 0; point < point_count(prediction); point++) {
+		for (unsigned i = 0; i < prediction->policies.count; i++)
+			json_array_append_new(results,
+					      outcome_to_json(outcome_at(prediction, point, i),
+							      outcome_at(prediction, point, 0)));
+	}
 	/* clang-format off */
 	return json_pack("{si s{sI sI sI sI sI sb} si sI sf ss so s[ss] so}",
 		"format", 1,

@@ -178,7 +178,10 @@ static bool add_sample(struct prediction *prediction, struct emu_config config,
 		good = replay(prediction, config, scripts, &result);
 		it->calls += sample.count_scale * (double)result.calls;
 		it->call_ns += sample.count_scale * (double)result.call_ns;
-		it->asleep_ns += sample.count_scale * (double)result.asleep_ns;
+		it->asleep_ns += sample.count_scale * (double)result.emu.count[EMU_ASLEEP_NS];
+		it->fault_ns += sample.count_scale * (double)result.touch_ns;
+		it->sweep_ns += sample.count_scale * (double)result.emu.count[EMU_SWEEP_NS];
+		it->memory_waits += result.emu.count[EMU_MEMORY_WAITS];
 		it->interrupts += sample.count_scale * (double)result.emu.count[EMU_INTERRUPTS];
 		it->duration_ns += sample.time_scale * (double)result.duration_ns;
 		it->peak_held_bytes = max_u64(it->peak_held_bytes, result.emu.peak_held_bytes);

@@ -18,6 +18,9 @@ struct outcome {
 	double calls;
 	double call_ns;
 	double asleep_ns;
+	double fault_ns;
+	double sweep_ns;
+	uint64_t memory_waits;
 	double interrupts;
 	uint64_t peak_held_bytes;
 	double duration_ns;

@@ -125,7 +125,6 @@ static void end_call(struct ecotlb_emu_core *core, const struct replay_op *op, u
 	if (op->action == REPLAY_FLUSH)
 		return;
 	result->call_ns += ecotlb_emu_now(core) - began - asleep_ns;
-	result->asleep_ns += asleep_ns;
 }
 
 static void call(struct ecotlb_emu_core *core, const struct replay_op *op)
@@ -222,12 +221,15 @@ static void play_map(struct ecotlb_emu_core *core, const struct replay_op *op)
 static void play_touch(struct ecotlb_emu_core *core, const struct replay_op *op)
 {
 	struct live_range *live = live_of(core, op);
+	uint64_t began = ecotlb_emu_now(core) - core->count[EMU_ASLEEP_NS];
 
 	if (op->range && !live->region.pages && has_room(core))
 		map(core, op);
 	touch(core, op, op->pages);
 	if (!live->reused)
 		work(core, op->work_ns);
+	replay_of(core)->result->touch_ns +=
+		ecotlb_emu_now(core) - core->count[EMU_ASLEEP_NS] - began;
 }
 
 /* A free that flushed several times is so many frees. One that flushed had a page. */

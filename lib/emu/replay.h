@@ -62,9 +62,9 @@ struct replay_script {
 /* Sums over all copies. */
 struct replay_result {
 	uint64_t calls;
-	uint64_t call_ns;   /* on a core */
-	uint64_t asleep_ns; /* for the address-space lock */
-	uint64_t work_ns;   /* the part of call_ns that the script gave */
+	uint64_t call_ns;  /* on a core */
+	uint64_t touch_ns; /* in page faults, likewise */
+	uint64_t work_ns;  /* the part of call_ns that the script gave */
 	uint64_t duration_ns;
 	struct emu_result emu;
 };
