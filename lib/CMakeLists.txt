@@ -73,7 +73,8 @@ endfunction()
 
 # libecotlb
 
-add_library(ecotlb-api OBJECT emu/api.c far/api.c lazy/api.c lazy/readers.c sys/call.c sys/task.c)
+add_library(ecotlb-api OBJECT emu/api.c far/api.c lazy/api.c lazy/api_blocks.c lazy/jemalloc.c
+  lazy/readers.c sys/call.c sys/task.c)
 set(layers ecotlb-emu ecotlb-far ecotlb-lazy ecotlb-heap ecotlb-cpus ecotlb-ring ecotlb-sys)
 
 add_shared(ecotlb libecotlb.map $<TARGET_OBJECTS:ecotlb-api>)

@@ -2,12 +2,16 @@
 #include "parts.h"
 
 #include "cli.h"
+#include "emu/machine.h"
 #include "emu/own.h"
 #include "emu/registry.h"
+#include "sys/log.h"
 
 #include <ctype.h>
 #include <dlfcn.h>
+#include <signal.h>
 #include <sys/auxv.h>
+#include <unistd.h>
 
 #define MAX_NAME 32
 
@@ -32,6 +36,19 @@ static bool is_file(const char *name)
 	return strchr(name, '/') || (extension && !strcmp(extension, ".so"));
 }
 
+/* The simulator runs a file's code in this process. */
+static void on_fault(int number, siginfo_t *info, void *context)
+{
+	const char *why = emu_explain_fault(info->si_addr);
+
+	(void)context;
+	if (why) {
+		os_log("%s", why);
+		_exit(EXIT_FAILURE);
+	}
+	raise(number);
+}
+
 static const void *load(const char *option, const char *file, const char *symbol)
 {
 	char path[PATH_MAX];
@@ -53,6 +70,10 @@ static const void *load(const char *option, const char *file, const char *symbol
 	if (!found)
 		cli_exit(EXIT_FAILURE, "%s: '%s' defines no `%s`, or it is static or hidden",
 			 option, file, symbol);
+	sigaction(SIGSEGV,
+		  &(struct sigaction){ .sa_sigaction = on_fault,
+				       .sa_flags = SA_SIGINFO | SA_RESETHAND },
+		  NULL);
 	return found;
 }
 

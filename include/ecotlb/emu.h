@@ -115,53 +115,13 @@ ECOTLB_API void ecotlb_emu_expect(struct ecotlb_emu_core *core, uint64_t found, 
 ECOTLB_API bool ecotlb_emu_try(struct ecotlb_emu_core *core, const struct ecotlb_emu_region *region,
 			       uint32_t page, uint32_t word, uint64_t *value, bool store);
 
-/*
- * Helpers for ecotlb_emu_load() and ecotlb_emu_store() below. Those two do not check their
- * arguments, and end the run if the access faults.
- */
-ECOTLB_API volatile uint64_t *ecotlb_emu_reach(struct ecotlb_emu_core *core,
-					       const struct ecotlb_emu_region *region,
-					       uint32_t page, bool store);
-ECOTLB_API void ecotlb_emu_judge(struct ecotlb_emu_core *core,
+/* These two do not check their arguments, and end the run if the access faults. */
+ECOTLB_API uint64_t ecotlb_emu_load(struct ecotlb_emu_core *core,
+				    const struct ecotlb_emu_region *region, uint32_t page,
+				    uint32_t word);
+ECOTLB_API void ecotlb_emu_store(struct ecotlb_emu_core *core,
 				 const struct ecotlb_emu_region *region, uint32_t page,
-				 uint64_t stamp);
-
-static inline volatile uint64_t *ecotlb_emu_frame(struct ecotlb_emu_core *core,
-						  const struct ecotlb_emu_region *region,
-						  uint32_t page, bool store)
-{
-	return region->base ? (volatile uint64_t *)(region->base + (size_t)page * region->page_size)
-			    : ecotlb_emu_reach(core, region, page, store);
-}
-
-static inline void ecotlb_emu_check(struct ecotlb_emu_core *core,
-				    const struct ecotlb_emu_region *region, uint32_t page,
-				    uint64_t stamp)
-{
-	if (stamp != region->owners[page] || stamp >> 16 != region->identity + page)
-		ecotlb_emu_judge(core, region, page, stamp);
-}
-
-static inline uint64_t ecotlb_emu_load(struct ecotlb_emu_core *core,
-				       const struct ecotlb_emu_region *region, uint32_t page,
-				       uint32_t word)
-{
-	volatile uint64_t *frame = ecotlb_emu_frame(core, region, page, false);
-	uint64_t value = frame[1 + word];
-
-	ecotlb_emu_check(core, region, page, frame[0]);
-	return value;
-}
-
-static inline void ecotlb_emu_store(struct ecotlb_emu_core *core,
-				    const struct ecotlb_emu_region *region, uint32_t page,
-				    uint32_t word, uint64_t value)
-{
-	volatile uint64_t *frame = ecotlb_emu_frame(core, region, page, true);
-
-	frame[1 + word] = value;
-	ecotlb_emu_check(core, region, page, frame[0]);
-}
+				 uint32_t word, uint64_t value);
 
 /* Schemes */
 
@@ -213,7 +173,7 @@ struct ecotlb_emu_scheme {
 	bool (*free_lazily)(struct ecotlb_emu_core *core, const struct ecotlb_emu_change *change);
 	void (*tick)(struct ecotlb_emu_core *core);
 	void (*context_switch)(struct ecotlb_emu_core *core);
-	size_t state_size; /* up to 1 GiB */
+	size_t state_size; /* up to 1 GiB. An access past it stops the run */
 
 	uint64_t flags;
 	/*

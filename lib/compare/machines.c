@@ -42,6 +42,22 @@ static bool set(struct emu_costs *costs, enum emu_parameter which, double value,
 	return true;
 }
 
+/* It names what the value is instead. */
+static bool is_number(const struct emu_costs *costs, const char *key, const json_t *json)
+{
+	static const char *const types[] = {
+		[JSON_OBJECT] = "an object",
+		[JSON_ARRAY] = "an array",
+		[JSON_STRING] = "a string; remove its quotes",
+		[JSON_TRUE] = "true",
+		[JSON_FALSE] = "false",
+		[JSON_NULL] = "null",
+	};
+
+	return json_is_number(json) || REFUSE(costs, "%s must be a number, and is %s", key,
+					      json ? types[json_typeof(json)] : "missing");
+}
+
 static bool is_source(const char *from)
 {
 	return !strncmp(from, "measured", strlen("measured")) ||
@@ -57,6 +73,15 @@ static bool read_parameter(struct emu_costs *costs, const char *key, json_t *jso
 	for (int i = 0; i < EMU_PARAMETERS; i++) {
 		if (strcmp(key, emu_parameter_rules[i].key) != 0)
 			continue;
+		if (json_is_null(json))
+			return REFUSE(costs, "%s is null; leave it out to get its default", key);
+		if (json_is_object(json) && !is_number(costs, key, json_object_get(json, "value")))
+			return false;
+		if (json_is_null(json_object_get(json, "from")))
+			return REFUSE(costs,
+				      "the \"from\" of %s is null, and must start with measured, "
+				      "input or assumed",
+				      key);
 		if (json_unpack(json, "{sFss!}", "value", &value, "from", &from) ||
 		    !is_source(from) || strlen(from) >= sizeof(*costs->from))
 			return REFUSE(costs,
@@ -136,9 +161,11 @@ static bool read_other_calls(struct emu_costs *costs, json_t *points)
 	       measured(costs, COST_PROTECT, ONE(1, "mprotect_ns") - flush - value[COST_ENTRY]);
 }
 
-static bool is_cost(json_t *json)
+static bool is_cost(const struct emu_costs *costs, const char *key, json_t *json)
 {
-	return !json || (json_is_number(json) && json_number_value(json) >= 0);
+	return !json || (is_number(costs, key, json) &&
+			 (json_number_value(json) >= 0 ||
+			  REFUSE(costs, "%s must be a number, and at least 0", key)));
 }
 
 /* By subtraction, calibration may find a shootdown to cost less than nothing; not so these. */
@@ -150,15 +177,18 @@ static bool check_points(struct emu_costs *costs, json_t *points)
 	size_t index;
 
 	if (!json_is_array(points))
-		return REFUSE(costs, "points must be an array");
+		return REFUSE(costs, "points must be an array%s",
+			      json_is_null(points) ? ", and is null" : "");
 	json_array_foreach(points, index, point) {
 		if (!json_is_object(point))
 			return REFUSE(costs, "points[%zu] must be an object", index);
 		for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
-			if (!is_cost(json_object_get(json_object_get(point, fields[i]), "p50")))
-				return REFUSE(costs,
-					      "points[%zu].%s.p50 must be a number, and at least 0",
-					      index, fields[i]);
+			char key[64];
+
+			snprintf(key, sizeof(key), "points[%zu].%s.p50", index, fields[i]);
+			if (!is_cost(costs, key,
+				     json_object_get(json_object_get(point, fields[i]), "p50")))
+				return false;
 		}
 	}
 	return true;
@@ -178,9 +208,13 @@ static bool is_known(const char *key)
 	return false;
 }
 
-static bool read_count(struct emu_costs *costs, enum emu_parameter which, json_t *json)
+static bool read_count(struct emu_costs *costs, enum emu_parameter which, json_t *machine,
+		       const char *key)
 {
-	return !json || set(costs, which, json_number_value(json), "measured");
+	json_t *json = json_object_get(machine, key);
+
+	return !json || (is_number(costs, key, json) &&
+			 set(costs, which, json_number_value(json), "measured"));
 }
 
 static bool read_machine(json_t *json, struct machine_file *machine)
@@ -191,6 +225,10 @@ static bool read_machine(json_t *json, struct machine_file *machine)
 	struct emu_costs *costs = &machine->costs;
 	const char *key;
 
+	if (!json_is_object(json))
+		return REFUSE(costs, "it must be a JSON object, and is an array");
+	if (!is_number(costs, "format", json_object_get(json, "format")))
+		return false;
 	if (json_number_value(json_object_get(json, "format")) != 1)
 		return REFUSE(costs, "format must be 1");
 	json_object_foreach(json, key, value) {
@@ -198,13 +236,14 @@ static bool read_machine(json_t *json, struct machine_file *machine)
 			return REFUSE(costs, "there is no key '%.64s'", key);
 	}
 	machine->shootdown_ns = shootdown ? json_number_value(shootdown) : -1;
-	if (!is_cost(shootdown) || !is_cost(json_object_get(json, "munmap_ns")))
-		return REFUSE(costs, "%s must be a number, and at least 0",
-			      is_cost(shootdown) ? "munmap_ns" : "shootdown_ns");
+	if (!is_cost(costs, "shootdown_ns", shootdown) ||
+	    !is_cost(costs, "munmap_ns", json_object_get(json, "munmap_ns")))
+		return false;
 	if (parameters && !json_is_object(parameters))
-		return REFUSE(costs, "parameters must be an object");
-	if (!read_count(costs, COST_CORES, json_object_get(json, "cpus")) ||
-	    !read_count(costs, COST_SOCKETS, json_object_get(json, "nodes")) ||
+		return REFUSE(costs, "parameters must be an object%s",
+			      json_is_null(parameters) ? ", and is null" : "");
+	if (!read_count(costs, COST_CORES, json, "cpus") ||
+	    !read_count(costs, COST_SOCKETS, json, "nodes") ||
 	    (points && (!check_points(costs, points) || !read_points(costs, points) ||
 			!read_other_calls(costs, points))))
 		return false;

@@ -5,6 +5,8 @@
 #include "cores/supervisor.h"
 #include "cores/thread.h"
 #include "cores/user.h"
+#include "emu/core.h"
+#include "emu/machine.h"
 #include "sys/clock.h"
 #include "sys/features.h"
 
@@ -92,6 +94,8 @@ static NOINLINE void serve_nested(int signal, siginfo_t *info, ucontext_t *conte
 	if ((signal == SIGSEGV || signal == SIGBUS) &&
 	    ((!self->irqs_disabled && user_fault(info, context, program)) || gate_give_up(context)))
 		return;
+	if (emu_explain_fault(info->si_addr))
+		emu_fail(self, "%s", emu_explain_fault(info->si_addr));
 	run_log_failure(
 		"the emulator or the scheme has crashed; a scheme's hooks must not use malloc, "
 		"stdio or the program's heap");

@@ -65,6 +65,41 @@ void ecotlb_emu_judge(struct ecotlb_emu_core *core, const struct ecotlb_emu_regi
 	emu_enable_interrupts(core);
 }
 
+/* On real cores, a hit is a plain access through the window. */
+static volatile uint64_t *frame_of(struct ecotlb_emu_core *core,
+				   const struct ecotlb_emu_region *region, uint32_t page,
+				   bool store)
+{
+	return region->base ? (volatile uint64_t *)(region->base + (size_t)page * region->page_size)
+			    : ecotlb_emu_reach(core, region, page, store);
+}
+
+static void check_stamp(struct ecotlb_emu_core *core, const struct ecotlb_emu_region *region,
+			uint32_t page, uint64_t stamp)
+{
+	if (stamp != region->owners[page] || stamp >> 16 != region->identity + page)
+		ecotlb_emu_judge(core, region, page, stamp);
+}
+
+uint64_t ecotlb_emu_load(struct ecotlb_emu_core *core, const struct ecotlb_emu_region *region,
+			 uint32_t page, uint32_t word)
+{
+	volatile uint64_t *frame = frame_of(core, region, page, false);
+	uint64_t value = frame[1 + word];
+
+	check_stamp(core, region, page, frame[0]);
+	return value;
+}
+
+void ecotlb_emu_store(struct ecotlb_emu_core *core, const struct ecotlb_emu_region *region,
+		      uint32_t page, uint32_t word, uint64_t value)
+{
+	volatile uint64_t *frame = frame_of(core, region, page, true);
+
+	frame[1 + word] = value;
+	check_stamp(core, region, page, frame[0]);
+}
+
 bool ecotlb_emu_try(struct ecotlb_emu_core *core, const struct ecotlb_emu_region *region,
 		    uint32_t page, uint32_t word, uint64_t *value, bool store)
 {

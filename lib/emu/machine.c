@@ -11,6 +11,11 @@
 #include "sys/memory.h"
 
 #define FIRST_SEARCH_LIMIT 64
+/* Wide, since an index that is too large can land far past the end. */
+#define GUARD_SIZE (64 * MIB)
+
+/* Where the guards of the last machine begin. */
+static _Atomic uintptr_t state_guard, shared_guard;
 
 /* Hands out whole pages of one mapping. With no base, it only adds up the size. */
 struct arena {
@@ -24,6 +29,40 @@ static void *arena_alloc(struct arena *arena, size_t count, size_t size)
 
 	arena->used += round_up(count * size, os_page_size());
 	return (void *)start;
+}
+
+/* For the caller's own code. It ends at a guard, as nearly as its alignment allows. */
+static void *arena_alloc_guarded(struct arena *arena, size_t size)
+{
+	/* A size is a multiple of its type's alignment, unless it is a sum of sizes. */
+	size_t used = size < sizeof(long) ? size : round_up(size, sizeof(long));
+
+	arena_alloc(arena, 1, size);
+	return (void *)((uintptr_t)arena_alloc(arena, 1, GUARD_SIZE) - used);
+}
+
+static int protect_guard(const void *memory, size_t size, _Atomic uintptr_t *guard)
+{
+	uintptr_t start = round_up((uintptr_t)memory + size, os_page_size());
+
+	*guard = start;
+	return (int)os_syscall(SYS_mprotect, start, GUARD_SIZE, PROT_NONE);
+}
+
+static size_t state_size_of(const struct emu_config *config)
+{
+	const struct emu_policy *policy = config->policy;
+
+	return policy->state_size ? policy->state_size(config) : policy->hooks->state_size;
+}
+
+const char *emu_explain_fault(const void *address)
+{
+	if (state_guard && (uintptr_t)address - state_guard < GUARD_SIZE)
+		return "the scheme has used more state than its `state_size`";
+	if (shared_guard && (uintptr_t)address - shared_guard < GUARD_SIZE)
+		return "the workload has used more shared memory than its `shared_size`";
+	return NULL;
 }
 
 static struct ecotlb_ring_opts ring_opts(const struct emu_machine *machine)
@@ -59,10 +98,8 @@ static struct tlb_entry *lay_out(struct emu_machine *machine, struct arena *aren
 	machine->pools.next_host = arena_alloc(arena, host_frames, sizeof(uint32_t));
 	machine->pools.addresses = arena_alloc(arena, machine->pages / 64, sizeof(uint64_t));
 	machine->cores = arena_alloc(arena, config->cores, sizeof(struct ecotlb_emu_core));
-	machine->shared = arena_alloc(arena, 1, config->workload->body.shared_size);
-	machine->state = arena_alloc(arena, 1,
-				     policy->state_size ? policy->state_size(config)
-							: policy->hooks->state_size);
+	machine->shared = arena_alloc_guarded(arena, config->workload->body.shared_size);
+	machine->state = arena_alloc_guarded(arena, state_size_of(config));
 	machine->page_states = arena_alloc(arena, machine->pages, policy->hooks->page_state_size);
 	machine->op_ns = arena_alloc(arena, config->ops, sizeof(double));
 	machine->trace = config->trace ? arena_alloc(arena, 1, sizeof(struct trace_log)) : NULL;
@@ -128,6 +165,13 @@ struct emu_machine *emu_create(const struct emu_config *config, size_t *size)
 	populate(machine, lay_out(machine, &(struct arena){ .base = (uintptr_t)machine },
 				  (size_t)ring_size));
 	ecotlb_ring_init(machine->ring, (size_t)ring_size, &opts);
+	error = protect_guard(machine->state, state_size_of(config), &state_guard)
+			?: protect_guard(machine->shared, config->workload->body.shared_size,
+					 &shared_guard);
+	if (error) {
+		munmap(machine, *size);
+		return api_null(error);
+	}
 	return machine;
 }
 

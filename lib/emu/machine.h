@@ -9,4 +9,8 @@ int emu_execute(const struct emu_config *config, struct emu_result *result);
 /* Builds one in a shared mapping of `size` bytes, with no frames yet. Returns NULL with errno. */
 struct emu_machine *emu_create(const struct emu_config *config, size_t *size);
 
+/* For a handler of SIGSEGV: what a scheme or workload has done wrong, or NULL if that is unknown.
+ */
+const char *emu_explain_fault(const void *address);
+
 #endif

@@ -1,5 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* The public calls of lazy.h: argument checks and the error convention. */
+#include "lazy/blocks.h"
 #include "lazy/discard.h"
 #include "lazy/mapping.h"
 #include "lazy/process.h"
@@ -25,7 +26,6 @@ static void in_parent(void)
 static void in_child(void)
 {
 	pthread_mutex_init(&lifecycle, NULL);
-	readers_in_child();
 	lazy_after_fork(true);
 }
 
@@ -115,11 +115,9 @@ int ecotlb_munmap(void *address, size_t length, unsigned flags)
 
 	if (flags & ~ECOTLB_SYNC)
 		return (int)os_to_libc(-EINVAL);
-	/* Pairs with take_slot() in readers.c: we see a reader, or it sees the range unlinked. */
-	atomic_thread_fence(memory_order_seq_cst);
-	if (unlikely(readers_are_joined()) && length && range.start == (uintptr_t)address) {
+	if (unlikely(readers_may_wait()) && length && range.start == (uintptr_t)address) {
 		discard_cancel(range);
-		if (!flags && readers_retire(range))
+		if (!flags && readers_retire(range, RETIRE_UNMAP))
 			return 0;
 		do
 			error = readers_wait() ?: readers_check(range);
@@ -159,23 +157,24 @@ static bool is_whole_pages(const void *address, size_t length)
 int ecotlb_discard(void *address, size_t length)
 {
 	struct range range = { (uintptr_t)address, (uintptr_t)address + length };
-	int error;
+	int error = 0;
 
 	if (!is_whole_pages(address, length))
 		return api_result(-EINVAL);
-	if (discard_give_up(range))
-		return 0;
-	error = (int)os_syscall(SYS_madvise, address, length, MADV_DONTNEED);
-	if (!error && lazy_config.track_all)
-		discard_saw_dropped(range);
-	return api_result(error);
+	if (unlikely(readers_may_wait())) {
+		if (readers_retire(range, RETIRE_DISCARD))
+			return 0;
+		error = readers_wait();
+	}
+	return api_result(error ?: discard_lazily(range));
 }
 
 int ecotlb_take_back(void *address, size_t length)
 {
-	if (!is_whole_pages(address, length))
-		return api_result(-EINVAL);
-	return discard_cancel(lazy_pages((uintptr_t)address, length)) == length;
+	struct range range = { (uintptr_t)address, (uintptr_t)address + length };
+	int error = is_whole_pages(address, length) ? readers_wait_within(range) : -EINVAL;
+
+	return error ? api_result(error) : discard_cancel(range) == length;
 }
 
 int ecotlb_flush(unsigned flags)
@@ -187,6 +186,16 @@ int ecotlb_flush(unsigned flags)
 	if (!error && !lazy_flush_all())
 		error = -EAGAIN;
 	return api_result(error);
+}
+
+int ecotlb_read_lock(void)
+{
+	return api_result(readers_lock());
+}
+
+int ecotlb_read_unlock(void)
+{
+	return api_result(readers_unlock());
 }
 
 int ecotlb_join(void)
@@ -208,8 +217,8 @@ int ecotlb_lazy_get_stats(struct ecotlb_lazy_stats *user)
 {
 	struct lazy_totals totals = lazy_sum(lazy_counters);
 	struct ecotlb_lazy_stats stats = {
-		.deferred = totals.count[COUNT_DEFERRED],
-		.reused = totals.count[COUNT_REUSED],
+		.deferred = totals.count[COUNT_DEFERRED] + totals.count[COUNT_MALLOC_HELD],
+		.reused = totals.count[COUNT_REUSED] + totals.count[COUNT_MALLOC_REUSED],
 		.passed_through = totals.passed_through,
 		.batches = totals.count[COUNT_BATCHES],
 	};
@@ -219,6 +228,7 @@ int ecotlb_lazy_get_stats(struct ecotlb_lazy_stats *user)
 	if (!api_is_sized(user) || stalled < 0)
 		return api_result(stalled < 0 ? (int)stalled : -EINVAL);
 	/* What the thread caches have been lent may be free or in use. */
+	blocks_in_use();
 	visit = heaps_enter(MAPPINGS);
 	if (visit.heap)
 		heap_recall(visit.heap);

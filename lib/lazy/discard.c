@@ -89,7 +89,7 @@ static void note_zero(struct discards *it, struct range range)
 		extents_merge(&it->zero, range, &no_usage);
 }
 
-void discard_saw_dropped(struct range range)
+static void saw_dropped(struct range range)
 {
 	struct discards *it = enter(true);
 
@@ -133,7 +133,8 @@ void discard_flush(void)
 		leave(it);
 }
 
-bool discard_give_up(struct range range)
+/* False if they must be dropped at once. */
+static bool give_up(struct range range)
 {
 	bool fits = heaps_get(MAPPINGS) && range_length(range) <= heaps_allowance() / 4;
 	struct discards *it = fits ? enter(true) : NULL;
@@ -155,6 +156,18 @@ bool discard_give_up(struct range range)
 	reclaimer_wake();
 	os_restore_signals(signals);
 	return added;
+}
+
+int discard_lazily(struct range range)
+{
+	int error;
+
+	if (give_up(range))
+		return 0;
+	error = (int)os_syscall(SYS_madvise, range.start, range_length(range), MADV_DONTNEED);
+	if (!error && lazy_config.track_all)
+		saw_dropped(range);
+	return error;
 }
 
 struct range discard_find_kept(struct range range)

@@ -9,9 +9,8 @@
 
 #include "util/range.h"
 
-/* Each is of whole pages. The first is false if they must be dropped at once. */
-bool discard_give_up(struct range range);
-void discard_saw_dropped(struct range range);
+/* Each is of whole pages. The first gives them up, and waits for no reader. */
+int discard_lazily(struct range range);
 /* Counts them as kept in place. False if that passes the limit. */
 bool discard_keep(struct range range);
 struct range discard_find_kept(struct range range);

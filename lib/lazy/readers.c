@@ -1,11 +1,12 @@
 /* SPDX-License-Identifier: MIT */
 /*
- * Quiescent-state reclamation. Each free draws a ticket. A reader that sweeps has let go of all
- * that was freed before, and says so by publishing the newest ticket. The program's RCU readers
- * have one slot together, which a thread of ours sweeps after each grace period.
+ * Each free draws a ticket. A reader publishes the first ticket that it may still hold up: a joined
+ * thread when it sweeps, and any thread when it takes the read lock. The program's RCU readers have
+ * one slot together, which a thread of ours sweeps after each grace period.
  */
 #include "lazy/readers.h"
 
+#include "lazy/discard.h"
 #include "lazy/mapping.h"
 #include "lazy/reclaimer.h"
 #include "sys/clock.h"
@@ -13,7 +14,10 @@
 #include "sys/log.h"
 #include "sys/thread.h"
 
-#define MAX_READERS 1022 /* the first stands for the readers of RCU */
+#define MAX_READERS 32768 /* the first stands for the readers of RCU */
+
+#define NEST_BITS 16
+#define NEST_MASK ((UINT64_C(1) << NEST_BITS) - 1)
 
 /* A reader that was merely descheduled is counted as stalled, but not worth a warning. */
 #define WARN_AFTER_NS NS_PER_S
@@ -26,17 +30,17 @@
 #define MAX_WAIT_NS NS_PER_MS
 
 struct readers {
-	_Atomic uint32_t joined;
-	alignas(CACHE_LINE) _Atomic uint64_t issued; /* the newest ticket */
 	_Atomic uint32_t slots_used;
-	alignas(CACHE_LINE) _Atomic uint64_t swept; /* by every reader */
+	alignas(CACHE_LINE) _Atomic uint64_t issued; /* the newest ticket */
+	alignas(CACHE_LINE) _Atomic uint64_t swept;  /* by every reader */
 	_Atomic uint64_t pending_bytes;
 
 	struct lock lock; /* guards the rest, and the taking of slots and tickets. It comes first */
 	struct extent_pool pool;
-	struct extents pending; /* the first word of a key is the ticket */
-	uint64_t ended;		/* no ticket up to this one is pending */
-	bool open;		/* to threads, so that a stop does not fail halfway */
+	struct extents pending; /* a key is the ticket, and then the `enum retirement` */
+	uint32_t joined;
+	_Atomic uint64_t ended; /* no ticket up to this one is pending */
+	_Atomic bool open;	/* to threads, so that a stop does not fail halfway */
 	bool warned;
 	uint64_t watched; /* the ticket that readers_tick() is timing */
 	uint64_t watched_since;
@@ -47,9 +51,14 @@ struct readers {
 	uint32_t rcu_wakes_at; /* pending ranges, plus one; or 0 if it is awake */
 
 	struct reader {
-		/* The first ticket that it has yet to sweep, or 0 if the slot is free. */
+		/* The first ticket that it has yet to sweep, or 0 unless it is joined. */
 		alignas(CACHE_LINE) _Atomic uint64_t next;
-		int tid;
+		/*
+		 * The same for its read lock, above the depth of nesting. They share a word so that
+		 * a signal handler's pair of calls leaves both as it found them.
+		 */
+		_Atomic uint64_t guard;
+		int tid; /* 0 if the slot is free */
 	} slots[MAX_READERS];
 };
 
@@ -77,6 +86,12 @@ static bool lock(struct readers *readers)
 	return true;
 }
 
+/* The newest ticket that the reader does not hold up. These loads pair with each store to them. */
+static uint64_t passed_by(const struct reader *slot)
+{
+	return min_u64(slot->next - 1, (slot->guard >> NEST_BITS) - 1);
+}
+
 /* Returns whether every reader has now swept a newer ticket. */
 static bool update_swept(struct readers *readers)
 {
@@ -84,9 +99,17 @@ static bool update_swept(struct readers *readers)
 	uint64_t swept = readers->swept, ticket = readers->issued;
 
 	for (uint32_t i = 0; i < readers->slots_used && ticket > swept; i++)
-		ticket = min_u64(ticket, readers->slots[i].next - 1); /* pairs with sweep() */
+		ticket = min_u64(ticket, passed_by(&readers->slots[i]));
 	/* Passes the readers' last accesses on to unlock() and readers_wait(). */
 	return atomic_raise(&readers->swept, ticket);
+}
+
+/* On x86, a sequentially consistent store is a locked exchange, and so a full fence already. */
+static void fence_after_exchange(void)
+{
+#ifndef __x86_64__
+	atomic_thread_fence(memory_order_seq_cst);
+#endif
 }
 
 /* Frees what every reader has swept. A range that the kernel refuses is tried again later. */
@@ -101,7 +124,9 @@ static void end_pending(struct readers *readers)
 		next = it->next;
 		if (it->usage.key.words[0] > swept)
 			continue;
-		if (lazy_munmap(it->range.start, length, false) == -ENOMEM) {
+		if (it->usage.key.words[1] == RETIRE_DISCARD) {
+			discard_lazily(it->range);
+		} else if (lazy_munmap(it->range.start, length, false) == -ENOMEM) {
 			all = false;
 			continue;
 		}
@@ -152,40 +177,70 @@ static void wake_reclaimer(void)
 	os_restore_signals(signals);
 }
 
-bool readers_are_joined(void)
+bool readers_may_wait(void)
 {
 	struct readers *readers = get();
 
-	return readers && (readers->joined || readers->pending_bytes);
+	/* We see a reader, or it sees the range unlinked. The stores to a slot are the other half.
+	 */
+	atomic_thread_fence(memory_order_seq_cst);
+	for (uint32_t i = 0; readers && i < readers->slots_used; i++) {
+		if (passed_by(&readers->slots[i]) != UINT64_MAX)
+			return true;
+	}
+	return readers && readers->pending_bytes;
 }
 
-int readers_check(struct range range)
+/* The newest ticket that a part of the range waits for, or 0. It needs the lock. */
+static uint64_t ticket_of(struct readers *readers, struct range range, bool only_unmapped)
+{
+	uint64_t ticket = 0;
+
+	for (const struct extent *it = extents_find(&readers->pending, range);
+	     it && it->range.start < range.end; it = it->next) {
+		if (!only_unmapped || it->usage.key.words[1] == RETIRE_UNMAP)
+			ticket = max_u64(ticket, it->usage.key.words[0]);
+	}
+	return ticket;
+}
+
+static int64_t find_ticket(struct range range)
 {
 	struct readers *readers = get();
-	bool is_pending;
+	uint64_t ticket;
 
 	if (!readers || !readers->pending_bytes)
 		return 0;
 	if (!lock(readers))
 		return -EDEADLK;
-	is_pending = extents_find(&readers->pending, range);
+	ticket = ticket_of(readers, range, false);
 	unlock(readers);
-	return is_pending ? -EBUSY : 0;
+	/* The unlock may just have ended it. */
+	return ticket > readers->ended ? (int64_t)ticket : 0;
 }
 
-bool readers_retire(struct range range)
+int readers_check(struct range range)
+{
+	int64_t ticket = find_ticket(range);
+
+	return ticket > 0 ? -EBUSY : (int)ticket;
+}
+
+bool readers_retire(struct range range, enum retirement how)
 {
 	struct readers *readers = get();
 	bool retired;
 
-	if (!readers || !lazy_is_known(range) || !lock(readers))
+	if (!readers || (how == RETIRE_UNMAP && !lazy_is_known(range)) || !lock(readers))
 		return false;
-	retired = !extents_find(&readers->pending, range) &&
-		  extents_add(&readers->pending, range,
-			      &(struct usage){ .key = { { readers->issued + 1 } } });
+	retired = readers->open && !ticket_of(readers, range, true) &&
+		  extents_reserve(&readers->pool);
 	if (retired) {
-		readers->issued++;
-		readers->pending_bytes += range_length(range);
+		/* It takes the place of any earlier discard. */
+		readers->pending_bytes +=
+			range_length(range) - extents_remove(&readers->pending, range);
+		extents_add(&readers->pending, range,
+			    &(struct usage){ .key = { { ++readers->issued, how } } });
 		heaps_note_peak(readers->pending_bytes);
 	}
 	unlock(readers);
@@ -193,23 +248,19 @@ bool readers_retire(struct range range)
 	return retired;
 }
 
-int readers_wait(void)
+static int wait_for(struct readers *readers, uint64_t ticket)
 {
-	struct readers *readers = get();
-	uint64_t ticket, pause = 16 * NS_PER_US;
+	uint64_t pause = 16 * NS_PER_US;
 
-	if (!readers)
-		return 0;
-	if (!lock(readers))
+	/* A thread that waits only for older locks than its own is in no cycle. */
+	if (self.readers == readers && (self.slot->guard >> NEST_BITS) - 1 < ticket)
 		return -EDEADLK;
-	ticket = ++readers->issued;
-	unlock(readers);
-	wake_reclaimer();
 	/* Polls, since another thread that waits here may be waiting for this one to sweep. */
 	for (unsigned round = 0; readers->swept < ticket; round++) { /* see update_swept() */
 		if (readers != get()) /* a signal handler has forked */
 			return 0;
 		readers_sweep();
+		update_swept(readers);
 		if (round < WAIT_SPINS) {
 			cpu_relax();
 		} else {
@@ -220,6 +271,28 @@ int readers_wait(void)
 	return advance(readers);
 }
 
+int readers_wait(void)
+{
+	struct readers *readers = get();
+	uint64_t ticket;
+
+	if (!readers)
+		return 0;
+	if (!lock(readers))
+		return -EDEADLK;
+	ticket = ++readers->issued;
+	unlock(readers);
+	wake_reclaimer();
+	return wait_for(readers, ticket);
+}
+
+int readers_wait_within(struct range range)
+{
+	int64_t ticket = find_ticket(range);
+
+	return ticket > 0 ? wait_for(get(), (uint64_t)ticket) : (int)ticket;
+}
+
 /* Counts the readers that have kept the watched ticket waiting for `ns`, and names one. */
 static long count_behind(struct readers *readers, uint64_t ns, int *tid)
 {
@@ -228,7 +301,7 @@ static long count_behind(struct readers *readers, uint64_t ns, int *tid)
 	if (readers->swept >= readers->watched || os_now_ns() - readers->watched_since < ns)
 		return 0;
 	for (struct reader *it = readers->slots; it < readers->slots + readers->slots_used; it++) {
-		if (it->next && it->next <= readers->watched) {
+		if (passed_by(it) < readers->watched) {
 			*tid = it->tid;
 			count++;
 		}
@@ -254,7 +327,8 @@ bool readers_tick(void)
 		unlock(readers);
 	}
 	if (stalled)
-		os_log("thread %d has joined but does not sweep; freed memory waits for it",
+		os_log("thread %d keeps its read lock, or has joined and does not sweep; freed "
+		       "memory waits for it",
 		       stalled);
 	return readers && (readers->swept < readers->issued || readers->pending_bytes);
 }
@@ -275,56 +349,134 @@ long readers_stalled(uint64_t *pending_bytes)
 	return count;
 }
 
-/* These two need the lock. */
-
-static void take_slot(struct readers *readers, uint32_t index)
-{
-	readers->slots[index].tid = (int)os_syscall(SYS_gettid);
-	readers->slots[index].next = readers->issued + 1;
-	readers->slots_used = (uint32_t)max_u64(readers->slots_used, index + 1);
-	readers->joined++;
-}
-
-static void free_slot(struct readers *readers, struct reader *slot)
-{
-	slot->next = 0; /* as in sweep() */
-	readers->joined--;
-}
+/* Slots. A thread keeps its own until it ends. */
 
 static pthread_key_t exit_key;
 static int key_error;
 
-static void leave_at_exit(void *unused)
+static void free_slot(void *unused)
 {
+	struct readers *readers = get();
+
 	(void)unused;
-	readers_leave();
+	if (!readers || self.readers != readers || !lock(readers))
+		return;
+	self.readers = NULL;
+	readers->joined -= self.slot->next != 0;
+	self.slot->next = self.slot->guard = 0;
+	self.slot->tid = 0;
+	unlock(readers);
 }
 
-static void create_key(void)
+static int take_slot(void);
+
+/* The thread that forked keeps its read lock, as if it had taken that before every free. */
+static void in_child(void)
 {
-	key_error = -pthread_key_create(&exit_key, leave_at_exit);
+	uint64_t depth = self.readers ? self.slot->guard & NEST_MASK : 0;
+
+	per_process_clear(&process_readers);
+	self.readers = NULL;
+	self.has_lock = false;
+	if (depth && !take_slot())
+		self.slot->guard = NEST_MASK + 1 + depth;
+}
+
+static void init_process(void)
+{
+	key_error =
+		-(pthread_key_create(&exit_key, free_slot) ?: pthread_atfork(NULL, NULL, in_child));
+}
+
+static void init_readers(void *object)
+{
+	struct readers *readers = object;
+
+	readers->pending.pool = &readers->pool;
+}
+
+/* NULL if there is no memory. */
+static struct readers *create(void)
+{
+	static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+	pthread_once(&once, init_process);
+	return per_process_create(&process_readers, sizeof(struct readers), init_readers);
+}
+
+static NOINLINE int take_slot(void)
+{
+	int saved = errno, error;
+	struct readers *readers = create();
+	uint32_t index = 1;
+
+	error = readers ? key_error ?: -pthread_setspecific(exit_key, &self) : -ENOMEM;
+	errno = saved;
+	if (error || !lock(readers))
+		return error ?: -EDEADLK;
+	while (index < MAX_READERS && readers->slots[index].tid)
+		index++;
+	if (index < MAX_READERS) {
+		self.slot = &readers->slots[index];
+		self.slot->tid = (int)os_syscall(SYS_gettid);
+		self.readers = readers;
+		readers->slots_used = (uint32_t)max_u64(readers->slots_used, index + 1);
+	}
+	unlock(readers);
+	return index < MAX_READERS ? 0 : -EUSERS;
+}
+
+static bool has_slot(void)
+{
+	return self.readers && self.readers == get();
+}
+
+int readers_lock(void)
+{
+	int error = likely(has_slot()) ? 0 : take_slot();
+	uint64_t old;
+
+	if (unlikely(error))
+		return error;
+	old = atomic_load_explicit(&self.slot->guard, memory_order_relaxed); /* our own */
+	if (unlikely((old & NEST_MASK) == NEST_MASK))
+		return -EOVERFLOW;
+	if (old) {
+		atomic_store_explicit(&self.slot->guard, old + 1, memory_order_release);
+		return 0;
+	}
+	/* A ticket that is out of date by now holds up more, never less. */
+	self.slot->guard = (self.readers->issued + 1) << NEST_BITS | 1;
+	/* Keeps the caller's loads after that store. It pairs with readers_may_wait(). */
+	fence_after_exchange();
+	return 0;
+}
+
+/* It frees nothing, to be quick. The next free or tick sees that it has gone. */
+int readers_unlock(void)
+{
+	uint64_t old =
+		has_slot() ? atomic_load_explicit(&self.slot->guard, memory_order_relaxed) : 0;
+
+	if (unlikely(!old))
+		return -ENOENT;
+	/* Passes the caller's accesses on to passed_by(). */
+	atomic_store_explicit(&self.slot->guard, (old & NEST_MASK) == 1 ? 0 : old - 1,
+			      memory_order_release);
+	return 0;
 }
 
 int readers_join(void)
 {
-	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	struct readers *readers = get();
-	uint32_t index = 1;
-	int error;
+	int error = !readers_are_open() ? -ESRCH : has_slot() ? 0 : take_slot();
+	struct readers *readers = self.readers;
 
-	if (!readers || self.readers == readers)
-		return readers ? -EALREADY : -ESRCH;
-	pthread_once(&once, create_key);
-	error = key_error ?: -pthread_setspecific(exit_key, &self);
 	if (error || !lock(readers))
 		return error ?: -EDEADLK;
-	while (index < MAX_READERS && readers->slots[index].next)
-		index++;
-	error = !readers->open ? -ESRCH : index == MAX_READERS ? -EUSERS : 0;
+	error = self.slot->next ? -EALREADY : readers->open ? 0 : -ESRCH;
 	if (!error) {
-		take_slot(readers, index);
-		self.slot = &readers->slots[index];
-		self.readers = readers;
+		self.slot->next = readers->issued + 1;
+		readers->joined++;
 	}
 	unlock(readers);
 	return error;
@@ -332,22 +484,20 @@ int readers_join(void)
 
 int readers_sweep(void)
 {
-	struct readers *readers = get();
-
-	return readers && self.readers == readers ? sweep(readers, self.slot, readers->issued)
-						  : -ENOENT;
+	return has_slot() && self.slot->next ? sweep(self.readers, self.slot, self.readers->issued)
+					     : -ENOENT;
 }
 
 int readers_leave(void)
 {
-	struct readers *readers = get();
+	struct readers *readers = self.readers;
 
-	if (!readers || self.readers != readers)
+	if (!has_slot() || !self.slot->next)
 		return -ENOENT;
 	if (!lock(readers))
 		return -EDEADLK;
-	self.readers = NULL;
-	free_slot(readers, self.slot);
+	self.slot->next = 0; /* as in sweep() */
+	readers->joined--;
 	unlock(readers);
 	return 0;
 }
@@ -385,17 +535,18 @@ static void *follow_rcu(void *argument)
 
 int readers_open(void (*rcu_wait)(void))
 {
-	struct readers *readers = per_process_create(&process_readers, sizeof(*readers), NULL);
+	struct readers *readers = create();
 	int error = 0;
 
 	if (!readers)
 		return -ENOMEM;
 	if (!lock(readers))
 		return -EDEADLK;
-	readers->pending.pool = &readers->pool;
 	readers->rcu_wait = rcu_wait;
-	if (rcu_wait && !(error = os_helper_start(&readers->rcu_thread, follow_rcu, readers)))
-		take_slot(readers, 0);
+	if (rcu_wait && !(error = os_helper_start(&readers->rcu_thread, follow_rcu, readers))) {
+		readers->slots[0].next = readers->issued + 1;
+		readers->slots_used = readers->slots_used ?: 1;
+	}
 	readers->open = !error;
 	unlock(readers);
 	return error;
@@ -408,22 +559,18 @@ int readers_close(void)
 
 	if (!lock(readers))
 		return -EDEADLK;
-	busy = readers->joined > !!readers->slots[0].next;
+	busy = readers->joined || (has_slot() && self.slot->guard);
 	readers->open = busy;
 	unlock(readers);
-	if (!busy && os_helper_join(&readers->rcu_thread) && lock(readers)) {
-		free_slot(readers, &readers->slots[0]);
-		unlock(readers);
-	}
-	return busy ? -EBUSY : 0;
+	if (busy)
+		return -EBUSY;
+	if (os_helper_join(&readers->rcu_thread))
+		readers->slots[0].next = 0;
+	/* Nothing would free these later. */
+	return readers->pending_bytes ? readers_wait() : 0;
 }
 
 bool readers_are_open(void)
 {
 	return get() && get()->open;
-}
-
-void readers_in_child(void)
-{
-	per_process_clear(&process_readers);
 }

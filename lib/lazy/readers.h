@@ -8,12 +8,18 @@
 
 #include "util/range.h"
 
-/* Whether a free has to ask readers_retire(). */
-bool readers_are_joined(void);
-/* Frees the range once every joined thread has swept. False if the caller has to wait for that. */
-bool readers_retire(struct range range);
-/* Returns once every joined thread has swept. */
+enum retirement {
+	RETIRE_UNMAP,
+	RETIRE_DISCARD
+};
+
+/* Whether a free of what the caller has unlinked has to ask readers_retire(). */
+bool readers_may_wait(void);
+/* Frees the range once no reader can reach it. False if the caller has to wait for that. */
+bool readers_retire(struct range range, enum retirement how);
+/* These wait for today's readers, and for those that a part of the range waits for. */
 int readers_wait(void);
+int readers_wait_within(struct range range);
 /* -EBUSY if a part of the range waits for readers. */
 int readers_check(struct range range);
 
@@ -21,16 +27,16 @@ int readers_check(struct range range);
 bool readers_tick(void);
 long readers_stalled(uint64_t *pending_bytes);
 
+int readers_lock(void);
+int readers_unlock(void);
 int readers_join(void);
 int readers_sweep(void);
 int readers_leave(void);
 
 /* The caller keeps these three from overlapping. `rcu_wait` may be NULL. */
 int readers_open(void (*rcu_wait)(void));
-/* -EBUSY if a thread is joined. */
+/* -EBUSY if a thread is joined, or the caller has the read lock. */
 int readers_close(void);
 bool readers_are_open(void);
-
-void readers_in_child(void);
 
 #endif

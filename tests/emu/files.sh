@@ -184,6 +184,21 @@ for engine in sim mprotect 'mprotect --lock-step'; do
 		timeout 60 "$ecotlb" emulate --cores 2 --policy pcid --workload ./uneven.so --engine "${words[@]}"
 done
 
+# The first byte past the state stops the run, and so does one far past it.
+for index in 3 100000; do
+	build greedy <<-END
+		static void shoot(struct ecotlb_emu_core *core, const struct ecotlb_emu_change *change) {
+			((long *)ecotlb_emu_state(core))[$index]++;
+			ecotlb_emu_shoot(core, change);
+		}
+		const struct ecotlb_emu_scheme ecotlb_scheme = { sizeof(ecotlb_scheme), "greedy", shoot, .state_size = 24 };
+	END
+	for what in '--engine sim' '--engine mprotect' '-- sort /etc/passwd'; do
+		read -ra words <<<"$what"
+		expect 1 "more state than its \`state_size" "$ecotlb" emulate --policy ./greedy.so "${words[@]}" >/dev/null
+	done
+done
+
 build untimed <<-'END'
 	static void run(struct ecotlb_emu_core *core) {}
 	const struct ecotlb_emu_workload ecotlb_workload = { sizeof(ecotlb_workload), "untimed", run };

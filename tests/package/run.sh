@@ -210,7 +210,7 @@ case_symbols() {
 	sed -n 's/^\t\t\(ecotlb_.*\);/\1/p' "$source_folder/lib/libecotlb.map" | sort >listed
 	exports_of "$build/libecotlb.so" | diff listed -
 	nm -g --defined-only "$build/libecotlb.a" | awk 'NF == 3 { print $3 }' | sort | diff listed -
-	cat "$source_folder"/include/ecotlb/*.h | tr '\n' ' ' | grep -oP 'ECOTLB_API [^(;]*\b\Kecotlb_\w+(?=\()' | sort >declared
+	cat "$source_folder"/{include/ecotlb/*.h,lib/emu/access.h} | tr '\n' ' ' | grep -oP 'ECOTLB_API [^(;]*\b\Kecotlb_\w+(?=\()' | sort >declared
 	grep -v _cores_ declared | diff listed -
 	grep -E '_(cores|emu)_' declared | grep -vx ecotlb_emu_run | diff - <(exports_of "$build/libecotlb-cores.so")
 	[[ $(needed_by "$build/libecotlb.so") == 'libc libnuma' ]]
@@ -256,7 +256,7 @@ case_manual() {
 		done
 	done
 	for name in $(exports_of "$libraries/libecotlb.so"; exports_of "$libraries/libecotlb-cores.so"); do
-		ls "$prefix/share/man/man3/$name.3" >/dev/null
+		grep -qw "$name" "$source_folder/lib/emu/access.h" || ls "$prefix/share/man/man3/$name.3" >/dev/null
 	done
 	need groff
 	[[ -z $(groff -man -t -ww -z "$source_folder"/man/* 2>&1 | tee /dev/stderr) ]]

@@ -117,6 +117,14 @@ TEST_CASE("a bad machine file is refused with the file, key and limit", "[sim]")
 		{ "s/\"format\": 1/\"format\": 2/", "format must be 1" },
 		{ "2s/^/\"points\": [{\"munmap_ns\": {\"p50\": -1}}],/",
 		  "'file': points[0].munmap_ns.p50 must be a number, and at least 0" },
+		{ "s/\"format\": 1/\"format\": \"1\"/",
+		  "format must be a number, and is a string" },
+		{ "/format/d", "format must be a number, and is missing" },
+		{ "s/132.3/null/", "post_ns must be a number, and is null" },
+		{ "s/132.3/\"132.3\"/", "post_ns must be a number, and is a string" },
+		{ "s/{.*latr.post.*}/null/", "post_ns is null" },
+		{ "s/\"input: latr.post\"/null/", "the \"from\" of post_ns is null" },
+		{ "2s/^/\"cpus\": null,/", "cpus must be a number, and is null" },
 		{ "$d", "'file': line" },
 	}));
 	Shell shell(machines + "sed '" + change + "' machines/commodity-16.json >file; " + sim +

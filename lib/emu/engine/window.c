@@ -1,7 +1,9 @@
 /* SPDX-License-Identifier: MIT */
 #include "emu/engine/window.h"
 #include "emu/access.h"
+#include "emu/core.h"
 #include "emu/engine/process.h"
+#include "emu/machine.h"
 #include "emu/tlb.h"
 #include "sys/call.h"
 #include "sys/log.h"
@@ -71,6 +73,8 @@ static void on_miss(int number, siginfo_t *info, void *context)
 		emu_take_miss(core, (uint32_t)page, is_store(core, (uint32_t)page, context));
 		return;
 	}
+	if (emu_explain_fault(info->si_addr))
+		emu_fail(core, "%s", emu_explain_fault(info->si_addr));
 	signal(number, SIG_DFL);
 	raise(number);
 }
