@@ -56,8 +56,8 @@ foreach(scheme ecotlb invlpgb linux luf)
 endforeach()
 
 # `sys` completed for a program, as opposed to a preload library.
-add_layer(host sys/cgroups.c sys/input.c sys/spinners.c util/shell.c util/string_table.c
-  util/vec.c USES cpus)
+add_layer(host sys/cgroups.c sys/input.c sys/spawn.c sys/spinners.c util/shell.c
+  util/string_table.c util/vec.c USES cpus)
 target_sources(ecotlb-host INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/sys/call.c)
 if(ECOTLB_SANITIZE)
   target_sources(ecotlb-host-bare INTERFACE ${CMAKE_CURRENT_SOURCE_DIR}/sys/call.c)

@@ -27,7 +27,7 @@ set_source_files_properties(module.c PROPERTIES OBJECT_DEPENDS ${module_copy}
 add_executable(ecotlb-command
   child.c cli.c main.c module.c run.c
   replicas/connect.c replicas/daemon.c replicas/replicas.c replicas/supervisor.c
-  ${PROJECT_SOURCE_DIR}/lib/sys/call.c ${module_copy})
+  ${PROJECT_SOURCE_DIR}/lib/sys/call.c ${PROJECT_SOURCE_DIR}/lib/sys/spawn.c ${module_copy})
 target_link_libraries(ecotlb-command PRIVATE ecotlb-far-settings ${CMAKE_DL_LIBS})
 set_target_properties(ecotlb-command PROPERTIES
   OUTPUT_NAME ecotlb RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

@@ -2,8 +2,8 @@
 #include "child.h"
 
 #include "cli.h"
+#include "sys/spawn.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <sys/prctl.h>
 #include <sys/signalfd.h>
@@ -16,39 +16,29 @@ _Noreturn void exit_not_started(const char *command, int error)
 		 strerror(error));
 }
 
-/* Not posix_spawnp(), which would not run a script without a #! line as execvp() does. */
-static pid_t spawn(char **command, const sigset_t *mask, const struct sigaction *on_child,
-		   void (*prepare)(void *context), void *context)
-{
-	int failure[2], error = 0;
-	pid_t child;
+/* These two are as they came to us, for every child. */
+static struct sigaction on_child;
+static sigset_t before;
 
-	if (pipe2(failure, O_CLOEXEC) || (child = fork()) < 0)
-		exit_not_started(*command, errno);
-	if (!child) {
-		/* To kill us is to kill the command, as when we become it. */
-		prctl(PR_SET_PDEATHSIG, SIGKILL);
-		sigaction(SIGCHLD, on_child, NULL);
-		sigprocmask(SIG_SETMASK, mask, NULL);
-		if (prepare)
-			prepare(context);
-		execvp(*command, command);
-		error = errno;
-		_exit(write(failure[1], &error, sizeof(error)) < 0 ? EXIT_NOT_FOUND : 0);
-	}
-	close(failure[1]);
-	if (read(failure[0], &error, sizeof(error)) == sizeof(error))
-		exit_not_started(*command, error);
-	close(failure[0]);
-	return child;
+struct preparation {
+	void (*prepare)(void *context);
+	void *context;
+};
+
+static void prepare_child(void *context)
+{
+	const struct preparation *rest = context;
+
+	sigaction(SIGCHLD, &on_child, NULL);
+	sigprocmask(SIG_SETMASK, &before, NULL);
+	if (rest->prepare)
+		rest->prepare(rest->context);
 }
 
 struct child child_start(char **command, void (*prepare)(void *context), void *context)
 {
 	/* These must stop us too, or a shell would not see the job stop. */
 	static const int job_control[] = { SIGTSTP, SIGTTIN, SIGTTOU, SIGCONT };
-	static struct sigaction on_child; /* these two as they came to us, for every child */
-	static sigset_t before;
 	static bool has_blocked;
 	struct child child = { 0 };
 	sigset_t signals;
@@ -64,7 +54,9 @@ struct child child_start(char **command, void (*prepare)(void *context), void *c
 	child.signals = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
 	if (child.signals < 0)
 		exit_not_started(*command, errno);
-	child.pid = spawn(command, &before, &on_child, prepare, context);
+	child.pid = os_spawn(command, prepare_child, &(struct preparation){ prepare, context });
+	if (child.pid < 0)
+		exit_not_started(*command, -child.pid);
 	return child;
 }
 

@@ -2,6 +2,7 @@
 #include "measure.h"
 
 #include "cli.h"
+#include "sys/spawn.h"
 #include "util/string_table.h"
 
 #include <signal.h>
@@ -35,6 +36,14 @@ static const char *last_line(int fd, char text[MAX_OUTPUT])
 	return strrchr(text, '\n') ? strrchr(text, '\n') + 1 : text;
 }
 
+static void prepare(void *output)
+{
+	/* It then stops its servers. */
+	prctl(PR_SET_PDEATHSIG, SIGTERM);
+	dup2(*(int *)output, STDOUT_FILENO);
+	dup2(*(int *)output, STDERR_FILENO);
+}
+
 json_t *measure_job(const char *job)
 {
 	char helper[PATH_MAX], self[PATH_MAX], text[MAX_OUTPUT];
@@ -49,15 +58,7 @@ json_t *measure_job(const char *job)
 	if (output < 0)
 		return why(strerror(errno));
 	signal(SIGCHLD, SIG_DFL);
-	child = fork();
-	if (!child) {
-		/* It then stops its servers. */
-		prctl(PR_SET_PDEATHSIG, SIGTERM);
-		dup2(output, STDOUT_FILENO);
-		dup2(output, STDERR_FILENO);
-		execv(helper, argv);
-		_exit(EXIT_FAILURE);
-	}
+	child = os_spawn(argv, prepare, &output);
 	if (child > 0)
 		waitpid(child, &status, 0);
 	line = last_line(output, text);

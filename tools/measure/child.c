@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "child.h"
 
+#include "sys/spawn.h"
+
 #include <err.h>
 #include <fcntl.h>
 #include <ftw.h>
@@ -111,6 +113,15 @@ static void replace_pid(pid_t old, pid_t new)
 	}
 }
 
+/* A group of its own, since Apache signals its group. */
+static void prepare(void *output_fd)
+{
+	setpgid(0, 0);
+	signal(SIGTTOU, SIG_IGN);
+	prctl(PR_SET_PDEATHSIG, SIGTERM);
+	dup2(*(int *)output_fd, STDOUT_FILENO);
+}
+
 struct child child_start(const char *const *prefix, const char *const *command)
 {
 	struct child child = { .name = *command, .output_fd = memfd_create("output", MFD_CLOEXEC) };
@@ -122,18 +133,10 @@ struct child child_start(const char *const *prefix, const char *const *command)
 		argv[count++] = *prefix++;
 	while (*command)
 		argv[count++] = *command++;
-	if (child.output_fd < 0 || (child.pid = fork()) < 0)
-		err(1, "cannot start %s", child.name);
-	if (!child.pid) {
-		/* A group of its own, since Apache signals its group. */
-		setpgid(0, 0);
-		signal(SIGTTOU, SIG_IGN);
-		prctl(PR_SET_PDEATHSIG, SIGTERM);
-		dup2(child.output_fd, STDOUT_FILENO);
-		execvp(*argv ?: "", (char *const *)argv);
-		warn("cannot run %s", *argv);
-		_exit(127);
-	}
+	child.pid = child.output_fd < 0 ? -errno
+					: os_spawn((char *const *)argv, prepare, &child.output_fd);
+	if (child.pid < 0)
+		errx(1, "cannot run %s: %s", *argv, strerror(-child.pid));
 	replace_pid(0, child.pid);
 	exit_if_interrupted();
 	return child;

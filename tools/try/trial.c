@@ -9,6 +9,7 @@
 #include "../cli.h"
 #include "sys/clock.h"
 #include "sys/cpus.h"
+#include "sys/spawn.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -172,33 +173,31 @@ static void empty(int fd)
 		lseek(fd, 0, SEEK_SET);
 }
 
-/* In a session of its own, since a server may signal its whole group. Returns its pid or -errno. */
+struct surroundings {
+	char *const *variables;
+	int output, errors;
+};
+
+/* In a session of its own, since a server may signal its whole group. */
+static void prepare(void *context)
+{
+	const struct surroundings *its = context;
+
+	setsid();
+	sigprocmask(SIG_SETMASK, &original_mask, NULL);
+	if (input_start < 0 || lseek(STDIN_FILENO, input_start, SEEK_SET) < 0)
+		dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
+	dup2(its->output >= 0 ? its->output : open("/dev/null", O_WRONLY | O_CLOEXEC),
+	     STDOUT_FILENO);
+	dup2(its->errors, STDERR_FILENO);
+	for (char *const *variable = its->variables; variable && *variable; variable++)
+		putenv(*variable);
+}
+
+/* Returns its pid or -errno. */
 static pid_t start(char *const *command, char *const *variables, int output, int errors)
 {
-	int failure[2], error = 0;
-	pid_t child;
-
-	if (pipe2(failure, O_CLOEXEC) || (child = fork()) < 0)
-		return -errno;
-	if (!child) {
-		setsid();
-		prctl(PR_SET_PDEATHSIG, SIGKILL);
-		sigprocmask(SIG_SETMASK, &original_mask, NULL);
-		if (input_start < 0 || lseek(STDIN_FILENO, input_start, SEEK_SET) < 0)
-			dup2(open("/dev/null", O_RDONLY | O_CLOEXEC), STDIN_FILENO);
-		dup2(output >= 0 ? output : open("/dev/null", O_WRONLY | O_CLOEXEC), STDOUT_FILENO);
-		dup2(errors, STDERR_FILENO);
-		for (; variables && *variables; variables++)
-			putenv(*variables);
-		execvp(*command, command);
-		error = errno;
-		_exit(write(failure[1], &error, sizeof(error)) < 0);
-	}
-	close(failure[1]);
-	if (read(failure[0], &error, sizeof(error)) != sizeof(error))
-		error = 0;
-	close(failure[0]);
-	return error ? -error : child;
+	return os_spawn(command, prepare, &(struct surroundings){ variables, output, errors });
 }
 
 /* Returns ENDED if `awaited` did. A server may end with success, having left a daemon. */
