@@ -18,8 +18,7 @@ add_driver(ecotlb-bench
   print.c profiler.c programs.c replay.c ring.c search.c setup.c simulated.c startup.c patterns.c
   tlb.c verdict.c)
 target_link_libraries(ecotlb-bench PRIVATE ecotlb ecotlb-emu ecotlb-far-settings ecotlb-profile)
-target_compile_definitions(ecotlb-bench PRIVATE MICRO_COMMAND="$<TARGET_FILE:ecotlb-micro>"
-  FIRST_RELEASE_COMMAND="${PROJECT_BINARY_DIR}/first-release/ecotlb")
+target_compile_definitions(ecotlb-bench PRIVATE MICRO_COMMAND="$<TARGET_FILE:ecotlb-micro>")
 
 add_library(ecotlb-linger MODULE linger.c)
 set_target_properties(ecotlb-linger PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
@@ -35,16 +34,18 @@ target_compile_definitions(ecotlb-bench PRIVATE
 
 function(add_workload program)
   string(TOUPPER ${program} name)
-  add_executable(ecotlb-${program} ${program}.c)
+  file(GLOB source ${program}.c ${program}.cpp)
+  add_executable(ecotlb-${program} ${source})
   target_link_libraries(ecotlb-${program} PRIVATE ecotlb-host ${ARGN})
   target_compile_definitions(ecotlb-bench PRIVATE ${name}_COMMAND="$<TARGET_FILE:ecotlb-${program}>")
   add_dependencies(ecotlb-bench ecotlb-${program})
 endfunction()
 
-add_workload(allocate ecotlb)
+add_workload(allocate ecotlb ${CMAKE_DL_LIBS})
 add_workload(huge)
 add_workload(large)
 add_workload(pass ${CMAKE_DL_LIBS})
+add_workload(pmr ecotlb)
 add_workload(rcu ecotlb PkgConfig::urcu)
 add_workload(shape)
 add_workload(small)

@@ -3,6 +3,7 @@
  * What allocators do. Prints the number of operations and the nanoseconds that each took.
  *
  *   ecotlb-allocate malloc                   two threads take, write and free blocks
+ *   ecotlb-allocate hooks                    the same, with the hooks in a preloaded jemalloc
  *   ecotlb-allocate madvise|discard|vector   every other page is dropped, beside a busy thread
  */
 #include "sys/call.h"
@@ -11,6 +12,7 @@
 #include "sys/memory.h"
 #include "sys/spinners.h"
 
+#include <dlfcn.h>
 #include <ecotlb/lazy.h>
 #include <err.h>
 #include <inttypes.h>
@@ -55,6 +57,18 @@ static int time_blocks(void)
 	pthread_join(other, &theirs);
 	blocks += (uintptr_t)theirs;
 	printf("%" PRIu64 " %f\n", blocks, (double)DURATION_NS / (double)blocks);
+	return 0;
+}
+
+static int time_hooks(void)
+{
+	struct ecotlb_lazy_stats stats = { .size = sizeof(stats) };
+
+	if (ecotlb_jemalloc_install(dlsym(RTLD_DEFAULT, "mallctl")))
+		err(1, "ecotlb_jemalloc_install");
+	time_blocks();
+	if (ecotlb_lazy_get_stats(&stats) || !stats.peak_held_bytes)
+		errx(1, "the library held no discard");
 	return 0;
 }
 
@@ -128,11 +142,13 @@ int main(int argc, char **argv)
 		errx(1, "needs two CPUs");
 	if (!strcmp(work, "malloc"))
 		return time_blocks();
+	if (!strcmp(work, "hooks"))
+		return time_hooks();
 	if (!strcmp(work, "madvise"))
 		return time_drops(drop_by_madvise);
 	if (!strcmp(work, "discard"))
 		return time_drops(drop_by_discard);
 	if (!strcmp(work, "vector"))
 		return time_drops(drop_by_vector);
-	errx(2, "usage: ecotlb-allocate malloc|madvise|discard|vector");
+	errx(2, "usage: ecotlb-allocate malloc|hooks|madvise|discard|vector");
 }

@@ -2,7 +2,6 @@
 #include "measure/apache.h"
 
 #include "bench.h"
-#include "first_release.h"
 #include "print.h"
 #include "published.h"
 
@@ -10,15 +9,15 @@ enum {
 	STOCK_SIDE,
 	OURS,
 	NO_MMAP,
-	FIRST,
 	SIDES
 };
 
 #define APACHE_SIDES \
 	{ \
 		STOCK, ECOTLB_RUN(DEFERS_MOST, "--files", "--"), \
-			{ .name = "EnableMMAP Off", .no_mmap = true }, \
-			FIRST_RELEASE(DEFERS_MOST, "--") \
+		{ \
+			.name = "EnableMMAP Off", .no_mmap = true \
+		} \
 	}
 
 static void compare(struct side sides[SIDES], unsigned files)
@@ -39,7 +38,6 @@ void bench_apache(void)
 	compare(sides, 1);
 	print_gains(&sides[STOCK_SIDE], &sides[OURS]);
 	print_figure("against EnableMMAP Off", speedup(&sides[NO_MMAP], &sides[OURS]), " times");
-	print_figure("against the first release", speedup(&sides[FIRST], &sides[OURS]), " times");
 	printf("  published: ecoTLB %.3f times (Figure 10), LATR %.3f times (Figure 9)\n",
 	       ECOTLB_APACHE_TIMES, LATR_APACHE_TIMES);
 }
@@ -51,5 +49,4 @@ void bench_apache_files(void)
 	compare(sides, 1000);
 	print_gains(&sides[STOCK_SIDE], &sides[OURS]);
 	print_figure("against EnableMMAP Off", speedup(&sides[NO_MMAP], &sides[OURS]), " times");
-	print_figure("against the first release", speedup(&sides[FIRST], &sides[OURS]), " times");
 }

@@ -29,6 +29,8 @@ void bench_pass(void);
 /* frees.c */
 
 void bench_rcu(void);
+void bench_read_lock(void);
+void bench_pmr(void);
 void bench_cycle(void);
 void bench_cycle_64(void);
 void bench_no_reuse(void);

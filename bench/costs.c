@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* What the library costs: at scale, in the tail, in memory, and where it gains nothing. */
 #include "bench.h"
-#include "first_release.h"
 #include "print.h"
 #include "sys/cpus.h"
 #include "util/samples.h"
@@ -46,18 +45,13 @@ void bench_scaling(void)
 	struct side sides[] = {
 		ECOTLB_RUN(DEFERS_MOST, "--", STRESS_COMMAND, "threads", "2"),
 		ECOTLB_RUN(DEFERS_MOST, "--", STRESS_COMMAND, "threads", "64"),
-		FIRST_RELEASE(DEFERS_MOST, "--", STRESS_COMMAND, "threads", "2"),
-		FIRST_RELEASE(DEFERS_MOST, "--", STRESS_COMMAND, "threads", "64"),
 	};
 
 	sides[0].name = "ecotlb run, 2";
 	sides[1].name = "ecotlb run, 64";
-	sides[2].name = "first rel., 2";
-	sides[3].name = "first rel., 64";
-	interleave(sides, 4, run_counted, (void *)ARGS("--"));
-	print_sides("cycle", sides, 4);
+	interleave(sides, 2, run_counted, (void *)ARGS("--"));
+	print_sides("cycle", sides, 2);
 	print_figure("total rate on 64 against 2", speedup(&sides[0], &sides[1]), " times");
-	print_figure("in the first release", speedup(&sides[2], &sides[3]), " times");
 }
 
 void bench_tail(void)
@@ -81,8 +75,8 @@ static void compare_burst(const char *mappings)
 	printf("  %s mappings\n", mappings);
 	print_sides("burst", sides, 2);
 	print_figure("back after, in the slowest round", sides[1].slowest_ns / NS_PER_MS, " ms");
-	print_figure("peak RSS beyond stock's plus 5%",
-		     (sides[1].median.peak_rss - 1.05 * sides[0].median.peak_rss) / MIB, " MiB");
+	print_figure("peak RSS beyond stock's",
+		     (sides[1].median.peak_rss - sides[0].median.peak_rss) / MIB, " MiB");
 	interleave(sides + 1, 2, run_counted, (void *)ARGS(STRESS_COMMAND, "extra", mappings));
 	printf("  most RSS beyond what is live, after any call: %.1f MiB\n",
 	       sides[1].slowest_ns / MIB);

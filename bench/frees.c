@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* Runs ecotlb-micro with and without the library. */
 #include "bench.h"
-#include "first_release.h"
 #include "print.h"
 #include "published.h"
 
@@ -17,12 +16,10 @@ static void compare(struct side *sides, unsigned count, const char *work, const 
 
 void bench_cycle(void)
 {
-	struct side sides[] = { STOCK, ECOTLB_RUN(DEFERS_MOST, "--"),
-				FIRST_RELEASE(DEFERS_MOST, "--") };
+	struct side sides[] = { STOCK, ECOTLB_RUN(DEFERS_MOST, "--") };
 
-	compare(sides, 3, "cycle", "1");
+	compare(sides, 2, "cycle", "1");
 	print_gains(&sides[0], &sides[1]);
-	print_figure("against the first release", speedup(&sides[2], &sides[1]), " times");
 }
 
 void bench_cycle_64(void)
@@ -68,11 +65,13 @@ void bench_jemalloc(void)
 		{ .name = "with --madvise",
 		  .prefix = ARGS(JEMALLOC, ecotlb_command, "run", "--madvise", "--"),
 		  .proof = { "madvise_in_place", 0.5 } },
+		{ .name = "with the hooks", .prefix = ARGS(JEMALLOC, ALLOCATE_COMMAND, "hooks") },
 	};
 
-	interleave(sides, 2, run_counted, (void *)ARGS(ALLOCATE_COMMAND, "malloc"));
-	print_sides("block", sides, 2);
+	interleave(sides, 3, run_counted, (void *)ARGS(ALLOCATE_COMMAND, "malloc"));
+	print_sides("block", sides, 3);
 	print_gains(&sides[0], &sides[1]);
+	print_gains(&sides[0], &sides[2]);
 }
 
 void bench_discard(void)
@@ -98,5 +97,30 @@ void bench_rcu(void)
 
 	interleave(sides, 2, run_counted, (void *)ARGS("--"));
 	print_sides("page", sides, 2);
+	print_gains(&sides[0], &sides[1]);
+}
+
+void bench_read_lock(void)
+{
+	struct side sides[] = {
+		{ .name = "liburcu memb", .prefix = ARGS(RCU_COMMAND, "lock-liburcu") },
+		{ .name = "read lock", .prefix = ARGS(RCU_COMMAND, "lock-ecotlb") },
+		{ .name = "join and leave", .prefix = ARGS(RCU_COMMAND, "lock-join") },
+	};
+
+	interleave(sides, 3, run_counted, (void *)ARGS("--"));
+	for (size_t i = 0; i < ARRAY_SIZE(sides); i++)
+		print_figure(sides[i].name, sides[i].median.ns, " ns for a pair");
+}
+
+void bench_pmr(void)
+{
+	struct side sides[] = {
+		{ .name = "new and delete", .prefix = ARGS(PMR_COMMAND, "new_delete") },
+		{ .name = "page_resource", .prefix = ARGS(PMR_COMMAND, "page_resource") },
+	};
+
+	interleave(sides, 2, run_counted, (void *)ARGS("--"));
+	print_sides("block", sides, 2);
 	print_gains(&sides[0], &sides[1]);
 }

@@ -4,6 +4,7 @@
  * replacements and the nanoseconds that each took, up to the release of the last.
  *
  *   ecotlb-rcu call_rcu|ecotlb
+ *   ecotlb-rcu lock-liburcu|lock-ecotlb|lock-join    only times a reader's pair of calls
  */
 #include "sys/call.h"
 #include "sys/clock.h"
@@ -16,6 +17,7 @@
 #include <urcu/urcu-memb.h>
 
 #define DURATION_NS (400 * NS_PER_MS)
+#define PAIRS 5000000
 
 struct page {
 	struct rcu_head head;
@@ -61,6 +63,31 @@ static void replace(void)
 		urcu_memb_call_rcu(&page->head, unmap);
 }
 
+#define TIME_PAIRS(lock, unlock) \
+	({ \
+		uint64_t first = os_now_ns(); \
+\
+		for (int i = 0; i < PAIRS; i++) { \
+			lock(); \
+			unlock(); \
+		} \
+		(double)(os_now_ns() - first) / PAIRS; \
+	})
+
+static int time_locks(const char *which)
+{
+	urcu_memb_register_thread();
+	if (ecotlb_lazy_start(NULL) || ecotlb_read_lock() || ecotlb_read_unlock())
+		err(1, "cannot start");
+	if (!strcmp(which, "liburcu"))
+		printf("%d %f\n", PAIRS, TIME_PAIRS(urcu_memb_read_lock, urcu_memb_read_unlock));
+	else if (!strcmp(which, "join"))
+		printf("%d %f\n", PAIRS, TIME_PAIRS(ecotlb_join, ecotlb_leave));
+	else
+		printf("%d %f\n", PAIRS, TIME_PAIRS(ecotlb_read_lock, ecotlb_read_unlock));
+	return 0;
+}
+
 int main(int argc, char **argv)
 {
 	const struct ecotlb_lazy_opts opts = { .size = sizeof(opts),
@@ -69,6 +96,8 @@ int main(int argc, char **argv)
 	uint64_t count = 0, began;
 	pthread_t reader;
 
+	if (argc > 1 && !strncmp(argv[1], "lock-", strlen("lock-")))
+		return time_locks(argv[1] + strlen("lock-"));
 	lazy = argc > 1 && !strcmp(argv[1], "ecotlb");
 	if (os_allowed_cpus(&cpus) || cpus.count < 2)
 		errx(1, "needs two CPUs");

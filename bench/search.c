@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* ripgrep over real source text: the system's headers, copied until there are enough. */
 #include "bench.h"
-#include "first_release.h"
 #include "print.h"
 #include "sys/call.h"
 #include "sys/clock.h"
@@ -92,15 +91,13 @@ char *search_make_tree(void)
 
 void bench_rg(void)
 {
-	struct side sides[] = { STOCK, ECOTLB_RUN(DEFERS_MOST, "--files", "--"),
-				FIRST_RELEASE(DEFERS_MOST, "--") };
+	struct side sides[] = { STOCK, ECOTLB_RUN(DEFERS_MOST, "--files", "--") };
 	struct search search = { .tree = search_make_tree() };
 
 	run(&sides[0], &search);
-	interleave(sides, 3, run, &search);
-	print_sides("file", sides, 3);
+	interleave(sides, 2, run, &search);
+	print_sides("file", sides, 2);
 	print_gains(&sides[0], &sides[1]);
-	print_figure("against the first release", speedup(&sides[2], &sides[1]), " times");
 	puts("  identical output: in every run");
 	free(search.tree);
 }

@@ -1,7 +1,6 @@
 /* SPDX-License-Identifier: MIT */
 /* What the library adds to starting a program, and to starting a thread. */
 #include "bench.h"
-#include "first_release.h"
 #include "print.h"
 #include "sys/clock.h"
 #include "sys/cpus.h"
@@ -24,15 +23,12 @@ static struct sample run_whole(const struct side *side, void *command)
 
 void bench_startup(void)
 {
-	struct side sides[] = { STOCK, ECOTLB_RUN(IS_LOADED, "--"),
-				FIRST_RELEASE(IS_LOADED, "--") };
+	struct side sides[] = { STOCK, ECOTLB_RUN(IS_LOADED, "--") };
 
-	interleave_rounds(sides, 3, STARTS_PER_ROUND * bench_rounds, run_whole,
+	interleave_rounds(sides, 2, STARTS_PER_ROUND * bench_rounds, run_whole,
 			  (void *)ARGS("/bin/true"));
-	print_sides("start", sides, 3);
+	print_sides("start", sides, 2);
 	print_figure("more than stock", (sides[1].median.ns - sides[0].median.ns) / NS_PER_MS,
-		     " ms");
-	print_figure("in the first release", (sides[2].median.ns - sides[0].median.ns) / NS_PER_MS,
 		     " ms");
 }
 
@@ -43,13 +39,13 @@ struct thread_times {
 static struct thread_times time_threads(bool maps, const char *setting, const char *descriptors)
 {
 	struct proof proof = maps && !descriptors ? DEFERS_SOME : IS_LOADED;
-	struct side sides[] = { STOCK, ECOTLB_RUN(proof, "--"), FIRST_RELEASE(proof, "--") };
+	struct side sides[] = { STOCK, ECOTLB_RUN(proof, "--") };
 
 	printf("  a thread that %s%s\n", maps ? "maps, touches and unmaps a page" : "does nothing",
 	       strcmp(setting, "beside") ? "" : ", beside a long-lived one");
-	interleave(sides, 3, run_counted,
+	interleave(sides, 2, run_counted,
 		   (void *)ARGS(SPAWN_COMMAND, maps ? "map" : "nothing", setting, descriptors));
-	print_sides("thread", sides, 3);
+	print_sides("thread", sides, 2);
 	return (struct thread_times){ sides[0].median.ns, sides[1].median.ns };
 }
 

@@ -8,6 +8,7 @@ if(TARGET ecotlb-cores)
   install(FILES ${PROJECT_BINARY_DIR}/ecotlb-cores.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 endif()
 install(DIRECTORY include/ecotlb TYPE INCLUDE)
+install(DIRECTORY lib/rust/ DESTINATION ${CMAKE_INSTALL_DATADIR}/ecotlb/rust PATTERN target EXCLUDE)
 
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/ecotlb)
 install(EXPORT ecotlb NAMESPACE ecotlb:: FILE ecotlb-config.cmake DESTINATION ${package_folder})

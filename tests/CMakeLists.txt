@@ -1,16 +1,20 @@
-enable_language(CXX)
 find_package(Catch2 REQUIRED)
-set(CMAKE_CXX_STANDARD 17)
-set(CMAKE_CXX_EXTENSIONS OFF)
 # Catch2 takes long to optimise, and the code under test is compiled elsewhere.
 add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-O0>)
 set(here ${CMAKE_CURRENT_SOURCE_DIR})
 
 # Most tests count interrupts or need both CPUs, so they run alone unless `alone` is off.
 set(alone ON)
+file(STRINGS long.txt long_tests REGEX "^[^#]")
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS long.txt)
 function(check name)
   add_test(NAME ${name} COMMAND ${ARGN})
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 180 RUN_SERIAL ${alone})
+  foreach(pattern ${long_tests})
+    if(name MATCHES "^${pattern}$")
+      set_tests_properties(${name} PROPERTIES LABELS long)
+    endif()
+  endforeach()
 endfunction()
 
 # Passes only if the command reports this very failure.
@@ -48,8 +52,8 @@ add_library(ring-tests OBJECT unit/ring_test.cpp)
 target_link_libraries(ring-tests PUBLIC catch)
 
 add_executable(unit
-  unit/calibrate_test.cpp unit/discard_test.cpp unit/emulate_test.cpp unit/lazy_test.cpp
-  unit/profile_test.cpp unit/readers_test.cpp unit/run_test.cpp
+  unit/blocks_test.cpp unit/calibrate_test.cpp unit/discard_test.cpp unit/emulate_test.cpp
+  unit/lazy_test.cpp unit/profile_test.cpp unit/readers_test.cpp unit/run_test.cpp
   unit/sim_test.cpp unit/units_test.cpp)
 target_sources(unit PRIVATE
   unit/advice_test.cpp unit/replay_test.cpp unit/try_test.cpp unit/verdict_test.cpp)
@@ -57,7 +61,7 @@ target_compile_definitions(unit PRIVATE
   BUILD_DIR="${PROJECT_BINARY_DIR}" SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_link_libraries(unit PRIVATE ring-tests ecotlb ecotlb-sys PkgConfig::jansson PkgConfig::numa)
 add_dependencies(unit product hazards causes follow)
-foreach(tag ring units lazy discard readers cli emulate emulate-uffd sim
+foreach(tag ring units lazy blocks discard readers cli emulate emulate-uffd sim
     calibrate-ebpf calibrate-vectors calibrate-timing)
   check(${tag} unit [${tag}])
 endforeach()
@@ -85,8 +89,13 @@ set_tests_properties(ring units report predict PROPERTIES RUN_SERIAL OFF)
 check(discard-merged env ECOTLB_DISABLE=process_madvise $<TARGET_FILE:unit> [discard])
 
 add_executable(rcu_index ${PROJECT_SOURCE_DIR}/examples/rcu_index.c)
-target_link_libraries(rcu_index PRIVATE ecotlb PkgConfig::urcu Threads::Threads)
-check(example/rcu_index rcu_index)
+target_link_libraries(rcu_index PRIVATE PkgConfig::urcu)
+add_executable(ring_pool ${PROJECT_SOURCE_DIR}/examples/ring_pool.c)
+add_executable(pmr_index ${PROJECT_SOURCE_DIR}/examples/pmr_index.cpp)
+foreach(example rcu_index ring_pool pmr_index)
+  target_link_libraries(${example} PRIVATE ecotlb Threads::Threads)
+  check(example/${example} ${example})
+endforeach()
 
 check(interrupts/cycle ${here}/interrupts.sh ${PROJECT_BINARY_DIR} 99)
 check(interrupts/no-reuse ${here}/interrupts.sh ${PROJECT_BINARY_DIR} 90 --no-reuse)
@@ -182,6 +191,12 @@ check_fails(ring-torture-no-wait "data race|reused before the last sweep"
   ${here}/sanitized.sh $<TARGET_FILE:ring-torture-no-wait>)
 
 set(alone OFF)
+add_executable(jemalloc-hooks heap/jemalloc.c)
+add_executable(jemalloc_hooks ${PROJECT_SOURCE_DIR}/examples/jemalloc_hooks.c)
+foreach(program jemalloc-hooks jemalloc_hooks)
+  target_link_libraries(${program} PRIVATE ecotlb PkgConfig::jemalloc Threads::Threads)
+endforeach()
+check(jemalloc-hooks jemalloc-hooks)
 check(layers ${here}/layers.sh ${PROJECT_SOURCE_DIR})
 check(compare-page unit [compare-page])
 check(model ${here}/model/check.sh ${here}/model/ring.pml)
@@ -200,7 +215,7 @@ endforeach()
 
 # The project as others get it
 
-foreach(case command unproved capabilities users fetch deb minimal arm64 symbols abi manual)
+foreach(case command unproved capabilities users rust rust-git fetch deb minimal arm64 symbols abi manual)
   check(package/${case} ${here}/package/run.sh ${PROJECT_BINARY_DIR} ${case})
 endforeach()
 # So that the linter knows how to compile them.

@@ -24,8 +24,12 @@ add_executable(nodes nodes.c)
 target_link_libraries(nodes PRIVATE ecotlb-emu ecotlb-host)
 check(emu/nodes nodes)
 
+add_executable(emu-model model.c)
+target_link_libraries(emu-model PRIVATE ecotlb-emu ecotlb-host)
+check(emu/model emu-model)
+
 add_executable(emu-kernel kernel.c)
-target_link_libraries(emu-kernel PRIVATE ecotlb-emu ecotlb-host m)
+target_link_libraries(emu-kernel PRIVATE ecotlb-compare ecotlb-profile)
 check(emu/kernel emu-kernel)
 
 add_executable(emu-bound bound.c)

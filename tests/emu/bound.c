@@ -38,7 +38,7 @@ static struct emu_result run(const struct emu_costs *costs, const struct emu_wor
 
 /*
  * A lazy swap, scan or madvise changes which accesses fault, which is other work and not a cheaper
- * shootdown; so is a write that a stale entry loses. Where all cores map, an operation's time
+ * shootdown. Where all cores map, an operation's time
  * leaves out waits that the whole run has.
  */
 static bool is_bounded(const struct emu_costs *costs, const struct emu_workload *workload,
@@ -48,9 +48,8 @@ static bool is_bounded(const struct emu_costs *costs, const struct emu_workload 
 		fdim((double)ideal->count[EMU_PAGE_FAULTS], (double)other->count[EMU_PAGE_FAULTS]) *
 		(costs->value[COST_FAULT] + costs->value[COST_WRITE]);
 
-	return (other->count[EMU_STALE_HITS] ||
-		(double)other->duration_ns + spared >=
-			(1 - LOCK_ORDER) * (double)ideal->duration_ns) &&
+	return (double)other->duration_ns + spared >=
+		       (1 - LOCK_ORDER) * (double)ideal->duration_ns &&
 	       (workload->on_each_core ||
 		other->op_ns.mean + spared / (double)ideal->ops >= ideal->op_ns.mean);
 }

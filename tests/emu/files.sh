@@ -148,8 +148,8 @@ done
 grep eco.munmap16.gain "$source_folder/lib/compare/figures.csv" >figures
 compare=("$ecotlb" compare --no-measure --figures figures)
 "${compare[@]}" --policy ./ecotlb.so,pcid | tee table
-grep -E 'dearer +ecotlb +pcid' table
-awk '$1 == "eco.munmap16.gain" { same = $4 == $10 && $4 > 0 && $12 == 0 } END { exit !same }' table
+grep -E 'most +ecotlb +pcid' table
+awk '$1 == "eco.munmap16.gain" { same = $4 == $12 && $4 > 0 && $14 == 0 } END { exit !same }' table
 "${compare[@]}" --workload ./work.so --policy ./nowait.so --json | tr -d ' \n' |
 	grep -E '"policy":"nowait","workload":"seven","ours":-?[1-9]'
 expect 1 'the oracle caught nowait' "${compare[@]}" --policy ./late.so
@@ -157,7 +157,7 @@ expect 1 'the oracle caught nowait' "${compare[@]}" --policy ./late.so
 # A gain that is printed as 0.0 agrees with no published gain, however small that is.
 echo '{"format": 1, "parameters": {"unmap_ns": {"value": 1e7, "from": "assumed"}}}' >commodity-16.json
 echo eco.munmap16.gain,,,5,% >figures
-"${compare[@]}" --machines . | grep -E 'eco.munmap16.gain +5.0 % +0.0 % +-5.0 +MISS'
+"${compare[@]}" --machines . | grep -E 'eco.munmap16.gain +5.0 % +0.0 % +-100% +MISS'
 
 # A scheme that never sweeps must end the run, whatever waits for it.
 build stuck <<-'END'

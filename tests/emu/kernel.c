@@ -4,10 +4,13 @@
  * scheme. The two must send the same number of interrupts, within 10%.
  */
 #include "../check.h"
+#include "compare/machines.h"
 #include "emu/config.h"
 #include "emu/machine.h"
 #include "emu/registry.h"
+#include "profile/machine_file.h"
 #include "sys/cpus.h"
+#include "sys/features.h"
 #include "sys/memory.h"
 
 #include <fcntl.h>
@@ -76,7 +79,25 @@ static bool maps_file(void)
 	return job->call == COPY_ON_WRITE || job->call == MSYNC;
 }
 
-/* Simulated */
+/* Simulated. Whether a waiter sleeps depends on the costs, so they are this machine's. */
+
+static struct machine_file machine;
+
+static void calibrate_machine(void)
+{
+	static struct calibration calibration;
+	json_t *json;
+	char *text;
+
+	os_feature_missing(OS_BPF); /* which takes long to load on an emulated CPU */
+	CHECK(!calibrate(&calibration, true, NULL));
+	json = calibration_to_json(&calibration);
+	text = json_dumps(json, 0);
+	CHECK(machine_parse("guest", text, strlen(text), &machine));
+	puts(costs_to_text(&machine.costs));
+	free(text);
+	json_decref(json);
+}
 
 static void simulated_round(struct ecotlb_emu_core *core)
 {
@@ -116,12 +137,10 @@ static double simulated_interrupts(void)
 	const struct emu_workload workload = { .label.name = job->name,
 					       .body.run = simulated_thread,
 					       .nodes = 2 };
-	struct emu_costs costs;
 	struct emu_config config = { emu_find(emu_engines, "sim"), emu_find(emu_policies, "linux"),
-				     &workload, cpus.count, .costs = &costs };
+				     &workload, cpus.count, .costs = &machine.costs };
 	struct emu_result result;
 
-	emu_costs_init(&costs, "assumed");
 	emu_fill_defaults(&config);
 	CHECK(!emu_execute(&config, &result) && !result.count[EMU_VIOLATIONS]);
 	return (double)result.count[EMU_INTERRUPTS];
@@ -264,6 +283,7 @@ int main(void)
 					  "other program changes the counts");
 	file = open("/var/tmp", O_TMPFILE | O_RDWR, 0600);
 	CHECK(file >= 0 && write(file, zeros, sizeof(zeros)) == sizeof(zeros) && !fsync(file));
+	calibrate_machine();
 	CHECK(!os_allowed_cpus(&cpus) && !os_pin_thread(cpus.id[0]));
 	/* A policy also keeps NUMA balancing away. */
 	CHECK(!set_mempolicy(MPOL_PREFERRED, &(unsigned long){ 1 }, 2));

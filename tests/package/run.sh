@@ -36,6 +36,34 @@ install_and_move() {
 	libraries=$(dirname "$(find "$prefix" -name libecotlb.a)")
 }
 
+# run_examples PREFIX LIBRARIES: those of C++ and jemalloc, built against that installation.
+run_examples() {
+	local flags examples=$1/share/doc/ecotlb/examples
+	read -ra flags < <(PKG_CONFIG_PATH=$2/pkgconfig pkg-config --cflags --libs ecotlb)
+	c++ -std=c++17 -Wall -Wextra -Werror -o pmr "$examples/pmr_index.cpp" "${flags[@]}" -pthread
+	cc -o hooks "$examples/jemalloc_hooks.c" "${flags[@]}" -ljemalloc
+	LD_LIBRARY_PATH=$2 run_users ./pmr ./hooks
+}
+
+# run_crate SOURCE: the example of Rust, in a package that takes the crate from there.
+run_crate() {
+	need cargo
+	mkdir -p crate/src
+	cp "$source_folder/lib/rust/examples/index.rs" crate/src/main.rs
+	printf '[package]\nname = "user"\nversion = "0.1.0"\nedition = "2021"\n[dependencies]\necotlb = { %s }\n' "$1" >crate/Cargo.toml
+	CARGO_HOME=$scratch/cargo cargo run -q --manifest-path crate/Cargo.toml | grep reused
+}
+
+make_origin() {
+	need git
+	mkdir origin
+	cp -r "$source_folder"/{CMakeLists.txt,cmake,include,lib} origin
+	export GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1
+	git -C origin init -qb main
+	git -C origin add .
+	git -C origin -c user.name=test -c user.email=test@localhost commit -qm test
+}
+
 case_command() {
 	install_and_move
 	"$prefix/bin/ecotlb" run -- grep "$libraries/libecotlb-preload.so" /proc/self/maps
@@ -126,6 +154,8 @@ case_users() {
 	LD_LIBRARY_PATH=$libraries run_users ./c-shared ./cxx-shared
 	run_users ./c-static
 
+	run_examples "$prefix" "$libraries"
+
 	read -ra cores < <(pkg-config --cflags --libs ecotlb-cores)
 	cc -o cores "$(find "$prefix" -name cores_threads.c)" -pthread "${cores[@]}"
 	LD_LIBRARY_PATH=$libraries ./cores | grep ' frees, '
@@ -137,16 +167,21 @@ case_users() {
 	ECOTLB_POLICY=latr built/plain 2>&1 | grep 'emulated under latr: 1 freeing call'
 }
 
+case_rust() {
+	need cargo
+	install_and_move
+	PKG_CONFIG_PATH=$libraries/pkgconfig cargo test -q --manifest-path "$prefix/share/ecotlb/rust/Cargo.toml"
+}
+
+case_rust-git() {
+	make_origin
+	run_crate "git = \"file://$scratch/origin\", branch = \"main\""
+}
+
 case_fetch() {
-	need git
-	mkdir origin
-	cp -r "$source_folder"/{CMakeLists.txt,cmake,include,lib} origin
-	export GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_NOSYSTEM=1
-	git -C origin init -qb main
-	git -C origin add .
-	git -C origin -c user.name=test -c user.email=test@localhost commit -qm test
-	build_project "$here/user" "-DFROM=file://$scratch/origin"
-	run_users built/c{,xx}-{ecotlb,static}
+	make_origin
+	build_project "$here/user" "-DFROM=file://$scratch/origin" "-DEXAMPLES=$source_folder/examples"
+	run_users built/c{,xx}-{ecotlb,static} built/{pmr_index,jemalloc_hooks}
 	[[ -z $(git -C built/_deps/ecotlb-src status --porcelain) ]]
 }
 
@@ -160,6 +195,9 @@ case_deb() {
 	dpkg-deb -x ecotlb_*.deb tree
 	ls tree/usr/{include/ecotlb/far.h,share/man/man1/ecotlb.1.gz,share/bash-completion/completions/ecotlb}
 	tree/usr/bin/ecotlb run --json - -- "$build/tests/hazards/hazards" --churn 10 | grep '"deferred": 10,'
+	libraries=$(dirname "$(find "$scratch/tree" -name libecotlb.a)")
+	run_examples tree/usr "$libraries"
+	PKG_CONFIG_PATH=$libraries/pkgconfig run_crate "path = \"$scratch/tree/usr/share/ecotlb/rust\""
 	cmp tree/usr/share/doc/ecotlb/copyright "$source_folder/LICENSE"
 	[[ -z $(find tree/usr/share/man -type f ! -name '*.gz') ]]
 	[[ $(zcat tree/usr/share/man/man3/ecotlb_flush.3.gz) == '.so '* ]]

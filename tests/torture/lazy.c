@@ -2,7 +2,8 @@
 /*
  * Threads swap shared mappings and free the old ones under each other's reads. An early reuse shows
  * as a wrong stamp or a report from ThreadSanitizer, and an early release as a fault. Some
- * reads are in a stand-in for RCU sections. A late discard shows as a lost stamp.
+ * reads are in a stand-in for RCU sections, or under the read lock. A late discard shows as a lost
+ * stamp.
  *
  *   lazy-torture [STEPS [SEED [tight]]]
  */
@@ -66,7 +67,20 @@ static void read_in_section(unsigned self, uint32_t slot)
 	sections[self]++; /* pairs with wait_for_sections(), as does the next */
 	read_block(slots[slot], true);
 	sections[self]++;
+	CHECK(!ecotlb_read_lock());
+	read_block(slots[slot], true);
+	CHECK(!ecotlb_read_unlock());
 	CHECK(!ecotlb_join());
+}
+
+/* A pool's way: the block that comes out of a slot is discarded, and then has a new owner. */
+static void recycle(struct block **own, uint32_t slot, uint64_t stamp)
+{
+	struct block *old = atomic_exchange(&slots[slot], *own);
+	size_t length = old->length;
+
+	CHECK(!ecotlb_discard(old, length) && ecotlb_take_back(old, length) >= 0);
+	*(*own = old) = (struct block){ length, stamp, stamp };
 }
 
 static void discard_and_take_back(struct block *own, bool dawdle)
@@ -96,8 +110,10 @@ static void *run(void *seed)
 			read_block(slots[slot], roll < 30);
 		} else if (roll < 530) {
 			read_in_section(self, slot);
-		} else if (roll < 600) {
-			discard_and_take_back(own, roll < 545);
+		} else if (roll < 540) {
+			discard_and_take_back(own, roll < 535);
+		} else if (roll < 550) {
+			recycle(&own, slot, random);
 		} else if (roll < 800) {
 			struct block *old = atomic_exchange(&slots[slot], make_block(&random));
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <atomic>
 #include <string>
+#include <sys/wait.h>
 #include <vector>
 
 namespace
@@ -38,6 +39,34 @@ struct Reader {
 	{
 		sweeps++;
 		eventually([&] { return !sweeps; });
+	}
+};
+
+// A thread that has the read lock until it is told to drop it, and then sleeps.
+struct Guarded {
+	std::atomic<int> stage{ 0 };
+	std::thread thread{ [this] {
+		stage = !ecotlb_read_lock();
+		eventually([&] { return stage == 2; });
+		stage = 3 + ecotlb_read_unlock();
+		eventually([&] { return stage == 4; });
+	} };
+
+	Guarded()
+	{
+		REQUIRE(eventually([&] { return stage == 1; }));
+	}
+
+	~Guarded()
+	{
+		stage = 4;
+		thread.join();
+	}
+
+	void unlock()
+	{
+		stage = 2;
+		REQUIRE(eventually([&] { return stage == 3; }));
 	}
 };
 
@@ -202,4 +231,112 @@ TEST_CASE("a synchronous free, or one of foreign memory, waits and sweeps", "[re
 	}));
 	freeing.join();
 	CHECK(!is_mapped(memory));
+}
+
+TEST_CASE("a read lock holds up the frees that follow it, until its outermost unlock", "[readers]")
+{
+	Lazy lazy;
+	Guarded older;
+	char *before = map(pages(1)), *after = map(pages(2));
+
+	ecotlb_munmap(before, pages(1), 0);
+	REQUIRE((!ecotlb_read_lock() && !ecotlb_read_lock()));
+	ecotlb_munmap(after, pages(2), 0);
+	CHECK(stats().pending_bytes == pages(3));
+	older.unlock();
+	ecotlb_read_unlock();
+	ecotlb_join();
+	ecotlb_sweep();
+	ecotlb_leave();
+	CHECK(stats().pending_bytes == pages(2));
+	CHECK(ecotlb_flush(ECOTLB_SYNC) == -EDEADLK);
+	CHECK(ecotlb_lazy_stop() == -EBUSY);
+	CHECK(ecotlb_read_unlock() == 0);
+	CHECK(ecotlb_read_unlock() == -ENOENT);
+	// The other thread is asleep, and holds nothing back.
+	CHECK(stats().pending_bytes == 0);
+	ecotlb_munmap(map(pages(1)), pages(1), 0);
+	CHECK(stats().pending_bytes == 0);
+}
+
+TEST_CASE("what a read lock held up is released with no further call", "[readers]")
+{
+	Lazy lazy(0, 3);
+	Guarded reader;
+	char *memory = map(pages(1));
+
+	ecotlb_munmap(memory, pages(1), 0);
+	reader.unlock();
+	CHECK(eventually([&] { return !is_mapped(memory); }));
+}
+
+TEST_CASE("while the library is stopped, a free blocks for a read lock", "[readers]")
+{
+	Guarded reader;
+	char *memory = map(pages(1));
+	std::thread freeing(ecotlb_munmap, memory, pages(1), 0);
+
+	std::this_thread::sleep_for(std::chrono::milliseconds(50));
+	CHECK(is_mapped(memory));
+	reader.unlock();
+	freeing.join();
+}
+
+TEST_CASE("a forked child keeps its own read lock, and no other thread's", "[readers]")
+{
+	Guarded other;
+	int status;
+
+	ecotlb_read_lock();
+	if (!fork())
+		_exit(ecotlb_flush(ECOTLB_SYNC) != -EDEADLK || ecotlb_read_unlock() ||
+		      ecotlb_flush(ECOTLB_SYNC));
+	ecotlb_read_unlock();
+	other.unlock();
+	CHECK((wait(&status) > 0 && !status));
+}
+
+TEST_CASE("discarded pages stay for a reader, and are not taken back under it", "[readers]")
+{
+	Lazy lazy;
+	Guarded reader;
+	// The second is too large to be put off for any other reason.
+	size_t size = GENERATE(pages(2), size_t(64) << 20);
+	char *memory = map(size);
+	std::atomic<int> taken{ -1 };
+
+	*memory = 7;
+	REQUIRE(ecotlb_discard(memory, size) == 0);
+	REQUIRE(ecotlb_discard(memory, pages(1)) == 0);
+	ecotlb_flush(0);
+	CHECK(stats().pending_bytes == size);
+	std::thread owner([&] { taken = ecotlb_take_back(memory, pages(1)); });
+
+	std::this_thread::sleep_for(std::chrono::milliseconds(50));
+	CHECK((taken == -1 && *memory == 7));
+	reader.unlock();
+	owner.join();
+	REQUIRE(taken >= 0);
+	*memory = 8;
+	ecotlb_flush(ECOTLB_SYNC);
+	CHECK(*memory == 8);
+	CHECK(ecotlb_take_back(memory + pages(1), size - pages(1)) == 1);
+	ecotlb_munmap(memory, size, 0);
+}
+
+TEST_CASE("a reader cannot take back what it holds up, and a munmap ends a discard", "[readers]")
+{
+	Lazy lazy;
+	char *memory = map(pages(2));
+
+	ecotlb_read_lock();
+	ecotlb_discard(memory, pages(1));
+	CHECK(ecotlb_take_back(memory, pages(1)) == -EDEADLK);
+	CHECK(ecotlb_munmap(memory, pages(2), 0) == 0);
+	ecotlb_read_unlock();
+	CHECK(stats().pending_bytes == 0);
+	REQUIRE(map(pages(2)) == memory);
+	*memory = 7;
+	ecotlb_flush(ECOTLB_SYNC);
+	CHECK(*memory == 7);
 }
