@@ -91,8 +91,12 @@ struct ecotlb_emu_change pages_lock(struct ecotlb_emu_core *core,
 	struct ecotlb_emu_change change = { region->space, region->first, region->pages, kind, 0 };
 	uint64_t identity = region->identity;
 
-	/* Since Linux 4.20, munmap downgrades the lock as soon as it has unlinked the mapping. */
-	if (kind == CHANGE_UNMAP && is_linux6(core) && is_virtual(core))
+	/*
+	 * Since Linux 4.20, munmap downgrades the lock as soon as it has unlinked the mapping. Its
+	 * waiters may then sleep, which costs more than spinning.
+	 */
+	if (kind == CHANGE_UNMAP && is_linux6(core) && is_virtual(core) &&
+	    !policy_of(core)->lower_bound)
 		rwsem_downgrade(core, &core->machine->spaces[change.space].rwsem);
 	emu_spend(core, call_ns(core, kind));
 	charge(core, kind == CHANGE_UNMAP || kind == CHANGE_DISCARD ? COST_PAGE : COST_ENTRY,

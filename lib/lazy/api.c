@@ -181,8 +181,8 @@ int ecotlb_flush(unsigned flags)
 {
 	int error = flags & ~ECOTLB_SYNC ? -EINVAL : 0;
 
-	if (flags == ECOTLB_SYNC)
-		error = readers_wait();
+	if (!error)
+		error = flags ? readers_wait() : readers_advance();
 	if (!error && !lazy_flush_all())
 		error = -EAGAIN;
 	return api_result(error);

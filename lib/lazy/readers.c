@@ -286,6 +286,13 @@ int readers_wait(void)
 	return wait_for(readers, ticket);
 }
 
+int readers_advance(void)
+{
+	struct readers *readers = get();
+
+	return readers && readers->pending_bytes ? advance(readers) : 0;
+}
+
 int readers_wait_within(struct range range)
 {
 	int64_t ticket = find_ticket(range);
@@ -343,9 +350,10 @@ long readers_stalled(uint64_t *pending_bytes)
 		return 0;
 	if (!lock(readers))
 		return -EDEADLK;
+	update_swept(readers);
 	count = count_behind(readers, lazy_config.tick_ns * RELEASE_AGE, &tid);
-	*pending_bytes = readers->pending_bytes;
 	unlock(readers);
+	*pending_bytes = readers->pending_bytes;
 	return count;
 }
 

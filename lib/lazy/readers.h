@@ -20,6 +20,8 @@ bool readers_retire(struct range range, enum retirement how);
 /* These wait for today's readers, and for those that a part of the range waits for. */
 int readers_wait(void);
 int readers_wait_within(struct range range);
+/* Frees what no reader can reach any more. */
+int readers_advance(void);
 /* -EBUSY if a part of the range waits for readers. */
 int readers_check(struct range range);
 

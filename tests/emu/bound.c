@@ -10,8 +10,11 @@
 
 #define CORES 6
 #define OPS 240
-/* Which operations `random` makes depends on their timing, so only long runs do the same work. */
-#define RANDOM_OPS 5000
+/*
+ * Which operations `random` makes depends on their timing, and so does the number of times that
+ * `msync` sleeps behind a munmap. Only long runs of those do the same work.
+ */
+#define LONG_OPS 12000
 /* Cores reach a lock in another order, and so pass its cache line over other distances. */
 #define LOCK_ORDER 0.005
 
@@ -24,8 +27,8 @@ static struct emu_result run(const struct emu_costs *costs, const struct emu_wor
 				     CORES,
 				     .sockets = 2,
 				     .slots = 256,
-				     .ops = strcmp(workload->label.name, "random") ? OPS
-										   : RANDOM_OPS,
+				     .ops = strstr("random msync", workload->label.name) ? LONG_OPS
+											 : OPS,
 				     .tick_ns = EMU_MIN_TICK_NS,
 				     .seed = 1,
 				     .costs = costs };
@@ -87,8 +90,17 @@ int main(void)
 		struct machine_file file;
 
 		CHECK(machine_load(machines[i], &file));
-		for (const struct emu_label *const *work = emu_workloads; *work; work++)
-			bounded &= check_workload(&file.costs, (const void *)*work);
+		for (const struct emu_label *const *work = emu_workloads; *work; work++) {
+			struct emu_workload workload = *(const struct emu_workload *)*work;
+
+			/* Or the fastest requests would outrun kswapd, and do its work too. */
+			for (int at = 0; at < EMU_MAX_CONSTANTS && workload.constants[at].name;
+			     at++) {
+				if (!strcmp(workload.constants[at].name, "reserve_per_mille"))
+					workload.constants[at].value = 1000;
+			}
+			bounded &= check_workload(&file.costs, &workload);
+		}
 	}
 	return !bounded;
 }

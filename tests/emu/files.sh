@@ -185,6 +185,7 @@ for engine in sim mprotect 'mprotect --lock-step'; do
 done
 
 # The first byte past the state stops the run, and so does one far past it.
+cc -w -include stdlib.h -xc - -o frees <<<'int main(void) { free(malloc(1 << 20)); }'
 for index in 3 100000; do
 	build greedy <<-END
 		static void shoot(struct ecotlb_emu_core *core, const struct ecotlb_emu_change *change) {
@@ -193,7 +194,7 @@ for index in 3 100000; do
 		}
 		const struct ecotlb_emu_scheme ecotlb_scheme = { sizeof(ecotlb_scheme), "greedy", shoot, .state_size = 24 };
 	END
-	for what in '--engine sim' '--engine mprotect' '-- sort /etc/passwd'; do
+	for what in '--engine sim' '--engine mprotect' '-- ./frees'; do
 		read -ra words <<<"$what"
 		expect 1 "more state than its \`state_size" "$ecotlb" emulate --policy ./greedy.so "${words[@]}" >/dev/null
 	done

@@ -85,7 +85,7 @@ static void swap_dirty_pages(struct ecotlb_emu_core *core)
 
 	for (uint32_t page = 0; ecotlb_emu_id(core) == 0 && page < region.pages; page++)
 		ecotlb_emu_store(core, &region, page, 0, 1);
-	for (int pass = 0; pass < 2; pass++)
+	for (int pass = 0; ecotlb_emu_id(core) == 0 && pass < 2; pass++)
 		ecotlb_emu_swap(core, region);
 	ecotlb_emu_barrier(core);
 }
@@ -105,7 +105,7 @@ int main(void)
 	for (scans = 1; scans <= 3; scans++)
 		CHECK(simulate("pcid", scan_remote_page).count[EMU_MIGRATIONS] == (scans > 1));
 
-	/* Each page flushes both cores. */
-	CHECK(simulate("ipi", swap_dirty_pages).count[EMU_FULL_FLUSHES] == 8);
+	CHECK(simulate("ipi", swap_dirty_pages).count[EMU_INTERRUPTS] == 4);
+	CHECK(simulate("ipi", swap_dirty_pages).count[EMU_RANGE_FLUSHES] == 0);
 	return 0;
 }

@@ -270,6 +270,17 @@ TEST_CASE("what a read lock held up is released with no further call", "[readers
 	CHECK(eventually([&] { return !is_mapped(memory); }));
 }
 
+TEST_CASE("a flush releases what a read lock held up", "[readers]")
+{
+	Lazy lazy;
+	char *memory = map(pages(1));
+
+	ecotlb_read_lock();
+	ecotlb_munmap(memory, pages(1), 0);
+	ecotlb_read_unlock();
+	CHECK((!ecotlb_flush(0) && !is_mapped(memory)));
+}
+
 TEST_CASE("while the library is stopped, a free blocks for a read lock", "[readers]")
 {
 	Guarded reader;

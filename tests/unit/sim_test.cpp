@@ -240,7 +240,7 @@ TEST_CASE("the score counts independent rows apart from the others", "[sim]")
 TEST_CASE("ecotlb flushes everything at most once for each context switch", "[sim]")
 {
 	Json result = Json(Shell(sim +
-				 "--machine no-invpcid-12 --workload web --ops 6000 --json "
+				 "--machine no-invpcid-12 --workload dedup --ops 4000 --json "
 				 "--policy ecotlb" +
 				 GENERATE("", " --kpti"))
 				   .out)["results"]

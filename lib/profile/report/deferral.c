@@ -9,6 +9,7 @@
 
 struct process {
 	uint64_t pid;
+	const char *name; /* an exec keeps the pid, and nothing else */
 
 	bool unmaps_blocks;
 	bool remaps_blocks;
@@ -39,7 +40,7 @@ static struct process key_of(const struct summary *summary, const struct site *s
 {
 	const struct task *task = vec_at(&summary->recording->tasks, site->task);
 
-	return (struct process){ .pid = task->pid };
+	return (struct process){ .pid = task->pid, .name = task->process };
 }
 
 /* A recording of format 1 has no flags. */
