@@ -77,7 +77,8 @@ static __always_inline bool is_worth_slot(struct task_struct *task, struct threa
 	       (!(call == CALL_MMAP && is_file) && ++thread->silent_changes > STARTUP_CHANGES);
 }
 
-static __noinline __u32 slot_of_silent_call(void *context, enum direct_call call)
+/* Global, so that it is verified once and not for each call. It needs no kernel stack. */
+__noinline int slot_of_silent_call(__u32 call)
 {
 	struct task_struct *task = bpf_get_current_task_btf();
 	struct cpu_state *here = cpu_at(bpf_get_smp_processor_id());
@@ -88,11 +89,11 @@ static __noinline __u32 slot_of_silent_call(void *context, enum direct_call call
 	if (!here)
 		return SLOT_NONE;
 	add_site(task, &origin, true);
-	index = slot_for(context, here, &origin);
+	index = slot_for(NULL, here, &origin);
 	slot = slot_at(index);
 	if (!slot)
 		return SLOT_NONE;
-	sample_if_due(context, here, slot, index, false);
+	sample_if_due(NULL, here, slot, index, false);
 	publish(slot);
 	return index;
 }
@@ -127,7 +128,7 @@ __noinline int count_freed(__u64 key, __u32 index, __u64 pages, bool is_anonymou
 	return 0;
 }
 
-static __always_inline void end_call(void *context, struct task_struct *task, struct thread *thread,
+static __always_inline void end_call(struct task_struct *task, struct thread *thread,
 				     struct pt_regs *regs, __u64 result)
 {
 	__u64 elapsed = bpf_ktime_get_ns() - thread->entered, start = thread->start, pages;
@@ -138,7 +139,7 @@ static __always_inline void end_call(void *context, struct task_struct *task, st
 	struct slot *slot;
 
 	if (!index && is_worth_slot(task, thread, call, elapsed))
-		index = slot_of_silent_call(context, call);
+		index = slot_of_silent_call(call);
 	slot = index ? slot_at(index) : NULL;
 	if (slot)
 		charge_call(task, thread, slot, elapsed);
@@ -174,7 +175,7 @@ int on_return(__u64 *args)
 	thread = find_thread(task, false);
 	if (thread && thread->entered) {
 		if (!failed && is_timing(thread))
-			end_call(args, task, thread, regs, result);
+			end_call(task, thread, regs, result);
 		thread->entered = 0;
 	}
 	if (number == NR_MMAP && !failed && in_scope(task))

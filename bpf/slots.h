@@ -92,6 +92,19 @@ static long scan_words(__u32 index, struct scan *scan)
 	return 0;
 }
 
+/* Global, or Linux 6.12 verifies the loop again for each path that leads to it. */
+__noinline int scan_stack(struct scan *result)
+{
+	struct scan scan;
+
+	if (!result)
+		return 0;
+	scan = *result;
+	bpf_loop(SCANNED_BYTES / sizeof(__u64) / SCANNED_AT_ONCE, scan_words, &scan, 0);
+	*result = scan;
+	return 0;
+}
+
 /*
  * A wrapper with a frame of its own hides the return address among old ones. All go into the key:
  * the old ones only split a call site over several slots, which the loader's unwinding joins again.
@@ -108,7 +121,7 @@ static __noinline void add_callers(struct origin *origin, __u64 sp)
 		origin->key = mix(origin->key, word);
 		return;
 	}
-	bpf_loop(SCANNED_BYTES / sizeof(word) / SCANNED_AT_ONCE, scan_words, &scan, 0);
+	scan_stack(&scan);
 	origin->callers = CALLERS_SCANNED;
 	origin->caller = scan.first;
 	origin->key = scan.hash;
@@ -228,7 +241,7 @@ static __noinline __u32 find_or_add_slot(void *context, const struct origin *ori
 		slot->tid = slot->pid;
 		__builtin_memcpy(slot->thread, slot->process, NAME_BYTES);
 	}
-	if (!origin->victim && origin->call == CALL_INDIRECT)
+	if (context && !origin->victim && origin->call == CALL_INDIRECT)
 		bpf_get_stack(context, slot->kernel, sizeof(slot->kernel), 0);
 	/* If this fails, the next event gets another slot, and nothing is lost. */
 	bpf_map_update_elem(&slot_by_key, &key, &index, BPF_ANY);

@@ -90,6 +90,16 @@ TEST_CASE("each cause gets its count and its function, beside another storm", "[
 		      .value);
 }
 
+// The limit is a million, which takes seconds. Each kernel's verifier counts differently.
+TEST_CASE("no probe needs a tenth of the verifier's limit", "[profile-causes]")
+{
+	need_profiler();
+	Shell shell(R"sh(ecotlb record --replay -- sh -c 'grep -sh ^verified_insns /proc/$PPID/fdinfo/*' |
+		cut -f2 | sort -n | tail -1)sh");
+
+	CHECK(std::stoi(shell.out) < 100000);
+}
+
 TEST_CASE("the kernel's own causes are told by their stacks", "[profile-kernel-causes]")
 {
 	const std::string work = "causes reclaim 50 migration 80 huge-pages 7 writeback 40";
