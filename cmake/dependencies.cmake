@@ -10,6 +10,24 @@ function(need name module package)
   endif()
 endfunction()
 
+# The oldest headers that build. At run time, each feature of the kernel is probed.
+function(need_headers what header condition)
+  string(MAKE_C_IDENTIFIER "ECOTLB_HAS_${what}" found)
+  check_c_source_compiles("#include <${header}>
+    #if !(${condition})
+    #error
+    #endif
+    int main(void) { return 0; }" ${found})
+  if(NOT ${found})
+    unset(${found} CACHE)
+    message(FATAL_ERROR "ecotlb needs the headers of ${what} or later")
+  endif()
+endfunction()
+
+include(CheckCSourceCompiles)
+need_headers("glibc 2.34" features.h "__GLIBC__ * 100 + __GLIBC_MINOR__ >= 234")
+need_headers("Linux 5.14" linux/version.h "LINUX_VERSION_CODE >= KERNEL_VERSION(5, 14, 0)")
+
 need(numa numa libnuma-dev)
 # Only the headers of these two: one is inlined, and the other loaded when it is asked for.
 need(xxhash libxxhash>=0.8 libxxhash-dev)

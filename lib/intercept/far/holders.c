@@ -10,6 +10,10 @@
 #include <stdlib.h>
 #include <sys/statfs.h>
 
+#ifndef FUSE_SUPER_MAGIC /* before Linux 5.17 */
+#define FUSE_SUPER_MAGIC 0x65735546
+#endif
+
 _Atomic bool holders_pin_for_long;
 
 static _Atomic bool is_ready;
