@@ -60,8 +60,8 @@ static void run_sides(struct side *sides, unsigned count, const struct job *job,
 	free(folder);
 }
 
-/* Predicts from each recording, and removes it. */
-static json_t *predict_all(const char *cores, const char *policies)
+/* Predicts from each recording, and removes it. Those that are refused are left out. */
+static json_t *predict_all(const char *cores, const char *policies, const char *machine)
 {
 	char *pattern = scratch_path("*.data");
 	json_t *all = json_array();
@@ -70,8 +70,12 @@ static json_t *predict_all(const char *cores, const char *policies)
 	if (glob(pattern, 0, NULL, &found))
 		errx(1, "nothing was recorded");
 	for (char **path = found.gl_pathv; *path; path++) {
-		json_array_append_new(all, ecotlb_json(ARGS("predict", "--json", *path, "--cores",
-							    cores, policies)));
+		json_t *one = ecotlb_json(ARGS("predict", "--json", *path, "--cores", cores,
+					       policies, machine ? "--machine" : NULL, machine));
+
+		if (json_array_size(json_object_get(one, "results")))
+			json_array_append(all, one);
+		json_decref(one);
 		unlink(*path);
 	}
 	globfree(&found);
@@ -91,12 +95,14 @@ static double checked(const json_t *prediction, const char *key)
 
 static double predicted(const json_t *prediction, size_t result, const char *key)
 {
-	return number(json_array_get(json_object_get(prediction, "results"), result), key);
+	const json_t *one = json_array_get(json_object_get(prediction, "results"), result);
+
+	return json_is_number(json_object_get(one, key)) ? number(one, key) : NAN;
 }
 
 static double median_of(double *values, size_t count)
 {
-	return spread_of(values, count).p50;
+	return count ? spread_of(values, count).p50 : NAN;
 }
 
 /* A median over `all`, of a value that is in terms of `one`. */
@@ -126,7 +132,7 @@ static void check_job(const char *name, const struct job *job, unsigned seconds)
 	os_allowed_cpus(&cpus);
 	snprintf(cores, sizeof(cores), "%u", cpus.count);
 	run_sides(sides, SIDES, job, bench_rounds, (struct apache_load){ seconds, 1 });
-	all = predict_all(cores, "--policy=reuse");
+	all = predict_all(cores, "--policy=reuse", NULL);
 	printf("  %-14s %6.0f%% %10.0f %+7.0f%% %+7.0f%% %6.0f%% %9.2f %9.2f %+7.1f%%\n", name,
 	       MEDIAN(all, 100 * number(one, "coverage")),
 	       MEDIAN(all, checked(one, "measured_interrupts")),
@@ -174,7 +180,7 @@ void bench_replay_cost(void)
 		json_t *all;
 
 		run_sides(sides, ARRAY_SIZE(sides), NULL, 1, (struct apache_load){ seconds, 1 });
-		all = predict_all("64", NULL);
+		all = predict_all("64", NULL, NULL);
 		printf("  %u s of Apache, %.0f%% covered:\n", seconds,
 		       MEDIAN(all, 100 * number(one, "coverage")));
 		print_figure("CPU time", MEDIAN(all, number(one, "cpu_ns")) / NS_PER_S, " s");
@@ -183,40 +189,51 @@ void bench_replay_cost(void)
 	}
 }
 
-/* The threads grow with the CPUs, and a simulated count is for one copy's share of the work. */
-static void scale_job(const char *name, const struct job *job, unsigned cpus, double requests)
+/*
+ * It records on two CPUs, and predicts for all of them with this machine's calibration. The threads
+ * grow with the CPUs, and a simulated count is for one copy's share of the work.
+ */
+static void scale_job(const char *name, const struct job *job, const char *machine, double requests)
 {
-	struct side sides[] = { [RECORDED].unavailable = cpus != RECORDED_CPUS };
+	struct side few[2] = { 0 }, many[] = { [RECORDED].unavailable = true };
+	struct os_cpus cpus, first;
+	char cores[16];
 	json_t *all;
 
-	run_sides(sides, ARRAY_SIZE(sides), job, bench_rounds,
-		  (struct apache_load){ APACHE_SECONDS, cpus / RECORDED_CPUS });
-	printf("  %s, measured on %u CPUs: %.2f\n", name, cpus,
-	       sides[STOCK_SIDE].median.interrupts / requests);
-	if (cpus != RECORDED_CPUS)
-		return;
-	all = predict_all("4..8:4", "--policy=linux");
-	for (size_t i = 0; i < 2; i++)
-		printf("  %s, simulated on %.0f: %.2f\n", name,
-		       MEDIAN(all, predicted(one, i, "cores")),
-		       sides[STOCK_SIDE].median.interrupts / requests *
-			       MEDIAN(all, predicted(one, i, "interrupts") * RECORDED_CPUS /
-						   predicted(one, i, "cores") /
-						   checked(one, "measured_interrupts")));
+	os_allowed_cpus(&cpus);
+	first = cpus;
+	first.count = RECORDED_CPUS;
+	os_unpin_thread(&first);
+	run_sides(few, ARRAY_SIZE(few), job, bench_rounds,
+		  (struct apache_load){ APACHE_SECONDS, 1 });
+	os_unpin_thread(&cpus);
+	run_sides(many, ARRAY_SIZE(many), job, bench_rounds,
+		  (struct apache_load){ APACHE_SECONDS, cpus.count / RECORDED_CPUS });
+	snprintf(cores, sizeof(cores), "%u", cpus.count);
+	all = predict_all(cores, "--policy=linux", machine);
+	printf("  %s: %.2f measured on 2 CPUs, %.2f on %s; ", name,
+	       few[STOCK_SIDE].median.interrupts / requests,
+	       many[STOCK_SIDE].median.interrupts / requests, cores);
+	printf("%.2f simulated, from %zu recordings that predict accepted\n",
+	       few[STOCK_SIDE].median.interrupts / requests *
+		       MEDIAN(all, predicted(one, 0, "interrupts") * RECORDED_CPUS / cpus.count /
+					   checked(one, "measured_interrupts")),
+	       json_array_size(all));
 	json_decref(all);
 }
 
 void bench_replay_cores(void)
 {
-	struct os_cpus cpus;
+	char *machine = scratch_path("machine.json");
 
-	os_allowed_cpus(&cpus);
+	json_decref(ecotlb_json(ARGS("calibrate", "--json", "-o", machine)));
 	free(search_make_tree());
-	scale_job("Apache, for a request", NULL, cpus.count, 1);
+	scale_job("Apache, for a request", NULL, machine, 1);
 	scale_job("rg, for a file",
 		  &(struct job){ .command = "rg --no-config -j$(nproc) --mmap -n mmap tree" },
-		  cpus.count, SEARCH_FILES);
+		  machine, SEARCH_FILES);
 	scale_job("xz, for a run",
 		  &(struct job){ .command = "xz -T$(nproc) -1 -c long.log", .input = "long.log" },
-		  cpus.count, 1);
+		  machine, 1);
+	free(machine);
 }

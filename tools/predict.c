@@ -40,10 +40,6 @@ static void write_results(const struct prediction *prediction, bool json, const 
 			      prediction);
 		cli_buffer_end(&buffer, page);
 	}
-	if (json && !prediction_is_trusted(prediction))
-		os_log("do not trust these results: the replay differs from the recording by more "
-		       "than %.0f%%",
-		       100 * CHECK_TOLERANCE);
 	if (json)
 		cli_write_json("-", outcomes_to_json(prediction));
 	else if (!page || strcmp(page, "-") != 0)
@@ -102,6 +98,11 @@ int command_predict(int argc, char **argv)
 	cli_progress_end();
 	if (good)
 		write_results(&prediction, json, page);
+	if (good && !prediction_is_trusted(&prediction)) {
+		os_log("cannot predict '%s': its replay differs from it by more than %.0f%%", path,
+		       100 * CHECK_TOLERANCE);
+		good = false;
+	}
 	prediction_free(&prediction);
 	recording_free(recording);
 	return !good;

@@ -133,6 +133,15 @@ static void add_touch(struct finder *finder, uint32_t id, const struct interval 
 	join(finder, id, found->range);
 }
 
+/* A fault flushes when it replaces the zero page. The next step of its CPU is then its end. */
+static void add_flush(struct replay_script *script, uint32_t id, const struct step *const *steps)
+{
+	uint32_t next = script->ops[id].next;
+
+	if (script->ops[next].action == REPLAY_TOUCH && steps[next]->shootdown_ns)
+		script->ops[id].range = script->ops[next].range;
+}
+
 void lifetimes_find(struct replay_script *script, const struct step *const *steps)
 {
 	struct finder finder = { script, vec_new(sizeof(struct replay_range), 0),
@@ -152,6 +161,8 @@ void lifetimes_find(struct replay_script *script, const struct step *const *step
 			add_map(&finder, id, step, &interval);
 		else if (step->kind == STEP_TOUCH)
 			add_touch(&finder, id, &interval);
+		else if (step->kind == STEP_FLUSH)
+			add_flush(script, id, steps);
 	}
 	script->ranges = finder.ranges.data;
 	script->range_count = finder.ranges.count;

@@ -85,11 +85,10 @@ static void show_check(struct document *doc, const struct prediction *prediction
 		document_paragraph(doc, "The replay is within %.0f%% of the recording.",
 				   100 * CHECK_TOLERANCE);
 	else
-		document_paragraph(
-			doc,
-			"Do not trust the rest: the replay differs from the recording by "
-			"more than %.0f%%.",
-			100 * CHECK_TOLERANCE);
+		document_paragraph(doc,
+				   "Nothing is predicted: the replay differs from the recording by "
+				   "more than %.0f%%.",
+				   100 * CHECK_TOLERANCE);
 	if (replayed)
 		document_paragraph(
 			doc,
@@ -146,7 +145,7 @@ static char *why_slower(const struct outcome *it, const struct outcome *base)
 	double lost_ns = it->duration_ns - base->duration_ns;
 	char *text = NULL;
 
-	if (it->speedup >= LEAST_EQUAL)
+	if (isnan(it->speedup) || it->speedup >= LEAST_EQUAL)
 		return NULL;
 	for (size_t i = 1; i < ARRAY_SIZE(parts); i++)
 		most = parts[i].more_ns > most->more_ns ? &parts[i] : most;
@@ -160,6 +159,14 @@ static char *why_slower(const struct outcome *it, const struct outcome *base)
 				  most->where) < 0
 				 ? NULL
 				 : text);
+}
+
+static void show_speedup(struct document *doc, const struct outcome *it)
+{
+	if (isnan(it->speedup))
+		document_cell(doc, "-");
+	else
+		document_cell(doc, "%.2f", it->speedup);
 }
 
 static void show_point(struct document *doc, const struct prediction *prediction, uint32_t point)
@@ -184,7 +191,7 @@ static void show_point(struct document *doc, const struct prediction *prediction
 		document_cell(doc, "%.2f", it->sweep_ns / NS_PER_MS);
 		document_cell(doc, "%.0f", it->interrupts);
 		document_cell(doc, "%.1f", (double)it->peak_held_bytes / MIB);
-		document_cell(doc, "%.2f", it->speedup);
+		show_speedup(doc, it);
 	}
 	document_table_end(doc);
 	for (const struct outcome *it = first; it < first + prediction->policies.count; it++) {
@@ -213,14 +220,16 @@ static void show_charts(struct document *doc, const struct prediction *predictio
 
 			*series =
 				(struct chart_series){ outcome_at(prediction, 0, first + i)->policy,
-						       .colour = i, .count = shown };
+						       .colour = i };
 			for (uint32_t at = 0; at < shown; at++) {
 				const struct outcome *it =
 					outcome_at(prediction, at * (points - 1) / (shown - 1 ?: 1),
 						   first + i);
 
-				series->x[at] = it->cores;
-				series->y[at] = it->speedup;
+				if (isnan(it->speedup))
+					continue;
+				series->x[series->count] = it->cores;
+				series->y[series->count++] = it->speedup;
 			}
 		}
 		chart_draw(doc, &chart);
@@ -244,7 +253,7 @@ static void show_curve(struct document *doc, const struct prediction *prediction
 	for (uint32_t point = 0; point < point_count(prediction); point++) {
 		document_cell(doc, "%u", outcome_at(prediction, point, 0)->cores);
 		for (unsigned i = 1; i < prediction->policies.count; i++)
-			document_cell(doc, "%.2f", outcome_at(prediction, point, i)->speedup);
+			show_speedup(doc, outcome_at(prediction, point, i));
 	}
 	document_table_end(doc);
 	doc->tight = false;
@@ -260,9 +269,13 @@ static void show_notes(struct document *doc, const struct prediction *prediction
 		"Speedup is the program's simulated speed over its speed under linux. "
 		"Times are sums over the cores. Asleep is the time that calls and faults slept "
 		"for the address-space lock. Held is the most memory that had been "
-		"freed and could not yet be used again. reuse is 'ecotlb run --files'; a large "
-		"gain of it "
-		"is understated, since time in the recorder's probes counts as the program's own.");
+		"freed and could not yet be used again. reuse is 'ecotlb run --files'.");
+	if (prediction->probes_hide_reuse)
+		document_paragraph(doc,
+				   "The speedup of reuse is over %.1f on the recorded machine, "
+				   "which is too large to predict: time in the recorder's probes "
+				   "counts as the program's own. 'ecotlb try' measures it.",
+				   MOST_REUSE_SPEEDUP);
 	document_paragraph(doc,
 			   "The machine is %s%s. It sets the costs of flushes, and all other "
 			   "work takes as long as it did in the recording.%s",
@@ -282,7 +295,7 @@ static void show_notes(struct document *doc, const struct prediction *prediction
 void outcomes_show(struct document *doc, const struct prediction *prediction)
 {
 	uint32_t points = point_count(prediction);
-	bool has_curve = prediction->policies.count > 1 && (points > 1 || doc->html);
+	bool has_curve = prediction->policies.count > 1 && points > !doc->html;
 
 	document_begin(doc, "ecotlb predict");
 	show_check(doc, prediction);
@@ -290,7 +303,8 @@ void outcomes_show(struct document *doc, const struct prediction *prediction)
 		show_curve(doc, prediction);
 	for (uint32_t point = doc->html || !has_curve ? 0 : points - 1; point < points; point++)
 		show_point(doc, prediction, point);
-	show_notes(doc, prediction);
+	if (points)
+		show_notes(doc, prediction);
 	document_end(doc);
 }
 
@@ -298,7 +312,7 @@ static json_t *outcome_to_json(const struct outcome *it, const struct outcome *b
 {
 	char *why = why_slower(it, base);
 	/* clang-format off */
-	json_t *json = json_pack("{ss si si ss sI sI sI sI sI sI sI sf sf ss*}",
+	json_t *json = json_pack("{ss si si ss sI sI sI sI sI sI sI so? sf ss*}",
 		"policy", it->policy,
 		"cores", it->cores,
 		"sockets", it->sockets,
@@ -310,7 +324,7 @@ static json_t *outcome_to_json(const struct outcome *it, const struct outcome *b
 		"sweep_ns", llround(it->sweep_ns),
 		"interrupts", llround(it->interrupts),
 		"peak_held_bytes", (json_int_t)it->peak_held_bytes,
-		"speedup", it->speedup,
+		"speedup", json_real(it->speedup),
 		"sampled", it->sampled,
 		"why_slower", why);
 	/* clang-format on */

@@ -127,18 +127,24 @@ static bool replay(struct prediction *prediction, struct emu_config config,
 static bool check(struct prediction *prediction, struct replay_script *whole)
 {
 	const struct recording *recording = prediction->recording;
-	struct replay_result result;
+	struct emu_config config = { .policy = baseline(),
+				     .cores = prediction->recorded_cores,
+				     .costs = &prediction->recorded.costs };
+	struct replay_script *const scripts[] = { whole, NULL };
+	struct replay_result result, reused;
 
 	vec_each(struct window, window, &recording->windows)
 		prediction->measured.interrupts += window->interrupts;
 	vec_each(struct step, step, &recording->steps)
 		prediction->measured.call_ns += step_is_call(step) ? step->ns : 0;
-	if (!replay(prediction,
-		    (struct emu_config){ .policy = baseline(),
-					 .cores = prediction->recorded_cores,
-					 .costs = &prediction->recorded.costs },
-		    (struct replay_script *[]){ whole, NULL }, &result))
+	prediction->run_share = 0.5;
+	if (!replay(prediction, config, scripts, &result))
 		return false;
+	config.policy = emu_find(emu_policies, "reuse");
+	if (!replay(prediction, config, scripts, &reused))
+		return false;
+	prediction->probes_hide_reuse =
+		(double)result.duration_ns > MOST_REUSE_SPEEDUP * (double)reused.duration_ns;
 	prediction->replayed.interrupts = result.emu.count[EMU_INTERRUPTS];
 	prediction->replayed.call_ns = result.call_ns;
 	prediction->copied_ns = result.work_ns;
@@ -222,6 +228,8 @@ static bool predict_for(struct prediction *prediction, const struct replay_scrip
 		it->cores = cores;
 		it->sockets = emu_socket_of(emu_topology_of(&config), cores - 1) + 1;
 		it->speedup = it->duration_ns > 0 ? outcomes->duration_ns / it->duration_ns : 1;
+		if (prediction->policies.all[i]->keep_mapping && prediction->probes_hide_reuse)
+			it->speedup = NAN;
 		vec_put(&prediction->outcomes, it);
 	}
 	return true;
@@ -245,9 +253,9 @@ bool prediction_run(struct prediction *prediction)
 	all = slices_all(prediction->recording);
 	whole = script_new(prediction->recording, &all.slices, prediction->recorded_cores);
 	vec_free(&all.slices);
-	prediction->run_share = 1;
 	good = check(prediction, whole);
-	for (uint32_t cores = prediction->cores; good && cores <= prediction->last_cores;
+	for (uint32_t cores = prediction->cores;
+	     good && prediction_is_trusted(prediction) && cores <= prediction->last_cores;
 	     cores += prediction->step)
 		good = predict_for(prediction, whole, cores);
 	script_free(whole);

@@ -10,6 +10,12 @@
 /* A replay that differs from its recording by more than this is not to be trusted. */
 #define CHECK_TOLERANCE 0.25
 
+/*
+ * The time of the recorder's probes counts as computing, though it goes with the faults that
+ * `reuse` removes. It can be two fifths of their time, so a larger speedup may be over 25% off.
+ */
+#define MOST_REUSE_SPEEDUP 1.5
+
 /* Its counts and times are for the whole of the windows, on every copy of the threads. */
 struct outcome {
 	const char *policy;
@@ -24,7 +30,7 @@ struct outcome {
 	double interrupts;
 	uint64_t peak_held_bytes;
 	double duration_ns;
-	double speedup;
+	double speedup; /* NAN if the probes hide it */
 	double sampled; /* the share of the windows' time that was replayed */
 };
 
@@ -40,6 +46,7 @@ struct prediction {
 	struct machine_file recorded, chosen;
 	uint32_t recorded_cores;
 	bool delivery_is_recorded; /* and not calibrated */
+	bool probes_hide_reuse;	   /* it is past MOST_REUSE_SPEEDUP on the recorded machine */
 	struct {
 		uint64_t interrupts;
 		uint64_t call_ns;
@@ -51,7 +58,10 @@ struct prediction {
 
 /* NULL, or why the recording cannot be replayed. */
 const char *prediction_refusal(const struct recording *recording);
-/* Returns false after logging the cause. Either way, prediction_free() must follow. */
+/*
+ * Returns false after logging the cause. Either way, prediction_free() must follow. A prediction
+ * that is not trusted has no outcomes.
+ */
 bool prediction_run(struct prediction *prediction);
 void prediction_free(struct prediction *prediction);
 

@@ -305,7 +305,7 @@ static void play(struct ecotlb_emu_core *core, const struct replay_op *op)
 		play_touch(core, op);
 	else if (op->action == REPLAY_FREE)
 		play_free(core, op);
-	else if (op->action != REPLAY_RUN)
+	else if (op->action != REPLAY_RUN && !live_of(core, op)->reused) /* or it has no fault */
 		call(core, op);
 }
 

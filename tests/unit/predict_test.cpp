@@ -17,7 +17,8 @@ constexpr uint64_t US = 1000, ROUNDS = 200, ANONYMOUS = MAP_PRIVATE | MAP_ANONYM
 struct Program {
 	std::unique_ptr<recording, void (*)(recording *)> it{ recording_new(), recording_free };
 	uint64_t now = 0, pid = 1, pages = 4, flags = ANONYMOUS, file = 0, traits = 0;
-	uint64_t free_kind = STEP_UNMAP;
+	uint64_t free_kind = STEP_UNMAP, touch_ns = 100 * US;
+	bool reads_first = false;
 
 	step &add(uint64_t kind, uint64_t cpu, uint64_t ns = 0)
 	{
@@ -42,7 +43,9 @@ struct Program {
 		mapped.flags = flags;
 		mapped.prot = flags & MAP_ANONYMOUS ? PROT_READ | PROT_WRITE : PROT_READ;
 		mapped.file = file;
-		add(STEP_TOUCH, 0, 100 * US);
+		if (reads_first)
+			add(STEP_FLUSH, 0).flushes = 1;
+		add(STEP_TOUCH, 0, touch_ns).shootdown_ns = reads_first ? US : 0;
 		if (touched_elsewhere)
 			add(STEP_TOUCH, 1);
 		step &freed = add(free_kind, 0, 5 * US);
@@ -75,9 +78,14 @@ struct Program {
 		return Shell("cp " + (folder.folder / "in").string() + " in; " + line);
 	}
 
+	// The recording is given the interrupts that its replay has, so that it passes the check.
 	Json predict(const std::string &options = "")
 	{
-		return Json(run("ecotlb predict --json in " + options).out);
+		Json first(run("ecotlb predict --json in --policy linux").out);
+
+		return Json(run("ecotlb predict --json in " + options,
+				first["check"]["replayed_interrupts"].number())
+				    .out);
 	}
 
 	double result(const std::string &policy, const std::string &key)
@@ -251,6 +259,42 @@ TEST_CASE("reuse leaves alone what ecotlb run does")
 	CHECK((program.result("ecotlb", "interrupts") > 0) == (kind == STEP_CHANGE));
 }
 
+TEST_CASE("reuse saves the flush of a write to the zero page")
+{
+	Program program;
+
+	program.reads_first = true;
+	CHECK(program.beside_a_busy_thread().result("linux", "interrupts") == 2 * ROUNDS);
+	CHECK(program.result("reuse", "interrupts") == 1);
+}
+
+TEST_CASE("a speedup of reuse that the probes would hide is left out")
+{
+	Program program;
+
+	program.touch_ns = 400 * US;
+	CHECK(program.beside_a_busy_thread()
+		      .predict()["results"]
+		      .with("policy", "reuse")["speedup"]
+		      .is_null());
+	CHECK(has(program.run("ecotlb predict in --policy reuse").out, "too large to predict"));
+	CHECK(!has(program.run("ecotlb predict in --policy reuse --cores 2..3 --html -").out,
+		   "nan"));
+}
+
+TEST_CASE("a slowdown comes with its cause")
+{
+	Program program;
+	Shell shell = program.beside_a_busy_thread().run(
+		R"(echo '{"format":1,"parameters":{"cores":{"value":2,"from":"assumed"},)"
+		R"("sweep_ns":{"value":100000,"from":"assumed"}}}' >slow
+		ecotlb predict in --machine slow --policy latr,ideal)");
+
+	CHECK(has(shell.out, "latr is slower than linux: it spent"));
+	CHECK(has(shell.out, "ms more in sweeps"));
+	CHECK(!has(shell.out, "ideal is slower"));
+}
+
 TEST_CASE("reuse saves no fault on another file")
 {
 	Program program;
@@ -262,22 +306,25 @@ TEST_CASE("reuse saves no fault on another file")
 	CHECK(program.result("reuse", "speedup") < 1.02);
 }
 
-TEST_CASE("a replay that is over a quarter off says so first")
+TEST_CASE("a replay that is over a quarter off predicts nothing")
 {
 	Program program;
 	const std::string line = "ecotlb predict in --policy linux";
 
 	program.beside_a_busy_thread();
-	CHECK(!has(program.run(line, 161).out, "not trust"));
-	CHECK(has(program.run(line, 159).out.substr(0, 400), "Do not trust the rest"));
-	CHECK(has(program.run(line + " --json", 270).err, "do not trust"));
+	CHECK(program.run(line, 161).code() == 0);
+	CHECK(program.run(line, 159).code() == 1);
+	CHECK(has(program.run(line, 159).out.substr(0, 400), "Nothing is predicted"));
+	CHECK(!has(program.run(line + ",ideal --html -", 159).out, "peedup"));
+	CHECK(has(program.run(line + " --json", 270).err, "cannot predict 'in'"));
+	CHECK(has(program.run(line + " --json", 270).out, "\"results\": []"));
 	CHECK(has(program.run(line + " --json", 270).out, "\"trusted\": false"));
 	// The recorded machine decides, and not the one that is asked for.
-	CHECK(!has(program.run(line + " --machine numa-120 --cores 4").out, "not trust"));
+	CHECK(program.run(line + " --machine numa-120 --cores 4").code() == 0);
 	program.it->about.machine =
 		R"({"format":1,"parameters":{"cores":{"value":2,"from":"measured"},)"
 		R"("delivery_ns":{"value":9000,"from":"measured"}}})";
-	CHECK(has(program.run(line).out, "Do not trust the rest"));
+	CHECK(program.run(line).code() == 1);
 }
 
 TEST_CASE("a machine sets the cores and the costs, and a scheme may be one's own")
