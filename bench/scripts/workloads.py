@@ -17,9 +17,9 @@ from typing import Callable, Iterator
 
 ECOTLB = os.path.abspath(sys.argv[1])
 APACHE = "/usr/sbin/apache2 -d . -f conf"
-# The second line has Debian's settings for mpm_event.
+# The second line has Debian's settings for mpm_event, except that no idle process is ended.
 SETTINGS = """ServerName localhost;DefaultRuntimeDir .;PidFile pid;ErrorLog log;DocumentRoot .
-StartServers 2;MinSpareThreads 25;MaxSpareThreads 75;ThreadsPerChild 25;MaxRequestWorkers 150
+StartServers 2;MinSpareThreads 25;MaxSpareThreads 150;ThreadsPerChild 25;MaxRequestWorkers 150
 MaxKeepAliveRequests 0;User #65534;Group #65534;Listen 127.0.0.1:{0}
 LoadModule mpm_event_module /usr/lib/apache2/modules/mod_mpm_event.so
 LoadModule authz_core_module /usr/lib/apache2/modules/mod_authz_core.so""".replace(";", "\n")
@@ -69,7 +69,7 @@ def apache() -> dict[str, float]:
     with serve(f"{ECOTLB} run --files -- {APACHE} -DFOREGROUND") as (pid, port):
         load = f"wrk -t1 -c400 -d5s http://127.0.0.1:{port}/page".split()
         subprocess.check_output(load)
-        children = [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+        children = list(map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()))
         before = [cpu_ns(child) for child in children]
         requests = re.findall(r"(\d+) requests in", subprocess.check_output(load, text=True))[0]
         times = [cpu_ns(child) - ns for child, ns in zip(children, before)]

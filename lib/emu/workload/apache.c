@@ -111,9 +111,9 @@ const struct emu_workload emu_workload_apache = {
 	.on_each_core = true,
 	.pages = 3,
 	.constants = {
-		[REQUEST_NS] = { "request_ns", 25000, "measured: its CPU time, with no mapping" },
-		[BUSY_PAGES] = { "busy_pages", 150, "measured: the pages that one request uses" },
+		[REQUEST_NS] = { "request_ns", 55000, "measured: its CPU time, with no mapping" },
+		[BUSY_PAGES] = { "busy_pages", 174, "measured: the pages that one request uses" },
 		[PROCESSES] = { "processes", 6, "measured: those that share 400 connections" },
-		[SHARED_PER_MILLE] = { "shared_per_mille", 10, "measured: frees that abis interrupts for, emulated" },
+		[SHARED_PER_MILLE] = { "shared_per_mille", 12, "measured: frees that abis interrupts for, emulated" },
 	},
 };

@@ -43,5 +43,5 @@ const struct emu_workload emu_workload_pbzip2 = {
 	.body = { .run = run, .shared_size = sizeof(struct ecotlb_emu_region) },
 	.footprint = 1024,
 	.ops = 2000,
-	.constants = { [PAGE_NS] = { "page_ns", 240000, "measured: pbzip2 -r -b5, for 4 KiB" } },
+	.constants = { [PAGE_NS] = { "page_ns", 372000, "measured: pbzip2 -r -b5, for 4 KiB" } },
 };

@@ -119,8 +119,8 @@ const struct emu_workload emu_workload_swap = {
 	.footprint = 2048,
 	.ops = 20000,
 	.constants = {
-		[REQUEST_NS] = { "request_ns", 5000, "measured: Memcached's CPU time for a get" },
-		[BUSY_PAGES] = { "busy_pages", 40, "measured: the pages that one get uses" },
+		[REQUEST_NS] = { "request_ns", 7300, "measured: Memcached's CPU time for a get" },
+		[BUSY_PAGES] = { "busy_pages", 74, "measured: the pages that one get uses" },
 		[CONNECTIONS] = { "connections", 4, "assumed: for each thread" },
 		[RESERVE_PER_MILLE] = { "reserve_per_mille", 32, "assumed: 32 MB between the watermarks, for 1 GB" },
 	},
