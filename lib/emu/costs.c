@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The assumed values are round figures for a server of the papers' time, with no mitigations. */
+/* Most assumed values are round figures for a server of the papers' time, with no mitigations. */
 #include "emu/costs.h"
 
 #include <ecotlb/emu.h>
@@ -22,10 +22,10 @@ const struct emu_parameter_rule emu_parameter_rules[EMU_PARAMETERS] = {
 	[COST_MAP] = NS("map", 1000, "mmap makes and links a mapping"),
 	[COST_UNMAP] = NS("unmap", 2000, "munmap unlinks one and frees its table"),
 	[COST_OLD_UNMAP] = NS("old_unmap", 2000, "the same, before PCIDs"),
-	[COST_PAGE] = NS("page", 100, "an entry cleared, and its page freed"),
+	[COST_PAGE] = NS("page", 340, "a page freed, as calibrate measured on an EPYC guest"),
 	[COST_ENTRY] = NS("entry", 20, "an entry changed in place, by two atomic operations"),
-	[COST_FAULT] = NS("fault", 1000, "a minor fault"),
-	[COST_COPY] = NS("copy", 1000, "4 KiB at 4 GB/s"),
+	[COST_FAULT] = NS("fault", 1740, "a minor fault, as measured there"),
+	[COST_COPY] = NS("copy", 460, "a page that is in no cache, as measured there"),
 	[COST_WRITE] = NS("write", 5000, "a page to or from remote memory or a fast disk"),
 	[COST_SWITCH] = NS("switch", 1000, "a context switch, without its misses"),
 	[COST_WAKE] = NS("wake", 3500, "an interrupt, Haswell's 2 us to leave C1, and a switch"),
