@@ -36,21 +36,24 @@
 		"apache", "gain", "Apache's requests under ecotlb run --files" \
 	}
 
-#define FIXED_WORK "the rest of the call is the same under every scheme, and states never contend"
-#define REQUEST \
-	"a shootdown is about 1% of a request at the published rate, and evicts no cached data " \
-	"here"
-#define ABIS_COSTS "ABIS pays only its published costs here, which are less than the sweeps'"
-#define STORE "no request queues behind another, so an interrupt delays only one"
-#define ALL_SHOOTDOWNS "the workload has none of the other work of the paper's benchmark"
-#define OLD_PAGES "every page is old when it moves, and the cost of moving one is assumed"
-#define MOVES "the rate of migrations follows from an assumed workload, not from the paper's traces"
-#define PAGE_COST "the cost of freeing a page is assumed"
-#define BY_RATES "only the program's rates of shootdowns and faults are known"
-#define ALL_RUNNING "x"
-#define NO_RATE \
-	"the paper gives neither its footprint nor its rate of swapping, so a workload would " \
+/* clang-format off */
+#define FIXED_WORK "The rest of the call is the same under every scheme, and states never contend"
+#define REQUEST "The paper's 80,000 requests a second times 1.59 us a shootdown are 127 ms a second. " \
+	"That is 1% of 12 cores, and a gain of 15% even if all of them stood still for each"
+#define ABIS_COSTS "By the inputs, ABIS's insertion takes 220 ns, and a state and its sweep take 290 ns. " \
+	"ABIS avoids 90% of these shootdowns, so it cannot be a third slower"
+#define STORE "A request stalls when it must reclaim for itself, which depends on assumed watermarks"
+#define ALL_SHOOTDOWNS "The workload has none of the other work of the paper's benchmark"
+#define OLD_PAGES "Every page is old when it moves, and the cost of moving one is another machine's"
+#define MOVES "The rate of migrations follows from an assumed workload, not from the paper's traces"
+#define PAGE_COST "The cost of freeing a page is another machine's"
+#define BY_RATES "Only the program's rates of shootdowns and faults are known, and not which cores share a page"
+#define ALL_RUNNING "Every thread is always running, where the real ones sleep for the disk"
+#define NO_RATE "The paper gives neither its footprint nor its rate of swapping, so a workload would " \
 	"assume the result"
+#define ONE_COPY "A migration costs only a call and a copy, and every core is a target"
+#define PROCESSES "It depends on how many cores share a process, which the papers do not give"
+/* clang-format on */
 
 const struct experiment experiments[] = {
 	/* clang-format off */
@@ -72,7 +75,9 @@ const struct experiment experiments[] = {
 	  .real = REAL_APACHE },
 	{ "eco.apache.vs_abis", "Apache's requests, over ABIS", ABIS_COSTS,
 	  APACHE("commodity-16", "ecotlb", 0), THROUGHPUT_GAINED, .baseline = "abis" },
-	{ "eco.apache.vs_latr", "Apache's requests, over LATR", "munmap is dearer on Linux 4.14 by the inputs, and PCIDs save few of our misses",
+	{ "eco.apache.vs_latr", "Apache's requests, over LATR",
+	  "By the inputs, munmap takes 2.63 us without its shootdown on ecoTLB's kernel, and 2.31 us on LATR's. "
+	  "PCIDs would have to save the rest, and each process's pages leave the TLB before it runs again",
 	  APACHE("commodity-16", "ecotlb", 0), THROUGHPUT_GAINED, .baseline = "latr" },
 	{ "eco.memcached.p90", "Memcached's p90 saved", STORE, MEMCACHED("ecotlb", 4), P90_SAVED, .baseline = "ipi",
 	  .real = { "memcached", "p90", "Memcached's p90 saved by far memory" } },
@@ -83,20 +88,22 @@ const struct experiment experiments[] = {
 	{ "eco.memcached.gain", "Memcached's requests", STORE,
 	  MEMCACHED("ecotlb", 4), THROUGHPUT_GAINED, .baseline = "ipi",
 	  .real = { "memcached", "gain", "its requests; shootdowns are a small part of the difference" } },
-	{ "eco.swap.rescues", "pages rescued during an epoch, 12 cores", STORE,
+	{ "eco.swap.rescues", "pages rescued during an epoch, 12 cores", "Keys are uniform, so any page is as likely to be used during its epoch",
 	  MEMCACHED("ecotlb", 12), .metric = RESCUE_RATE },
 	{ "eco.make.gain", "a kernel build that swaps", .note = NO_RATE, .metric = THROUGHPUT_GAINED },
 	{ "eco.mosaic.gain", "PageRank that swaps", .note = NO_RATE, .metric = THROUGHPUT_GAINED },
-	{ "eco.kpti.gain", "Apache with KPTI, over Linux without", REQUEST,
+	{ "eco.kpti.gain", "Apache with KPTI, over Linux without", PROCESSES,
 	  APACHE("no-invpcid-12", "ecotlb", 1), THROUGHPUT_GAINED, "pcid", .baseline_without_kpti = true },
 	{ "eco.kpti.misses", "TLB misses saved under KPTI",
-	  "a process's 64 busy pages are assumed, and the kernel's own misses are not modelled",
+	  "The kernel's own misses are not modelled",
 	  APACHE("no-invpcid-12", "ecotlb", 1), MISSES_SAVED, .baseline = "pcid" },
-	{ "eco.apache.misses", "TLB misses saved without KPTI", REQUEST,
+	{ "eco.apache.misses", "TLB misses saved without KPTI",
+	  "Six processes of 174 pages overflow the TLB, so a flush that is avoided saves no miss",
 	  APACHE("no-invpcid-12", "ecotlb", 0), MISSES_SAVED, .baseline = "pcid",
 	  .real = { "emulate-apache", "misses", "apache2 -X, whose threads never leave their cores", true } },
 	{ "eco.held.max", "memory held at worst, 512 pages a call", PAGE_COST,
-	  MUNMAP("commodity-16", "ecotlb", 512), .metric = HELD_IN_SLICE_MB },
+	  MUNMAP("commodity-16", "ecotlb", 512), .metric = HELD_IN_SLICE_MB,
+	  .role = IMPLIED },
 	{ "eco.overhead", "slowdown of canneal, which has few shootdowns; at most", BY_RATES,
 	  { "commodity-16", "canneal", "ecotlb", .ops = 1600 }, SLOWDOWN, "pcid", .at_most = true,
 	  .role = IMPLIED },
@@ -109,26 +116,30 @@ const struct experiment experiments[] = {
 	  .real = REAL_MUNMAP },
 	{ "latr.munmap512p.gain", "munmap time saved, 512 pages", PAGE_COST,
 	  MUNMAP("commodity-16", "latr", 512), TIME_SAVED, .baseline = "ipi",
-	  .real = { "munmap-512", "saved", "the same for 512 pages; zeroing moves to mmap" } },
+	  .real = { "munmap-512", "saved", "the same for 512 pages; zeroing moves to mmap" },
+	  .role = IMPLIED },
 	{ "latr.apache.gain", "Apache's requests, over Linux 4.10", REQUEST,
 	  APACHE("commodity-16", "latr", 0), THROUGHPUT_GAINED, .baseline = "ipi",
 	  .real = REAL_APACHE },
 	{ "latr.apache.vs_abis", "Apache's requests, over ABIS", ABIS_COSTS,
 	  APACHE("commodity-16", "latr", 0), THROUGHPUT_GAINED, .baseline = "abis" },
 	{ "latr.dedup.gain", "run time saved in dedup", BY_RATES,
-	  { "commodity-16", "dedup", "latr", .ops = 6400 }, RUN_SAVED, .baseline = "ipi" },
+	  { "commodity-16", "dedup", "latr", .ops = 6400 }, RUN_SAVED, "ipi", .role = IMPLIED },
 	/* Eight passes of the scanner, two of them while a part stays with its core. */
 	{ "latr.numa.gain", "run time saved under NUMA balancing",
-	  "LATR spares only the scan's shootdown, of 512 pages, and not the one for each migration",
+	  "The paper's shootdown is 5.8% of a migration, so a gain of 5.7% needs a program that only migrates. "
+	  "Here LATR spares only the scan's shootdown, and a fault waits for the last core's tick",
 	  { "commodity-16", "numa", "latr", .ops = 200000, .footprint = 2048 },
 	  RUN_SAVED, .baseline = "ipi" },
 	{ "latr.held.max", "memory held at worst, 512 pages a call", PAGE_COST,
-	  MUNMAP("commodity-16", "latr", 512), .metric = HELD_IN_TICK_MB },
+	  MUNMAP("commodity-16", "latr", 512), .metric = HELD_IN_TICK_MB,
+	  .role = IMPLIED },
 
 	{ "abis.migrate.avoided", "shootdowns avoided in migration", OLD_PAGES,
 	  MIGRATE, SHOOTDOWNS_AVOIDED, "ipi", .role = IMPLIED },
 	{ "abis.migrate.gain", "time saved in migration", OLD_PAGES,
-	  MIGRATE, TIME_SAVED, .baseline = "ipi" },
+	  MIGRATE, TIME_SAVED, .baseline = "ipi",
+	  .role = IMPLIED },
 	{ "abis.cow.avoided", "shootdowns avoided in copy-on-write", ALL_SHOOTDOWNS,
 	  COW, SHOOTDOWNS_AVOIDED, "ipi", .role = IMPLIED },
 	{ "abis.cow.gain", "run time saved in copy-on-write", ALL_SHOOTDOWNS,
@@ -137,14 +148,15 @@ const struct experiment experiments[] = {
 	  ABIS("msync", 20000), SHOOTDOWNS_AVOIDED, "ipi", .role = IMPLIED },
 	{ "abis.msync.time", "its run time, as a share of Linux's", ALL_SHOOTDOWNS,
 	  ABIS("msync", 20000), RUN_SHARE, .baseline = "ipi" },
-	{ "abis.anon.overhead", "slowdown of anonymous reads", "the cost of a fault is assumed",
-	  ANON, SLOWDOWN, .baseline = "ipi" },
-	{ "abis.apache.avoided", "shootdowns avoided in Apache", REQUEST,
+	{ "abis.anon.overhead", "slowdown of anonymous reads", "The cost of a fault is another machine's",
+	  ANON, SLOWDOWN, .baseline = "ipi",
+	  .role = IMPLIED },
+	{ "abis.apache.avoided", "shootdowns avoided in Apache", PROCESSES,
 	  ABIS("apache", 6000), SHOOTDOWNS_AVOIDED, "ipi", .role = IMPLIED,
 	  .real = { "emulate-apache", "avoided", "apache2 -X, whose threads never leave their cores", true } },
-	{ "abis.apache.gain", "Apache's requests", REQUEST,
+	{ "abis.apache.gain", "Apache's requests", PROCESSES,
 	  ABIS("apache", 6000), THROUGHPUT_GAINED, .baseline = "ipi" },
-	{ "abis.pbzip2.gain", "PBZIP2 that swaps", "every thread is always running, and so is interrupted",
+	{ "abis.pbzip2.gain", "PBZIP2 that swaps", ALL_RUNNING,
 	  PBZIP2("abis"), THROUGHPUT_GAINED, .baseline = "ipi" },
 	{ "abis.pbzip2.targets", "cores that its shootdowns interrupt", ALL_RUNNING, PBZIP2("abis"), TARGETS,
 	  .real = { "emulate-pbzip2", "abis_targets", "pbzip2 -p48, whose shootdowns are for frees and not for swap", true } },
@@ -152,31 +164,32 @@ const struct experiment experiments[] = {
 	  { "haswell-48", "dedup", "abis", .cores = 32, .ops = 6400 }, SHOOTDOWNS_AVOIDED, .baseline = "ipi",
 	  .real = { "emulate-pbzip2", "avoided", "pbzip2 -p48, which also passes its buffers between threads", true } },
 
-	{ "attc.virt.gain", "gain in a guest, warm-up included", MOVES, TIERING("attc", 0), THROUGHPUT_GAINED, .baseline = "pcid" },
-	{ "attc.virt.vs_hatric", "gain over HATRIC, warm-up included", MOVES, TIERING("attc", 0), THROUGHPUT_GAINED, .baseline = "hatric" },
-	{ "attc.native.gain", "gain with no host, warm-up included", MOVES, TIERING("attc", 1), THROUGHPUT_GAINED, .baseline = "pcid" },
-	{ "attc.atlb.hits", "ATLB hits", "the footprint is little more than a private TLB holds, so many misses follow a migration",
-	  TIERING("attc", 0), .metric = ATLB_HITS },
+	{ "attc.virt.gain", "gain in a guest, warm-up included", MOVES, TIERING("attc", 0), THROUGHPUT_GAINED, .baseline = "pcid",
+	  .role = IMPLIED },
+	{ "attc.virt.vs_hatric", "gain over HATRIC, warm-up included", MOVES, TIERING("attc", 0), THROUGHPUT_GAINED, .baseline = "hatric",
+	  .role = IMPLIED },
+	{ "attc.native.gain", "gain with no host, warm-up included", MOVES, TIERING("attc", 1), THROUGHPUT_GAINED, .baseline = "pcid",
+	  .role = IMPLIED },
+	{ "attc.atlb.hits", "ATLB hits", "The footprint is little more than a private TLB holds, so many misses follow a migration",
+	  TIERING("attc", 0), .metric = ATLB_HITS,
+	  .role = IMPLIED },
 
-	{ "eco.swap.share", "the shootdown's share of swapping a page out", "the cost of writing a page is assumed",
+	{ "eco.swap.share", "the shootdown's share of swapping a page out", "The cost of writing a page is assumed",
 	  { "rdma-12", "reclaim", "ipi", .ops = 64 }, SHOOTDOWN_SHARE, .role = CHECK },
 	{ "eco.swap.shootdowns", "Linux's shootdowns while Memcached swaps, 12 cores", STORE,
 	  MEMCACHED("ipi", 12), SHOOTDOWN_RATE, .role = CHECK },
 	{ "eco.kpti.linux_cost", "Apache's requests that Linux loses to KPTI",
-	  "a request enters the kernel only for its mapping",
+	  "A request enters the kernel only for its mapping",
 	  APACHE("no-invpcid-12", "pcid", 1), THROUGHPUT_LOST, "pcid", .baseline_without_kpti = true,
 	  .role = CHECK },
-	{ "latr.ipi16", "one interrupt to the other socket", "its delivery and its handler are assumed",
+	{ "latr.ipi16", "one interrupt to the other socket", "Its delivery and its handler are assumed",
 	  { "commodity-16", "munmap", "ipi", .cores = 2, .ops = 300, .sockets = 2 }, SHOOTDOWN_US,
 	  .role = CHECK },
-	{ "latr.linux.shootdown", "one shootdown under Apache",
-	  "the number of processes, and so of targets, is Apache's default and not the paper's",
+	{ "latr.linux.shootdown", "one shootdown under Apache", PROCESSES,
 	  APACHE("commodity-16", "ipi", 0), SHOOTDOWN_US, .role = CHECK },
-	{ "latr.numa.share1", "the shootdown's share of migrating 1 page",
-	  "a migration costs only a call and a copy, and every core is a target",
+	{ "latr.numa.share1", "the shootdown's share of migrating 1 page", ONE_COPY,
 	  { "commodity-16", "migrate", "ipi", .pages = 1, .ops = 1024 }, SHOOTDOWN_SHARE, .role = CHECK },
-	{ "latr.numa.share512", "the shootdown's share of migrating 512 pages",
-	  "a migration costs only a call and a copy, and every core is a target",
+	{ "latr.numa.share512", "the shootdown's share of migrating 512 pages", ONE_COPY,
 	  { "commodity-16", "migrate", "ipi", .pages = 512, .ops = 2 }, SHOOTDOWN_SHARE, .role = CHECK },
 	{ "abis.linux.targets", "cores that Linux's shootdowns interrupt in PBZIP2", ALL_RUNNING,
 	  PBZIP2("ipi"), TARGETS, .role = CHECK,

@@ -94,7 +94,6 @@ static void calibrate_machine(void)
 	json = calibration_to_json(&calibration);
 	text = json_dumps(json, 0);
 	CHECK(machine_parse("guest", text, strlen(text), &machine));
-	puts(costs_to_text(&machine.costs));
 	free(text);
 	json_decref(json);
 }

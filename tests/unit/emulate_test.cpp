@@ -100,8 +100,9 @@ TEST_CASE("each scheme avoids the interrupts that it is meant to, and no others"
 	auto [workload, none, some] = GENERATE(table<std::string, std::string, std::string>({
 		{ "madvise", "latr ecotlb attc ideal", "ipi pcid abis hatric" },
 		{ "web", "latr ecotlb abis attc ideal", "ipi pcid hatric" },
-		{ "numa", "attc ideal", "ipi pcid latr ecotlb abis hatric" },
-		{ "swap", "latr ecotlb attc ideal", "ipi pcid hatric" },
+		{ "numa --ops 4000", "attc ideal", "ipi pcid latr ecotlb abis hatric" },
+		// With less memory kswapd falls behind, and a request that reclaims does interrupt.
+		{ "swap --footprint 8192", "latr ecotlb attc ideal", "ipi pcid hatric" },
 		{ "cow", "abis attc ideal", "ipi pcid latr ecotlb hatric" },
 		{ "msync", "abis attc ideal", "ipi pcid latr ecotlb hatric" },
 		{ "reclaim --ops 8", "latr ecotlb abis attc ideal", "ipi pcid hatric" },
@@ -124,7 +125,7 @@ TEST_CASE("a lazy NUMA scan interrupts nobody, and each migration does", "[emula
 {
 	std::string policy = GENERATE("ipi", "latr", "ecotlb");
 	Json result =
-		emulate("--lock-step --cores 2 --tick 100us --ops 100 --workload numa --policy " +
+		emulate("--lock-step --cores 2 --tick 100us --ops 4000 --workload numa --policy " +
 			policy)
 			.at(0);
 	double for_scans = result["interrupts"].number() - result["migrations"].number();

@@ -8,6 +8,7 @@ extern "C" {
 #include "profile/metrics.h"
 #include "profile/perf_map.h"
 #include "profile/recording_file.h"
+#include "render/chart.h"
 }
 
 namespace
@@ -511,4 +512,25 @@ TEST_CASE("the innermost telling frame gives the cause", "[report]")
 	CHECK(cause({ "ptep_clear_flush", "wp_page_copy", "exc_page_fault", "__x64_sys_read" }) ==
 	      "copy-on-write");
 	CHECK(cause({ "tlb_finish_mmu", "exit_mmap" }) == "other");
+}
+
+TEST_CASE("a chart draws a loss below its line of zero")
+{
+	const chart loss = { "x", "y", { { "a", 0, true, 2, { 1, 2 }, { 10, -10 } } } };
+	char *text = nullptr;
+	size_t size;
+	document doc = {};
+	double zero, first, second;
+
+	doc.out = open_memstream(&text, &size);
+	doc.html = true;
+	chart_draw(&doc, &loss);
+	fclose(doc.out);
+	std::string svg(text);
+	free(text);
+	zero = std::stod(svg.substr(svg.find("d=\"M60 ") + 7));
+	first = std::stod(svg.substr(svg.find("cy=\"") + 4));
+	second = std::stod(svg.substr(svg.find("cy=\"", svg.find("cy=\"") + 1) + 4));
+	CHECK(second > zero);
+	CHECK(second - zero == Approx(zero - first).margin(0.2));
 }

@@ -222,19 +222,46 @@ TEST_CASE("a figure's text stays text", "[sim]")
 
 TEST_CASE("the score counts independent rows apart from the others", "[sim]")
 {
-	const std::string table = "id,value\neco.munmap16.gain,49.6%\nlatr.munmap512p.gain,7.5%\n"
-				  "latr.munmap512p.gain,-0.1%\neco.make.gain,17.2%\nlatr.ipi16,9us";
+	auto ours = [](const std::string &id) {
+		return Json(compare("id,value\n" + id + ",1%", "--json").out)["rows"]
+			.at(0)["ours"]
+			.number();
+	};
+	auto row = [](double value) { return "abis.cow.gain," + std::to_string(value) + "%\n"; };
+	const double cow = ours("abis.cow.gain");
+	// Only the first of the four is within 25%, and one answer would do for the next two.
+	const std::string table = "id,value\neco.munmap16.gain,49.6%\n" + row(cow / 1.24) +
+				  row(cow / 3) + row(cow / 3.3) + row(-cow) +
+				  "eco.make.gain,1000%\nlatr.ipi16,9us";
 	Json json(compare(table, "--json").out);
-	Json expected(std::string(R"({"independent": 3, "independent_within": 1, "implied": 1,
-		"implied_within": 1, "wrong_sign": 1, "no_counterpart": 1, "checks": 1, "checks_within": 0})"));
+	Json expected(
+		std::string(R"({"independent": 5, "independent_within": 1, "constant_within": 2,
+		"implied": 1, "implied_within": 1, "wrong_sign": 1, "no_counterpart": 1, "checks": 1,
+		"checks_within": 0})"));
 	Json check = json["checks"].at(0);
 
+	CHECK(json["summary"]["constant"].number() == Approx(0.75 * cow / 3).epsilon(0.001));
+	json_object_del(json["summary"].value.get(), "constant");
 	CHECK(json_equal(json["summary"].value.get(), expected.value.get()));
-	CHECK(has(compare(table).out, "simulator's\n  Independent results within range: 1 of 3."));
+	CHECK(has(compare(table).out, "simulator's\n  Independent results within 25%: 1 of 5."));
+	CHECK(Json(compare("id,value\n" + row(cow / 1.26), "--json")
+			   .out)["summary"]["independent_within"]
+		      .number() == 0);
+	CHECK(json["rows"].at(0)["with_64_slots"].number() < json["rows"].at(0)["ours"].number());
 	CHECK(check["slots"].number() == 64);
 	CHECK(json["rows"].at(0)["slots"].number() == 16384);
 	CHECK(check["with_cheaper_costs"].number() < check["ours"].number());
 	CHECK(check["with_dearer_costs"].number() > check["ours"].number());
+}
+
+TEST_CASE("a row's range covers the constants of its workload", "[sim]")
+{
+	Json row = Json(compare("id,value\nattc.native.gain,12.8%", "--json").out)["rows"].at(0);
+
+	CHECK(row["moved_by"].text() == "work_ns");
+	CHECK(row["least"].number() < 0.6 * row["ours"].number());
+	CHECK(row["most"].number() > 1.6 * row["ours"].number());
+	CHECK(has(row["constants"]["work_ns"]["from"].text(), "assumed"));
 }
 
 TEST_CASE("ecotlb flushes everything at most once for each context switch", "[sim]")
