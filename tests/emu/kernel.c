@@ -63,6 +63,7 @@ static const struct job {
 }, *job;
 
 static struct os_cpus cpus;
+static _Atomic bool busy; /* the spin lock of CALL_IN_TURN */
 
 static bool calls(uint32_t id)
 {
@@ -81,9 +82,9 @@ static bool maps_file(void)
 
 /* Simulated. Whether a waiter sleeps depends on the costs, so they are this machine's. */
 
-static struct machine_file machine;
+static struct machine_file machines[REPEATS];
 
-static void calibrate_machine(void)
+static void calibrate_machine(struct machine_file *machine)
 {
 	static struct calibration calibration;
 	json_t *json;
@@ -93,7 +94,7 @@ static void calibrate_machine(void)
 	CHECK(!calibrate(&calibration, true, NULL));
 	json = calibration_to_json(&calibration);
 	text = json_dumps(json, 0);
-	CHECK(machine_parse("guest", text, strlen(text), &machine));
+	CHECK(machine_parse("guest", text, strlen(text), machine));
 	free(text);
 	json_decref(json);
 }
@@ -127,17 +128,21 @@ static void simulated_thread(struct ecotlb_emu_core *core)
 	if (sleeps(ecotlb_emu_id(core)))
 		ecotlb_emu_idle(core, 100 * NS_PER_MS);
 	ecotlb_emu_pause(core, NS_PER_MS);
-	for (int round = 0; calls(ecotlb_emu_id(core)) && round < ROUNDS; round++)
+	for (int round = 0; calls(ecotlb_emu_id(core)) && round < ROUNDS; round++) {
+		while (job->others == CALL_IN_TURN && atomic_exchange(&busy, true))
+			ecotlb_emu_pause(core, 100 * NS_PER_US);
 		simulated_round(core);
+		busy = false;
+	}
 }
 
-static double simulated_interrupts(void)
+static double simulated_interrupts(const struct machine_file *machine)
 {
 	const struct emu_workload workload = { .label.name = job->name,
 					       .body.run = simulated_thread,
 					       .nodes = 2 };
 	struct emu_config config = { emu_find(emu_engines, "sim"), emu_find(emu_policies, "linux"),
-				     &workload, cpus.count, .costs = &machine.costs };
+				     &workload, cpus.count, .costs = &machine->costs };
 	struct emu_result result;
 
 	emu_fill_defaults(&config);
@@ -208,8 +213,6 @@ static void real_round(uint32_t id)
 
 static void real_rounds(uint32_t id)
 {
-	static _Atomic bool busy;
-
 	for (int round = 0; round < ROUNDS; round++) {
 		while (job->others == CALL_IN_TURN && atomic_exchange(&busy, true))
 			;
@@ -276,35 +279,40 @@ static bool batches_migration(void)
 int main(void)
 {
 	static const char zeros[2 * 4096];
+	double in_turn = 0;
 	bool agree = true;
 
 	skip_unless(getenv("TEST_GUEST"), "a guest of tools/dev matrix, where no hypervisor or "
 					  "other program changes the counts");
 	file = open("/var/tmp", O_TMPFILE | O_RDWR, 0600);
 	CHECK(file >= 0 && write(file, zeros, sizeof(zeros)) == sizeof(zeros) && !fsync(file));
-	calibrate_machine();
+	for (int i = 0; i < REPEATS; i++)
+		calibrate_machine(&machines[i]);
 	CHECK(!os_allowed_cpus(&cpus) && !os_pin_thread(cpus.id[0]));
 	/* A policy also keeps NUMA balancing away. */
 	CHECK(!set_mempolicy(MPOL_PREFERRED, &(unsigned long){ 1 }, 2));
 	place_ranges();
 	for (job = jobs; job < jobs + ARRAY_SIZE(jobs); job++) {
-		double reals[REPEATS], real, simulated;
+		double reals[REPEATS], simulations[REPEATS], real, simulated;
 
 		if (job->call == MIGRATE && !batches_migration())
 			continue;
 		/* A kernel thread may displace one of ours for a while. */
-		for (int i = 0; i < REPEATS; i++)
+		for (int i = 0; i < REPEATS; i++) {
 			reals[i] = real_interrupts();
+			simulations[i] = simulated_interrupts(&machines[i]);
+		}
 		real = spread_of(reals, REPEATS).p50;
-		simulated = simulated_interrupts();
+		simulated = spread_of(simulations, REPEATS).p50;
 		printf("%u CPUs, %s: %.2f interrupts a round measured, and %.2f simulated "
 		       "(%+.0f%%)\n",
 		       cpus.count, job->name, real / ROUNDS, simulated / ROUNDS,
 		       100 * (simulated / real - 1));
-		/* Linux's threads sleep for the address-space lock, and are then skipped. Ours
-		 * spin. */
-		agree &= job->others == CALL_TOO ? real <= (1 + TOLERANCE) * simulated
-						 : fabs(simulated / real - 1) <= TOLERANCE;
+		/* How many sleep, and are spared, depends on when the host runs each CPU. */
+		agree &= job->others == CALL_TOO
+				 ? fmax(real, simulated) <= (1 + TOLERANCE) * in_turn
+				 : fabs(simulated / real - 1) <= TOLERANCE;
+		in_turn = job->others == CALL_IN_TURN ? simulated : 0;
 	}
 	return !agree;
 }
