@@ -87,7 +87,7 @@ ECOTLB_API void *ecotlb_mremap(void *address, size_t old_length, size_t new_leng
  * are zeroed only on request. They take whole pages, so they suit sizes from ECOTLB_LARGE_BLOCK up.
  * They wait for no reader. `alignment` is 0 or a power of two, and a resized block is aligned to a
  * page. The last two calls must be given the block's present size. A failed resize leaves the block
- * as it was.
+ * as it was. Both first take back what was discarded of it.
  */
 #define ECOTLB_LARGE_BLOCK ((size_t)128 << 10)
 #define ECOTLB_ZEROED 2U
@@ -99,7 +99,8 @@ ECOTLB_API int ecotlb_block_free(void *block, size_t size);
 /*
  * Makes jemalloc 5 purge lazily, in the arenas that it chooses by itself, and starts the library if
  * need be. Pass it jemalloc's `mallctl`. Call it once, while no other thread changes those arenas'
- * extent hooks. -ENOTSUP if that jemalloc has no such hooks, and -EEXIST if they are already set.
+ * extent hooks. -EEXIST if they are already set. -ENOTSUP if that jemalloc has no such hooks, or
+ * commits memory itself, as under vm.overcommit_memory=2.
  */
 ECOTLB_API int ecotlb_jemalloc_install(int (*mallctl)(const char *name, void *old, size_t *old_size,
 						      void *value, size_t size));
@@ -107,7 +108,7 @@ ECOTLB_API int ecotlb_jemalloc_install(int (*mallctl)(const char *name, void *ol
 /*
  * Lazy MADV_DONTNEED, for pools, on whole pages of private anonymous memory from any source.
  * ecotlb_discard() gives them up. They stay as they are for today's readers, and are then dropped
- * with many others. Until they are taken back, or unmapped by ecotlb_munmap(), they must not be
+ * with many others. Until they are taken back, or freed by this library, they must not be
  * used otherwise, moved, or unmapped by any other call.
  *
  * ecotlb_take_back() may take any part of what was given up, and blocks while a reader may still
@@ -126,11 +127,14 @@ ECOTLB_API int ecotlb_flush(unsigned flags);
  * MAP_FIXED removes does not.) Both calls return at once, except that they block for those readers
  * with ECOTLB_SYNC and while the library is stopped. ecotlb_munmap() also blocks for a range that
  * the library keeps no record of, such as one that ecotlb_mmap() did not map since the start.
+ * Without ECOTLB_SYNC it never fails for the caller's own lock, and leaves the range to a later
+ * call.
  *
  * A thread is a reader between ecotlb_read_lock() and ecotlb_read_unlock(). The lock nests,
  * excludes nobody, and works while the library is stopped. A call that would block for the caller's
  * own lock fails with EDEADLK. Only a thread's first lock can fail for lack of resources, and that
- * one must not be in a signal handler. Unlocking without the lock is -ENOENT.
+ * one must not be in a signal handler. Unlocking without the lock is -ENOENT. A thread that ends
+ * with the lock keeps it for good.
  */
 ECOTLB_API int ecotlb_read_lock(void);
 ECOTLB_API int ecotlb_read_unlock(void);

@@ -14,11 +14,11 @@
 namespace ecotlb
 {
 
-// Starts the library with its defaults, unless it is running. A mapping and a resource call this.
-// If it fails, every free goes to the kernel.
+// The first call starts the library with its defaults, unless it is running. A mapping and a
+// resource call this. If it fails, and after a stop or a fork, every free goes to the kernel.
 inline void start() noexcept
 {
-	ecotlb_lazy_start(nullptr);
+	[[maybe_unused]] static const int once = ecotlb_lazy_start(nullptr);
 }
 
 // While it lives, no mapping that this thread could reach is unmapped or reused. Guards nest.

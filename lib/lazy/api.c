@@ -88,13 +88,18 @@ int ecotlb_lazy_start(const struct ecotlb_lazy_opts *user)
 int ecotlb_lazy_stop(void)
 {
 	int error = 0;
+	bool stopped;
 
 	pthread_mutex_lock(&lifecycle);
-	if (readers_are_open() && !(error = readers_close())) {
+	stopped = readers_are_open() && !(error = readers_close());
+	if (stopped)
 		lazy_saw_threads(-THREADS);
+	pthread_mutex_unlock(&lifecycle);
+	/* Without that lock, since a reader may be starting the library. */
+	if (stopped) {
+		error = readers_drain();
 		lazy_flush_all();
 	}
-	pthread_mutex_unlock(&lifecycle);
 	return api_result(error);
 }
 
@@ -117,11 +122,13 @@ int ecotlb_munmap(void *address, size_t length, unsigned flags)
 		return (int)os_to_libc(-EINVAL);
 	if (unlikely(readers_may_wait()) && length && range.start == (uintptr_t)address) {
 		discard_cancel(range);
-		if (!flags && readers_retire(range, RETIRE_UNMAP))
+		if (!flags && readers_retire(range, RETIRE_UNMAP, false))
 			return 0;
 		do
 			error = readers_wait() ?: readers_check(range);
 		while (error == -EBUSY);
+		if (error == -EDEADLK && !flags && readers_retire(range, RETIRE_UNMAP, true))
+			return 0;
 	}
 	return (int)os_to_libc(error ?: lazy_munmap((uintptr_t)address, length, flags));
 }
@@ -162,7 +169,7 @@ int ecotlb_discard(void *address, size_t length)
 	if (!is_whole_pages(address, length))
 		return api_result(-EINVAL);
 	if (unlikely(readers_may_wait())) {
-		if (readers_retire(range, RETIRE_DISCARD))
+		if (readers_retire(range, RETIRE_DISCARD, false))
 			return 0;
 		error = readers_wait();
 	}

@@ -3,7 +3,9 @@
  */
 #include "heap/zero.h"
 #include "lazy/blocks.h"
+#include "lazy/discard.h"
 #include "lazy/ranges.h"
+#include "lazy/readers.h"
 #include "sys/memory.h"
 
 #include <ecotlb/lazy.h>
@@ -21,6 +23,16 @@ static struct range range_of(const void *block, size_t size)
 static bool is_block(const void *block, size_t size)
 {
 	return block && (uintptr_t)block % os_page_size() == 0 && size && size <= MAX_SIZE;
+}
+
+/* Or a discard that is still to come would wipe the next owner's bytes. */
+static int take_back(struct range range)
+{
+	int error = readers_wait_within(range);
+
+	if (!error)
+		discard_cancel(range);
+	return error;
 }
 
 static void *map_aligned(size_t length, size_t alignment)
@@ -65,11 +77,14 @@ void *ecotlb_block_resize(void *block, size_t size, size_t new_size)
 	struct range range = range_of(block, size);
 	size_t length = round_up(new_size, os_page_size());
 	void *copy;
+	int error;
 
 	if (!is_block(block, size) || !new_size)
 		return api_null(-EINVAL);
 	if (new_size > MAX_SIZE)
 		return api_null(-ENOMEM);
+	if ((error = take_back(range)))
+		return api_null(error);
 	if (length == range_length(range))
 		return block;
 	if (length < HEAP_MAX_ZONE && blocks_resize(&range, length) &&
@@ -86,11 +101,10 @@ void *ecotlb_block_resize(void *block, size_t size, size_t new_size)
 int ecotlb_block_free(void *block, size_t size)
 {
 	struct range range = range_of(block, size);
+	int error = is_block(block, size) ? take_back(range) : -EINVAL;
 
-	if (!is_block(block, size))
-		return api_result(-EINVAL);
-	if (blocks_free(range))
-		return 0;
+	if (error || blocks_free(range))
+		return api_result(error);
 	lazy_count(PASS_UNKNOWN, 1);
 	return api_result((int)lazy_syscall(
 		SYS_munmap, (const long[6]){ (long)range.start, (long)range_length(range) }));

@@ -139,7 +139,7 @@ static bool give_up(struct range range)
 	bool fits = heaps_get(MAPPINGS) && range_length(range) <= heaps_allowance() / 4;
 	struct discards *it = fits ? enter(true) : NULL;
 	uint64_t signals;
-	bool added;
+	bool added, waits;
 
 	if (!it)
 		return false;
@@ -151,9 +151,11 @@ static bool give_up(struct range range)
 				      heaps_held() > heaps_allowance()))
 		drop_batch(it);
 	signals = it->signals;
+	waits = it->given_up.count;
 	lock_release(&it->lock);
 	heaps_note_peak(0);
-	reclaimer_wake();
+	if (waits)
+		reclaimer_wake();
 	os_restore_signals(signals);
 	return added;
 }

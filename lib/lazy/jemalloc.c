@@ -7,6 +7,7 @@
 #include "heap/zero.h"
 #include "lazy/discard.h"
 #include "sys/call.h"
+#include "sys/memory.h"
 
 #include <ecotlb/lazy.h>
 #include <stdio.h>
@@ -110,6 +111,21 @@ static bool make_oversize_arena(mallctl_fn *mallctl)
 	return true;
 }
 
+/*
+ * Under vm.overcommit_memory=2, jemalloc's own hooks make extents inaccessible, which `commit`
+ * would not undo. Otherwise they decline to commit.
+ */
+static bool really_commits(struct extent_hooks *hooks)
+{
+	size_t size = os_page_size();
+	void *page = mmap(NULL, size, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	bool does = page == MAP_FAILED ||
+		    (hooks->commit && !hooks->commit(hooks, page, size, 0, size, 0));
+
+	munmap(page, size);
+	return does;
+}
+
 int ecotlb_jemalloc_install(mallctl_fn *mallctl)
 {
 	int saved = errno, error;
@@ -123,6 +139,8 @@ int ecotlb_jemalloc_install(mallctl_fn *mallctl)
 		return api_result(-ENOTSUP);
 	if (usual == &ours)
 		return api_result(-EEXIST);
+	if (really_commits(usual))
+		return api_result(-ENOTSUP);
 	error = ecotlb_lazy_start(NULL);
 	if (error && error != -EALREADY)
 		return error;

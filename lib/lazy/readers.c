@@ -226,14 +226,15 @@ int readers_check(struct range range)
 	return ticket > 0 ? -EBUSY : (int)ticket;
 }
 
-bool readers_retire(struct range range, enum retirement how)
+bool readers_retire(struct range range, enum retirement how, bool cannot_wait)
 {
 	struct readers *readers = get();
 	bool retired;
 
-	if (!readers || (how == RETIRE_UNMAP && !lazy_is_known(range)) || !lock(readers))
+	if (!readers || (how == RETIRE_UNMAP && !cannot_wait && !lazy_is_known(range)) ||
+	    !lock(readers))
 		return false;
-	retired = readers->open && !ticket_of(readers, range, true) &&
+	retired = (readers->open || cannot_wait) && !ticket_of(readers, range, true) &&
 		  extents_reserve(&readers->pool);
 	if (retired) {
 		/* It takes the place of any earlier discard. */
@@ -369,11 +370,16 @@ static void free_slot(void *unused)
 	(void)unused;
 	if (!readers || self.readers != readers || !lock(readers))
 		return;
-	self.readers = NULL;
 	readers->joined -= self.slot->next != 0;
-	self.slot->next = self.slot->guard = 0;
-	self.slot->tid = 0;
+	self.slot->next = 0;
+	/* It may have lent its pointers to another thread, or may unlock in a later destructor. */
+	if (!self.slot->guard) {
+		self.readers = NULL;
+		self.slot->tid = 0;
+	}
 	unlock(readers);
+	if (self.readers)
+		pthread_setspecific(exit_key, &self);
 }
 
 static int take_slot(void);
@@ -574,8 +580,12 @@ int readers_close(void)
 		return -EBUSY;
 	if (os_helper_join(&readers->rcu_thread))
 		readers->slots[0].next = 0;
-	/* Nothing would free these later. */
-	return readers->pending_bytes ? readers_wait() : 0;
+	return 0;
+}
+
+int readers_drain(void)
+{
+	return get()->pending_bytes ? readers_wait() : 0;
 }
 
 bool readers_are_open(void)

@@ -15,8 +15,11 @@ enum retirement {
 
 /* Whether a free of what the caller has unlinked has to ask readers_retire(). */
 bool readers_may_wait(void);
-/* Frees the range once no reader can reach it. False if the caller has to wait for that. */
-bool readers_retire(struct range range, enum retirement how);
+/*
+ * Frees the range once no reader can reach it. False if the caller has to wait for that. For one
+ * who cannot, it also takes an unknown range, and one that no reclaimer will free.
+ */
+bool readers_retire(struct range range, enum retirement how, bool cannot_wait);
 /* These wait for today's readers, and for those that a part of the range waits for. */
 int readers_wait(void);
 int readers_wait_within(struct range range);
@@ -39,6 +42,8 @@ int readers_leave(void);
 int readers_open(void (*rcu_wait)(void));
 /* -EBUSY if a thread is joined, or the caller has the read lock. */
 int readers_close(void);
+/* After a close: waits for the ranges that no reclaimer would now free. */
+int readers_drain(void);
 bool readers_are_open(void);
 
 #endif

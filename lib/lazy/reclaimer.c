@@ -138,8 +138,10 @@ bool reclaimer_saw_threads(int more, bool is_needed)
 
 	lock_acquire(&it.lock);
 	is_alone = it.threads > 1 && it.threads + more <= 1;
+	/* A kept thread's start allocates, and an allocator's hooks must not then wait for the
+	 * lock. */
 	if (it.threads <= 1)
-		it.state = is_needed ? BUSY : IDLE;
+		it.state = is_needed || it.kept ? BUSY : IDLE;
 	it.threads += more;
 	it.refused = it.refused && !is_alone;
 	it.pauses = is_alone ? 0 : it.pauses;

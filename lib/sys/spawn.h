@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: MIT */
-/* The one launcher of child processes. */
+/* Launches the commands that the user names, and those of the benchmarks. */
 #ifndef ECOTLB_SYS_SPAWN_H
 #define ECOTLB_SYS_SPAWN_H
 

@@ -37,6 +37,7 @@ static void *churn(void *seed)
 	}
 	for (int at = 0; at < BLOCKS; at++)
 		free(blocks[at]);
+	CHECK(!ecotlb_read_unlock());
 	return NULL;
 }
 
@@ -52,6 +53,42 @@ static extent_hooks_t *hooks_of(const void *block)
 	return hooks;
 }
 
+static bool commit_anything(extent_hooks_t *hooks, void *extent, size_t size, size_t offset,
+			    size_t length, unsigned arena)
+{
+	return !(hooks && extent && size >= offset + length && arena != MALLCTL_ARENAS_ALL);
+}
+
+/* As under vm.overcommit_memory=2. */
+static void check_refusal(extent_hooks_t *usual)
+{
+	static extent_hooks_t strict;
+	extent_hooks_t *hooks = &strict;
+
+	strict = *usual;
+	strict.commit = commit_anything;
+	CHECK(!mallctl("arena.0.extent_hooks", NULL, NULL, &hooks, sizeof(hooks)));
+	CHECK(ecotlb_jemalloc_install(mallctl) == -ENOTSUP);
+	CHECK(!mallctl("arena.0.extent_hooks", NULL, NULL, &usual, sizeof(usual)));
+}
+
+/* A start allocates, and that may purge. */
+static void restart_often(void)
+{
+	void *blocks[256] = { 0 };
+	uint64_t random = 1;
+
+	for (int step = 0; step < 80000; step++) {
+		void **block = &blocks[next_random(&random) % ARRAY_SIZE(blocks)];
+
+		free(*block);
+		*block = malloc(1 + next_random(&random) % 30000);
+		CHECK(step % 10 || (!ecotlb_lazy_stop() && !ecotlb_lazy_start(NULL)));
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(blocks); i++)
+		free(blocks[i]);
+}
+
 int main(void)
 {
 	struct ecotlb_lazy_stats stats = { .size = sizeof(stats) };
@@ -60,6 +97,7 @@ int main(void)
 	pthread_t other;
 	int status;
 
+	check_refusal(usual);
 	CHECK(!ecotlb_jemalloc_install(mallctl) && ecotlb_jemalloc_install(mallctl) == -EEXIST);
 	oversize = calloc(64, MIB);
 	CHECK(hooks_of(early) != usual && hooks_of(oversize) == hooks_of(early));
@@ -73,5 +111,6 @@ int main(void)
 	pthread_join(other, NULL);
 	CHECK(wait(&status) > 0 && !status);
 	CHECK(!ecotlb_lazy_get_stats(&stats) && stats.peak_held_bytes && stats.batches < STEPS / 2);
+	restart_often();
 	return 0;
 }

@@ -97,3 +97,30 @@ TEST_CASE("a mapping is freed once, by its last owner, and outlives it for a gua
 	CHECK(!is_mapped(data));
 	CHECK_THROWS_AS(ecotlb::mapping(0), std::system_error);
 }
+
+TEST_CASE("a discard within a block ends with the block", "[blocks]")
+{
+	Lazy lazy;
+	const size_t size = 1 << 20;
+	void *block = ecotlb_block_alloc(size, 0, 0);
+
+	CHECK(ecotlb_discard(block, pages(16)) == 0);
+	if (GENERATE(true, false)) {
+		CHECK(ecotlb_block_free(block, size) == 0);
+		REQUIRE(ecotlb_block_alloc(size, 0, 0) == block);
+	} else {
+		REQUIRE(ecotlb_block_resize(block, size, size) == block);
+	}
+	memset(block, 7, size);
+	CHECK(ecotlb_flush(0) == 0);
+	CHECK(*static_cast<char *>(block) == 7);
+	ecotlb_block_free(block, size);
+}
+
+TEST_CASE("a mapping does not undo a stop", "[blocks]")
+{
+	ecotlb::start();
+	ecotlb_lazy_stop();
+	ecotlb::mapping mapping(pages(1));
+	Lazy with_options;
+}

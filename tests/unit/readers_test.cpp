@@ -293,6 +293,47 @@ TEST_CASE("while the library is stopped, a free blocks for a read lock", "[reade
 	freeing.join();
 }
 
+TEST_CASE("a free that cannot wait for its own lock is left to a later call", "[readers]")
+{
+	char *memory = map(pages(1));
+
+	ecotlb_read_lock();
+	CHECK(ecotlb_munmap(memory, pages(1), ECOTLB_SYNC) == -1);
+	CHECK(ecotlb_munmap(memory, pages(1), 0) == 0);
+	CHECK(is_mapped(memory));
+	ecotlb_read_unlock();
+	CHECK(ecotlb_flush(0) == 0);
+	CHECK(!is_mapped(memory));
+}
+
+TEST_CASE("a reader can start the library while a stop waits for it", "[readers]")
+{
+	Lazy lazy;
+
+	ecotlb_read_lock();
+	ecotlb_munmap(map(pages(1)), pages(1), 0);
+	std::thread stopping(ecotlb_lazy_stop);
+
+	while (ecotlb_lazy_start(nullptr))
+		std::this_thread::yield();
+	ecotlb_read_unlock();
+	stopping.join();
+}
+
+TEST_CASE("a thread that ends with the read lock keeps it", "[readers]")
+{
+	int status;
+
+	if (!fork()) {
+		ecotlb_lazy_start(nullptr);
+		char *memory = map(pages(1));
+
+		std::thread(ecotlb_read_lock).join();
+		_exit(ecotlb_munmap(memory, pages(1), 0) || ecotlb_flush(0) || !is_mapped(memory));
+	}
+	CHECK((wait(&status) > 0 && !status));
+}
+
 TEST_CASE("a forked child keeps its own read lock, and no other thread's", "[readers]")
 {
 	Guarded other;

@@ -34,7 +34,7 @@ fn check(result: c_int) -> io::Result<()> {
 }
 
 /// Starts the library's thread, unless it is running. The first mapping or large block does this.
-/// A forked child frees at once until it calls this itself.
+/// A forked child reuses nothing until it calls this itself.
 pub fn start() -> io::Result<()> {
     // SAFETY: null selects the defaults.
     let result = unsafe { ffi::ecotlb_lazy_start(ptr::null()) };

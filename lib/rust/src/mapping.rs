@@ -76,6 +76,7 @@ impl<const WRITABLE: bool> Drop for Mapping<WRITABLE> {
 }
 
 /// While it lives, what this thread has loaded from a [`Shared`] stays mapped. Guards nest.
+/// One that is leaked holds up every later free.
 #[derive(Debug)]
 pub struct Guard(PhantomData<*mut u8>);
 
@@ -103,7 +104,8 @@ struct Extent {
     size: usize,
 }
 
-/// A mapping that threads read under a [`Guard`], and that any of them may replace without waiting.
+/// A mapping that threads read under a [`Guard`], and that any of them may replace. A store waits
+/// only once some 32,000 stores are held up by the guards of other threads.
 #[derive(Debug)]
 pub struct Shared(AtomicPtr<Extent>);
 
