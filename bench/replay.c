@@ -60,7 +60,7 @@ static void run_sides(struct side *sides, unsigned count, const struct job *job,
 	free(folder);
 }
 
-/* Predicts from each recording, and removes it. Those that are refused are left out. */
+/* Predicts from each recording, and removes it. */
 static json_t *predict_all(const char *cores, const char *policies, const char *machine)
 {
 	char *pattern = scratch_path("*.data");
@@ -70,12 +70,9 @@ static json_t *predict_all(const char *cores, const char *policies, const char *
 	if (glob(pattern, 0, NULL, &found))
 		errx(1, "nothing was recorded");
 	for (char **path = found.gl_pathv; *path; path++) {
-		json_t *one = ecotlb_json(ARGS("predict", "--json", *path, "--cores", cores,
-					       policies, machine ? "--machine" : NULL, machine));
-
-		if (json_array_size(json_object_get(one, "results")))
-			json_array_append(all, one);
-		json_decref(one);
+		json_array_append_new(
+			all, ecotlb_json(ARGS("predict", "--json", *path, "--cores", cores,
+					      policies, machine ? "--machine" : NULL, machine)));
 		unlink(*path);
 	}
 	globfree(&found);
@@ -100,9 +97,25 @@ static double predicted(const json_t *prediction, size_t result, const char *key
 	return json_is_number(json_object_get(one, key)) ? number(one, key) : NAN;
 }
 
+static size_t count_refused(const json_t *all)
+{
+	size_t refused = 0;
+
+	for (size_t i = 0; i < json_array_size(all); i++)
+		refused += !json_array_size(json_object_get(json_array_get(all, i), "results"));
+	return refused;
+}
+
+/* Of those that were predicted. */
 static double median_of(double *values, size_t count)
 {
-	return count ? spread_of(values, count).p50 : NAN;
+	size_t kept = 0;
+
+	for (size_t i = 0; i < count; i++) {
+		if (!isnan(values[i]))
+			values[kept++] = values[i];
+	}
+	return kept ? spread_of(values, kept).p50 : NAN;
 }
 
 /* A median over `all`, of a value that is in terms of `one`. */
@@ -133,7 +146,7 @@ static void check_job(const char *name, const struct job *job, unsigned seconds)
 	snprintf(cores, sizeof(cores), "%u", cpus.count);
 	run_sides(sides, SIDES, job, bench_rounds, (struct apache_load){ seconds, 1 });
 	all = predict_all(cores, "--policy=reuse", NULL);
-	printf("  %-14s %6.0f%% %10.0f %+7.0f%% %+7.0f%% %6.0f%% %9.2f %9.2f %+7.1f%%\n", name,
+	printf("  %-14s %6.0f%% %10.0f %+7.0f%% %+7.0f%% %6.0f%% %9.2f %9.2f %+7.1f%% %7zu\n", name,
 	       MEDIAN(all, 100 * number(one, "coverage")),
 	       MEDIAN(all, checked(one, "measured_interrupts")),
 	       MEDIAN(all, percent_off(checked(one, "replayed_interrupts"),
@@ -143,7 +156,8 @@ static void check_job(const char *name, const struct job *job, unsigned seconds)
 	       MEDIAN(all, 100 * checked(one, "copied_call_ns") /
 				   fmax(checked(one, "replayed_call_ns"), 1)),
 	       speedup(&sides[STOCK_SIDE], &sides[OURS]), MEDIAN(all, predicted(one, 1, "speedup")),
-	       percent_off(sides[RECORDED].median.ns, sides[STOCK_SIDE].median.ns));
+	       percent_off(sides[RECORDED].median.ns, sides[STOCK_SIDE].median.ns),
+	       count_refused(all));
 	json_decref(all);
 }
 
@@ -151,8 +165,8 @@ static void print_header(void)
 {
 	printf("  %-14s %7s %10s %8s %8s %7s %9s %9s %8s\n", "", "", "interrupts", "replay's",
 	       "replay's", "", "gain of", "gain of", "cost of");
-	printf("  %-14s %7s %10s %8s %8s %7s %9s %9s %8s\n", "", "covered", "measured", "error",
-	       "time off", "copied", "run, meas", "reuse,sim", "--replay");
+	printf("  %-14s %7s %10s %8s %8s %7s %9s %9s %8s refused\n", "", "covered", "measured",
+	       "error", "time off", "copied", "run, meas", "reuse,sim", "--replay");
 }
 
 void bench_replay(void)
@@ -214,11 +228,11 @@ static void scale_job(const char *name, const struct job *job, const char *machi
 	printf("  %s: %.2f measured on 2 CPUs, %.2f on %s; ", name,
 	       few[STOCK_SIDE].median.interrupts / requests,
 	       many[STOCK_SIDE].median.interrupts / requests, cores);
-	printf("%.2f simulated, from %zu recordings that predict accepted\n",
+	printf("%.2f simulated, with %zu recordings refused\n",
 	       few[STOCK_SIDE].median.interrupts / requests *
 		       MEDIAN(all, predicted(one, 0, "interrupts") * RECORDED_CPUS / cpus.count /
 					   checked(one, "measured_interrupts")),
-	       json_array_size(all));
+	       count_refused(all));
 	json_decref(all);
 }
 

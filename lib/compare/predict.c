@@ -19,8 +19,8 @@
 #define SLICES_IN_SAMPLE 2
 #define SHORTEST_SLICE_NS (2 * NS_PER_MS)
 
-/* Fewer of the recording's shootdowns than this say nothing of its calibration. */
-#define LEAST_SHOOTDOWNS 10
+/* Fewer of the recording's shootdowns or wakings than this say nothing of its calibration. */
+#define LEAST_SAMPLES 10
 
 #define RUN_PROGRESS 1000
 
@@ -48,7 +48,7 @@ static void correct_delivery(struct prediction *prediction)
 			vec_put(&times, &(double){ (double)step->shootdown_ns });
 	}
 	typical = spread_of(vec_at(&times, 1), times.count).p50;
-	if (times.count >= LEAST_SHOOTDOWNS && costs->value[COST_DELIVERY] > 2 * typical) {
+	if (times.count >= LEAST_SAMPLES && costs->value[COST_DELIVERY] > 2 * typical) {
 		prediction->delivery_is_recorded = true;
 		costs->value[COST_DELIVERY] = typical;
 		snprintf(costs->from[COST_DELIVERY], sizeof(*costs->from),
@@ -57,11 +57,42 @@ static void correct_delivery(struct prediction *prediction)
 	vec_free(&times);
 }
 
+/*
+ * How long a thread that slept in a call ran after the last call's end, or 0. That depends on how
+ * deeply the program's CPUs idle, which a calibration cannot know.
+ */
+static double recorded_wake_ns(const struct recording *recording)
+{
+	struct vec times = vec_new(sizeof(double), 0);
+	uint64_t slept_at[PROFILE_CPUS] = { 0 }, unlocked_at = 0;
+	double typical;
+
+	vec_each(struct step, step, &recording->steps) {
+		if (step->kind == STEP_RUN && slept_at[step->cpu] &&
+		    slept_at[step->cpu] < unlocked_at)
+			vec_put(&times, &(double){ (double)(step->time_ns - unlocked_at) });
+		slept_at[step->cpu] = step->kind == STEP_LEAVE && step->ns ? step->time_ns : 0;
+		unlocked_at = step_is_call(step) ? step->time_ns : unlocked_at;
+	}
+	typical = times.count >= LEAST_SAMPLES ? spread_of(vec_at(&times, 1), times.count).p50 : 0;
+	vec_free(&times);
+	return typical;
+}
+
+static void set_wake(struct emu_costs *costs, double ns)
+{
+	if (!ns)
+		return;
+	costs->value[COST_WAKE] = fmin(ns, emu_parameter_rules[COST_WAKE].most);
+	snprintf(costs->from[COST_WAKE], sizeof(*costs->from), "measured: the recording's median");
+}
+
 static bool load_machines(struct prediction *prediction)
 {
 	const char *text = prediction->recording->about.machine;
 	struct emu_costs *costs = &prediction->recorded.costs;
 	uint32_t used = script_cpus_used(prediction->recording);
+	double wake_ns = recorded_wake_ns(prediction->recording);
 
 	emu_costs_init(costs, RECORDED_MACHINE);
 	if (text && !machine_parse(RECORDED_MACHINE, text, strlen(text), &prediction->recorded)) {
@@ -72,7 +103,11 @@ static bool load_machines(struct prediction *prediction)
 	costs->value[COST_CORES] = prediction->recorded_cores;
 	correct_delivery(prediction);
 	prediction->chosen = prediction->recorded;
-	return !prediction->machine || machine_load(prediction->machine, &prediction->chosen);
+	if (prediction->machine && !machine_load(prediction->machine, &prediction->chosen))
+		return false;
+	set_wake(costs, wake_ns);
+	set_wake(&prediction->chosen.costs, wake_ns);
+	return true;
 }
 
 static const struct emu_policy *baseline(void)

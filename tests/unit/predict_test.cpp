@@ -221,6 +221,21 @@ TEST_CASE("a calibration that the recording's shootdowns contradict is set aside
 	CHECK(has(program.run("ecotlb predict in").out, "too busy"));
 }
 
+TEST_CASE("waking takes as long as in the recording, on any machine")
+{
+	Program program;
+
+	for (uint64_t i = 0; i < ROUNDS; i++) {
+		program.add(STEP_LEAVE, 1, 10 * US);
+		program.add(STEP_UNMAP, 0, 500 * US);
+		program.now += 6 * US;
+		program.add(STEP_RUN, 1);
+	}
+	CHECK(program.predict(
+			     "--machine skylake-8 --policy linux")["parameters"]["wake_ns"]["value"]
+		      .number() == 7 * US);
+}
+
 TEST_CASE("abis interrupts only if another CPU has touched the range")
 {
 	CHECK(Program().beside_a_busy_thread(true).result("abis", "interrupts") == ROUNDS);
