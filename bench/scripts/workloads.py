@@ -75,8 +75,7 @@ def apache() -> dict[str, float]:
         times = [cpu_ns(child) - ns for child, ns in zip(children, before)]
     with serve(f"{APACHE} -X") as (pid, port):
         pages = pages_touched(pid, port, b"GET /page HTTP/1.1\r\nHost: a\r\n\r\n", b"END")
-    return {"request_ns": sum(times) / int(requests), "busy_pages": pages,
-            "processes": sum(times) ** 2 / sum(ns * ns for ns in times)}
+    return {"request_ns": sum(times) / int(requests), "busy_pages": pages}
 
 
 def memcached() -> dict[str, float]:

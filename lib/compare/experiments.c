@@ -38,11 +38,11 @@
 
 /* clang-format off */
 #define FIXED_WORK "The rest of the call is the same under every scheme, and states never contend"
-#define REQUEST "The paper's 80,000 requests a second times 1.59 us a shootdown are 127 ms a second. " \
+#define REQUEST "ecoTLB's 80,000 requests a second times LATR's 1.59 us a shootdown are 127 ms a second. " \
 	"That is 1% of 12 cores, and a gain of 15% even if all of them stood still for each"
 #define ABIS_COSTS "By the inputs, ABIS's insertion takes 220 ns, and a state and its sweep take 290 ns. " \
 	"ABIS avoids 90% of these shootdowns, so it cannot be a third slower"
-#define STORE "A request stalls when it must reclaim for itself, which depends on assumed watermarks"
+#define STORE "A request stalls when it must reclaim for itself, at a watermark that the paper does not give"
 #define ALL_SHOOTDOWNS "The workload has none of the other work of the paper's benchmark"
 #define OLD_PAGES "Every page is old when it moves, and the cost of moving one is another machine's"
 #define MOVES "The rate of migrations follows from an assumed workload, not from the paper's traces"
@@ -70,14 +70,15 @@ const struct experiment experiments[] = {
 	{ "eco.munmap120.gain", "munmap time saved, 120 cores", FIXED_WORK,
 	  MUNMAP("numa-120", "ecotlb", 1), TIME_SAVED, "pcid", .role = IMPLIED,
 	  .real = REAL_MUNMAP },
-	{ "eco.apache.gain", "Apache's requests, over Linux 4.14", REQUEST,
+	{ "eco.apache.gain", "Apache's requests, over Linux 4.14",
+	  "A shootdown is a small part of a request, and evicts no cached data here",
 	  APACHE("commodity-16", "ecotlb", 0), THROUGHPUT_GAINED, .baseline = "pcid",
 	  .real = REAL_APACHE },
 	{ "eco.apache.vs_abis", "Apache's requests, over ABIS", ABIS_COSTS,
 	  APACHE("commodity-16", "ecotlb", 0), THROUGHPUT_GAINED, .baseline = "abis" },
 	{ "eco.apache.vs_latr", "Apache's requests, over LATR",
 	  "By the inputs, munmap takes 2.63 us without its shootdown on ecoTLB's kernel, and 2.31 us on LATR's. "
-	  "PCIDs would have to save the rest, and each process's pages leave the TLB before it runs again",
+	  "PCIDs would have to save the rest, and a core that returns to a process nearly always flushes",
 	  APACHE("commodity-16", "ecotlb", 0), THROUGHPUT_GAINED, .baseline = "latr" },
 	{ "eco.memcached.p90", "Memcached's p90 saved", STORE, MEMCACHED("ecotlb", 4), P90_SAVED, .baseline = "ipi",
 	  .real = { "memcached", "p90", "Memcached's p90 saved by far memory" } },
@@ -98,7 +99,7 @@ const struct experiment experiments[] = {
 	  "The kernel's own misses are not modelled",
 	  APACHE("no-invpcid-12", "ecotlb", 1), MISSES_SAVED, .baseline = "pcid" },
 	{ "eco.apache.misses", "TLB misses saved without KPTI",
-	  "Six processes of 174 pages overflow the TLB, so a flush that is avoided saves no miss",
+	  "Under both schemes, a core that returns to a process has missed some of its frees, and flushes",
 	  APACHE("no-invpcid-12", "ecotlb", 0), MISSES_SAVED, .baseline = "pcid",
 	  .real = { "emulate-apache", "misses", "apache2 -X, whose threads never leave their cores", true } },
 	{ "eco.held.max", "memory held at worst, 512 pages a call", PAGE_COST,
@@ -127,8 +128,7 @@ const struct experiment experiments[] = {
 	  { "commodity-16", "dedup", "latr", .ops = 6400 }, RUN_SAVED, "ipi", .role = IMPLIED },
 	/* Eight passes of the scanner, two of them while a part stays with its core. */
 	{ "latr.numa.gain", "run time saved under NUMA balancing",
-	  "The paper's shootdown is 5.8% of a migration, so a gain of 5.7% needs a program that only migrates. "
-	  "Here LATR spares only the scan's shootdown, and a fault waits for the last core's tick",
+	  "LATR spares only the scan's shootdown, and a fault waits for the last core's tick",
 	  { "commodity-16", "numa", "latr", .ops = 200000, .footprint = 2048 },
 	  RUN_SAVED, .baseline = "ipi" },
 	{ "latr.held.max", "memory held at worst, 512 pages a call", PAGE_COST,

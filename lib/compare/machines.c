@@ -182,6 +182,9 @@ static bool check_points(struct emu_costs *costs, json_t *points)
 	json_array_foreach(points, index, point) {
 		if (!json_is_object(point))
 			return REFUSE(costs, "points[%zu] must be an object", index);
+		if (!is_cost(costs, "a point's pages", json_object_get(point, "pages")) ||
+		    !is_cost(costs, "a point's targets", json_object_get(point, "targets")))
+			return false;
 		for (size_t i = 0; i < ARRAY_SIZE(fields); i++) {
 			char key[64];
 

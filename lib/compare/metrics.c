@@ -1,6 +1,8 @@
 /* SPDX-License-Identifier: MIT */
 #include "compare/metrics.h"
 
+#include <math.h>
+
 #define PAPERS_PAGE_MB (4096 / 1e6)
 
 const char *metric_unit(enum metric metric)
@@ -30,14 +32,15 @@ double metric_measure(enum metric metric, const struct emu_config *config,
 	double mb_per_ns = config->policy->hooks->free_lazily
 				   ? config->pages * PAPERS_PAGE_MB / result->op_ns.mean
 				   : 0;
+	double ring_mb = (double)config->slots * config->pages * PAPERS_PAGE_MB;
 
 	switch (metric) {
 	case COHERENCE_US:
 		return (result->op_ns.mean - fixed_munmap_ns(config)) / NS_PER_US;
 	case HELD_IN_TICK_MB:
-		return mb_per_ns * (double)config->tick_ns;
+		return fmin(mb_per_ns * (double)config->tick_ns, ring_mb);
 	case HELD_IN_SLICE_MB:
-		return mb_per_ns * (double)config->slice_ns;
+		return fmin(mb_per_ns * (double)config->slice_ns, ring_mb);
 	case MEAN_US:
 	case TIME_SAVED:
 		return result->op_ns.mean / NS_PER_US;

@@ -89,7 +89,7 @@ static json_t *figure_to_json(const struct comparison *comparison, const struct 
 		"basis", none ? NULL : "simulated",
 		"difference", json_real(figure->ours - figure->published),
 		"error_percent", json_real(error_of(figure, figure->ours)),
-		"miss", verdict >= MISS,
+		"miss", verdict != WITHIN,
 		"wrong_sign", verdict == WRONG_SIGN,
 		"implied_by_inputs", experiment->role == IMPLIED,
 		"machine", experiment->trial.machine,

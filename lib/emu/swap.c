@@ -184,7 +184,8 @@ static bool take_page(struct ecotlb_emu_core *core, uint32_t page)
 	old = pte_change(core, page, PTE_PRESENT, 0);
 	if (!(old & PTE_ACCESSED))
 		return true;
-	pte_change(core, page, 0, old & PTE_PRESENT);
+	/* Under ECOTLB_EMU_ACCESS_BITS, that change has cleared the access bit too. */
+	pte_change(core, page, 0, old & (PTE_PRESENT | PTE_ACCESSED));
 	return false;
 }
 

@@ -6,7 +6,7 @@
 
 #include <jansson.h>
 
-/* The machine file of docs/calibrate.md. */
+/* The machine file of man/ecotlb.5. */
 json_t *calibration_to_json(const struct calibration *calibration);
 
 #endif

@@ -7,7 +7,7 @@ target_link_options(cores-static PRIVATE -static)
 add_library(cores-early MODULE early.c)
 add_library(cores-nowait MODULE ${PROJECT_SOURCE_DIR}/examples/emu_policy.c)
 add_library(cores-both MODULE ${PROJECT_SOURCE_DIR}/examples/emu_abis_latr.c)
-add_library(cores-directory MODULE ../emu/directory.c)
+add_library(cores-directory MODULE ${PROJECT_SOURCE_DIR}/examples/emu_directory.c)
 set_target_properties(cores-early cores-nowait cores-both cores-directory PROPERTIES
   C_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 make_bare(cores-cases cores-static cores-early cores-nowait cores-both cores-directory)

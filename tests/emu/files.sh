@@ -42,7 +42,7 @@ expect 1 'the oracle caught nowait' sim --ops 50 --policy late.so >/dev/null
 
 # The example that combines two schemes has the gains of both.
 build both <"$source_folder/examples/emu_abis_latr.c"
-build directory <"$source_folder/tests/emu/directory.c"
+build directory <"$source_folder/examples/emu_directory.c"
 for engine in mprotect 'mprotect --lock-step' sim; do
 	read -ra words <<<"$engine"
 	for scheme in both directory; do
@@ -58,6 +58,33 @@ held() { sim --workload dedup --ops 200 --policy "$1" | field peak_held_bytes; }
 (($(held ./both.so) < $(held latr) / 2))
 sed 's/ECOTLB_EMU_WAS_ACCESSED/0/' "$source_folder/examples/emu_abis_latr.c" | build blind
 expect 1 'the oracle caught abis+latr' sim --ops 50 --policy ./blind.so >/dev/null
+
+# A page that is rescued from a lazy swap at the last moment must still look shared.
+sed 's/flags = ECOTLB_EMU_ACCESS_BITS/& | ECOTLB_EMU_PCIDS/' "$source_folder/examples/emu_abis_latr.c" | build pcids
+build rescue <<-'END'
+	static void run(struct ecotlb_emu_core *core) {
+		struct ecotlb_emu_region *page = ecotlb_emu_shared(core);
+		for (uint64_t left = ecotlb_emu_ops(core); left; left--) {
+			uint64_t began = ecotlb_emu_now(core);
+			uint32_t read_at = ecotlb_emu_random(core, 220);
+			if (!ecotlb_emu_id(core)) {
+				*page = ecotlb_emu_map(core, 1, 0, 0);
+				ecotlb_emu_store(core, page, 0, 0, 1);
+				ecotlb_emu_swap(core, *page);
+				ecotlb_emu_swap(core, *page);
+			}
+			ecotlb_emu_barrier(core);
+			for (uint32_t step = 0; step < 240; step++, ecotlb_emu_pause(core, 1000))
+				if (ecotlb_emu_id(core) && step == read_at) ecotlb_emu_load(core, page, 0, 0);
+			ecotlb_emu_barrier(core);
+			if (!ecotlb_emu_id(core)) ecotlb_emu_unmap(core, *page);
+			ecotlb_emu_done(core, began);
+		}
+	}
+	const struct ecotlb_emu_workload ecotlb_workload = {
+		sizeof(ecotlb_workload), "rescue", run, .shared_size = sizeof(struct ecotlb_emu_region) };
+END
+"$ecotlb" emulate --engine sim --lock-step --tick 100us --cores 2 --ops 4000 --workload ./rescue.so --policy ./pcids.so
 
 # One interrupt is sent, and three are forwarded. A page that no other core has filled needs none.
 sim --ops 50 --policy ./directory.so >result

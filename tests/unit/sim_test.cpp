@@ -125,6 +125,7 @@ TEST_CASE("a bad machine file is refused with the file, key and limit", "[sim]")
 		{ "s/{.*latr.post.*}/null/", "post_ns is null" },
 		{ "s/\"input: latr.post\"/null/", "the \"from\" of post_ns is null" },
 		{ "2s/^/\"cpus\": null,/", "cpus must be a number, and is null" },
+		{ "2s/^/\"points\": [{\"pages\": null}],/", "pages must be a number, and is null" },
 		{ "$d", "'file': line" },
 	}));
 	Shell shell(machines + "sed '" + change + "' machines/commodity-16.json >file; " + sim +
@@ -248,10 +249,18 @@ TEST_CASE("the score counts independent rows apart from the others", "[sim]")
 			   .out)["summary"]["independent_within"]
 		      .number() == 0);
 	CHECK(json["rows"].at(0)["with_64_slots"].number() < json["rows"].at(0)["ours"].number());
+	CHECK(json_is_true(json["rows"].at(5)["miss"].value.get()));
 	CHECK(check["slots"].number() == 64);
 	CHECK(json["rows"].at(0)["slots"].number() == 16384);
 	CHECK(check["with_cheaper_costs"].number() < check["ours"].number());
 	CHECK(check["with_dearer_costs"].number() > check["ours"].number());
+}
+
+TEST_CASE("a ring holds no more than its slots", "[sim]")
+{
+	Json row = Json(compare("id,value\neco.held.max,630MB", "--json").out)["rows"].at(0);
+
+	CHECK(row["with_64_slots"].number() == Approx(64 * 512 * 4096 / 1e6).epsilon(0.05));
 }
 
 TEST_CASE("a row's range covers the constants of its workload", "[sim]")

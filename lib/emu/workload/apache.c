@@ -2,16 +2,15 @@
 /*
  * Apache with mpm_event, as all three papers run it: a few processes, with more threads than there
  * are cores, each woken on any core. Its one page is sent without blocking, so its mapping is
- * mostly private to one core (ABIS's section 5.2). bench/scripts/workloads.py measures the
- * constants.
+ * mostly private to one core (ABIS's section 5.2). docs/simulate.md says how the
+ * constants were measured.
  */
 #include "emu/sched.h"
 #include "emu/workload/workload.h"
 
 #include <stdatomic.h>
 
-/* The default MaxRequestWorkers of 150, over the default ThreadsPerChild of 25. */
-#define MAX_PROCESSES 6
+#define MAX_PROCESSES 12
 
 enum {
 	REQUEST_NS,
@@ -113,7 +112,7 @@ const struct emu_workload emu_workload_apache = {
 	.constants = {
 		[REQUEST_NS] = { "request_ns", 55000, "measured: its CPU time, with no mapping" },
 		[BUSY_PAGES] = { "busy_pages", 174, "measured: the pages that one request uses" },
-		[PROCESSES] = { "processes", 6, "measured: those that share 400 connections" },
-		[SHARED_PER_MILLE] = { "shared_per_mille", 12, "measured: frees that abis interrupts for, emulated" },
+		[PROCESSES] = { "processes", 6, "assumed: Debian's 150 workers, at 25 a process" },
+		[SHARED_PER_MILLE] = { "shared_per_mille", 12, "assumed: as emulated with a core for each thread" },
 	},
 };

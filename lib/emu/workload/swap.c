@@ -64,7 +64,8 @@ static void fill(struct ecotlb_emu_core *core, const struct store *store, uint32
 
 /*
  * Linux reclaims for a soft limit only while the machine is short of memory. If kswapd falls
- * behind, free memory reaches the lowest watermark, and a fault then reclaims for itself.
+ * behind, free memory reaches the lowest watermark, and a fault then reclaims for itself: see
+ * __alloc_pages_slowpath(). The paper does not say whether that happened.
  */
 static void serve(struct ecotlb_emu_core *core, const struct store *store, uint32_t *written)
 {
