@@ -39,8 +39,7 @@ install(FILES ${pages} DESTINATION ${CMAKE_INSTALL_MANDIR}/man3)
 install(FILES CHANGELOG.md LICENSE README.md TYPE DOC)
 # The manual, with what it links to.
 install(DIRECTORY docs examples include machines TYPE DOC)
-foreach(file compare/experiments.c compare/figures.csv emu/costs.c emu/policy/ecotlb.c
-    emu/policy/invlpgb.c emu/policy/luf.c profile/recording.h)
+foreach(file compare/experiments.c emu/policy/ecotlb.c emu/policy/invlpgb.c emu/policy/luf.c)
   get_filename_component(folder ${file} DIRECTORY)
   install(FILES lib/${file} DESTINATION ${CMAKE_INSTALL_DOCDIR}/lib/${folder})
 endforeach()
@@ -50,6 +49,7 @@ if(ECOTLB_COMMAND)
   install(TARGETS ecotlb-commands ecotlb-measure ecotlb-micro
     DESTINATION ${CMAKE_INSTALL_LIBDIR}/ecotlb)
   install(FILES man/ecotlb.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1)
+  install(FILES man/ecotlb.5 DESTINATION ${CMAKE_INSTALL_MANDIR}/man5)
   install(FILES tools/completion.sh RENAME ecotlb
     DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions)
 endif()
