@@ -94,7 +94,8 @@ TEST_CASE("each cause gets its count and its function, beside another storm", "[
 TEST_CASE("no probe needs a tenth of the verifier's limit", "[profile-causes]")
 {
 	need_profiler();
-	Shell shell(R"sh(ecotlb record --replay -- sh -c 'grep -sh ^verified_insns /proc/$PPID/fdinfo/*' |
+	Shell shell(
+		R"sh(ecotlb record --replay -- sh -c 'grep -sh ^verified_insns /proc/$PPID/fdinfo/*' |
 		cut -f2 | sort -n | tail -1)sh");
 
 	CHECK(std::stoi(shell.out) < 100000);
