@@ -121,7 +121,7 @@ static double median_of(double *values, size_t count)
 /* A median over `all`, of a value that is in terms of `one`. */
 #define MEDIAN(all, value) \
 	({ \
-		double values[MAX_ROUNDS]; \
+		double values[MAX_ROUNDS] = { 0 }; \
 		const json_t *one; \
 		size_t index; \
 \

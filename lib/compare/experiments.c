@@ -25,18 +25,10 @@
 /* The smallest footprint of ATTC's Table 3, with about 160 accesses to each page. */
 #define TIERING(policy, is_native) \
 	{ "skylake-8", "tiering", policy, .ops = 110000, .native = (is_native), .footprint = 2816 }
-/* clang-format on */
 
-#define REAL_MUNMAP \
-	{ \
-		"munmap", "saved", "munmap time saved by ecotlb run" \
-	}
-#define REAL_APACHE \
-	{ \
-		"apache", "gain", "Apache's requests under ecotlb run --files" \
-	}
+#define REAL_MUNMAP { "munmap", "saved", .what = "munmap time saved by ecotlb run" }
+#define REAL_APACHE { "apache", "gain", .what = "Apache's requests under ecotlb run --files" }
 
-/* clang-format off */
 #define FIXED_WORK "The rest of the call is the same under every scheme, and states never contend"
 #define REQUEST "ecoTLB's 80,000 requests a second times LATR's 1.59 us a shootdown are 127 ms a second. " \
 	"That is 1% of 12 cores, and a gain of 15% even if all of them stood still for each"
@@ -61,7 +53,7 @@ const struct experiment experiments[] = {
 	  MUNMAP("commodity-16", "latr", 1), .metric = MEAN_US, .role = IMPLIED },
 	{ "eco.munmap16", "munmap under ecoTLB, 16 cores", FIXED_WORK,
 	  MUNMAP("commodity-16", "ecotlb", 1), .metric = MEAN_US, .role = IMPLIED,
-	  .real = { "munmap", "us", "munmap under ecotlb run, beside a busy thread" } },
+	  .real = { "munmap", "us", .what = "munmap under ecotlb run, beside a busy thread" } },
 	{ "eco.shootdown16", "its state and local invalidation", FIXED_WORK,
 	  MUNMAP("commodity-16", "ecotlb", 1), .metric = COHERENCE_US, .role = IMPLIED },
 	{ "eco.munmap16.gain", "munmap time saved, 16 cores", FIXED_WORK,
@@ -81,14 +73,14 @@ const struct experiment experiments[] = {
 	  "PCIDs would have to save the rest, and a core that returns to a process nearly always flushes",
 	  APACHE("commodity-16", "ecotlb", 0), THROUGHPUT_GAINED, .baseline = "latr" },
 	{ "eco.memcached.p90", "Memcached's p90 saved", STORE, MEMCACHED("ecotlb", 4), P90_SAVED, .baseline = "ipi",
-	  .real = { "memcached", "p90", "Memcached's p90 saved by far memory" } },
+	  .real = { "memcached", "p90", .what = "Memcached's p90 saved by far memory" } },
 	{ "eco.memcached.p95", "Memcached's p95 saved", STORE, MEMCACHED("ecotlb", 4), P95_SAVED, .baseline = "ipi",
-	  .real = { "memcached", "p95", "Memcached's p95 saved by far memory" } },
+	  .real = { "memcached", "p95", .what = "Memcached's p95 saved by far memory" } },
 	{ "eco.memcached.p99", "Memcached's p99 saved", STORE, MEMCACHED("ecotlb", 4), P99_SAVED, .baseline = "ipi",
-	  .real = { "memcached", "p99", "Memcached's p99 saved by far memory" } },
+	  .real = { "memcached", "p99", .what = "Memcached's p99 saved by far memory" } },
 	{ "eco.memcached.gain", "Memcached's requests", STORE,
 	  MEMCACHED("ecotlb", 4), THROUGHPUT_GAINED, .baseline = "ipi",
-	  .real = { "memcached", "gain", "its requests; shootdowns are a small part of the difference" } },
+	  .real = { "memcached", "gain", .what = "its requests; shootdowns are a small part of the difference" } },
 	{ "eco.swap.rescues", "pages rescued during an epoch, 12 cores", "Keys are uniform, so any page is as likely to be used during its epoch",
 	  MEMCACHED("ecotlb", 12), .metric = RESCUE_RATE },
 	{ "eco.make.gain", "a kernel build that swaps", .note = NO_RATE, .metric = THROUGHPUT_GAINED },
@@ -117,7 +109,7 @@ const struct experiment experiments[] = {
 	  .real = REAL_MUNMAP },
 	{ "latr.munmap512p.gain", "munmap time saved, 512 pages", PAGE_COST,
 	  MUNMAP("commodity-16", "latr", 512), TIME_SAVED, .baseline = "ipi",
-	  .real = { "munmap-512", "saved", "the same for 512 pages; zeroing moves to mmap" },
+	  .real = { "munmap-512", "saved", .what = "the same for 512 pages; zeroing moves to mmap" },
 	  .role = IMPLIED },
 	{ "latr.apache.gain", "Apache's requests, over Linux 4.10", REQUEST,
 	  APACHE("commodity-16", "latr", 0), THROUGHPUT_GAINED, .baseline = "ipi",

@@ -281,8 +281,7 @@ void comparison_show(struct document *doc, struct comparison *comparison)
 {
 	static const char *const headings[] = {
 		[INDEPENDENT] = "Independent results",
-		[IMPLIED] = "Implied results: an input and an assumed cost decide them, or the "
-			    "workload's shape",
+		[IMPLIED] = "Implied results: they follow from an input and an assumption",
 		[CHECK] = "Checks: the papers' figures for Linux that set no parameter",
 	};
 	struct score score = score_of(&comparison->figures);

@@ -91,7 +91,7 @@ static void *exchange_hooks(mallctl_fn *mallctl, unsigned arena, struct extent_h
 
 	snprintf(name, sizeof(name), "arena.%u.extent_hooks", arena);
 	return mallctl(name, &old, &(size_t){ sizeof(old) }, hooks ? &hooks : NULL,
-		       hooks ? sizeof(hooks) : 0)
+		       hooks ? sizeof(void *) : 0)
 		       ? NULL
 		       : old;
 }

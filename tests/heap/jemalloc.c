@@ -49,7 +49,7 @@ static extent_hooks_t *hooks_of(const void *block)
 
 	CHECK(!mallctl("arenas.lookup", &arena, &(size_t){ sizeof(arena) }, &block, sizeof(block)));
 	snprintf(name, sizeof(name), "arena.%u.extent_hooks", arena);
-	CHECK(!mallctl(name, &hooks, &(size_t){ sizeof(hooks) }, NULL, 0));
+	CHECK(!mallctl(name, &hooks, &(size_t){ sizeof(void *) }, NULL, 0));
 	return hooks;
 }
 
@@ -67,9 +67,9 @@ static void check_refusal(extent_hooks_t *usual)
 
 	strict = *usual;
 	strict.commit = commit_anything;
-	CHECK(!mallctl("arena.0.extent_hooks", NULL, NULL, &hooks, sizeof(hooks)));
+	CHECK(!mallctl("arena.0.extent_hooks", NULL, NULL, &hooks, sizeof(void *)));
 	CHECK(ecotlb_jemalloc_install(mallctl) == -ENOTSUP);
-	CHECK(!mallctl("arena.0.extent_hooks", NULL, NULL, &usual, sizeof(usual)));
+	CHECK(!mallctl("arena.0.extent_hooks", NULL, NULL, &usual, sizeof(void *)));
 }
 
 /* A start allocates, and that may purge. */

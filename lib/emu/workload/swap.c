@@ -86,7 +86,7 @@ static void run(struct ecotlb_emu_core *core)
 	struct store *store = ecotlb_emu_shared(core);
 	const struct emu_config *config = config_of(core);
 	uint32_t servers = max_u64(config->cores - 1, 1), written[EMU_MAX_FOOTPRINT] = { 0 };
-	uint32_t connections = min_u64(constant(core, CONNECTIONS), MAX_CONNECTIONS);
+	uint32_t connections = min_u64(constant(core, CONNECTIONS), MAX_CONNECTIONS) ?: 1;
 	bool is_kswapd = core->id + 1 == config->cores;
 	uint64_t sent[MAX_CONNECTIONS];
 
