@@ -76,10 +76,10 @@ TEST_CASE("the resource reuses large blocks, which wait for no guard", "[blocks]
 	Lazy lazy;
 	ecotlb::page_resource memory(std::pmr::null_memory_resource());
 	ecotlb::read_guard guard;
-	auto place = [&] { return uintptr_t(std::pmr::vector<char>(1 << 20, &memory).data()); };
-	uintptr_t first = place();
+	void *first = memory.allocate(1 << 20);
 
-	CHECK(place() == first);
+	memory.deallocate(first, 1 << 20);
+	CHECK((std::pmr::vector<char>(1 << 20, &memory).data() == first));
 	CHECK_THROWS_AS(memory.allocate(ECOTLB_LARGE_BLOCK - 1), std::bad_alloc);
 }
 

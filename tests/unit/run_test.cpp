@@ -258,6 +258,7 @@ TEST_CASE("the libraries need little, and export only what is meant", "[cli]")
 		    "-c4- | sort")
 		      .out ==
 	      Shell("grep -h --exclude=cores.h ^ECOTLB_API '" SOURCE_DIR
-		    "'/include/ecotlb/*.h | grep -o 'ecotlb_[a-z_]*(' | tr -d '(' | sort")
+		    "'/include/ecotlb/*.h '" SOURCE_DIR
+		    "/lib/emu/access.h' | grep -o 'ecotlb_[a-z_]*(' | tr -d '(' | sort")
 		      .out);
 }
