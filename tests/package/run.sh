@@ -219,7 +219,8 @@ case_minimal() {
 	tr -s ' \n' ' ' <log | grep 'libnbd-dev.*-DECOTLB_NBD=OFF'
 	mkdir -p old/linux
 	printf '#include_next <linux/version.h>\n#undef LINUX_VERSION_CODE\n#define LINUX_VERSION_CODE 0x50d00\n' >old/linux/version.h
-	expect 1 'headers of Linux 5.14' cmake -S product -B too-old "-DCMAKE_C_FLAGS=-I$scratch/old"
+	cmake -S product -B too-old "-DCMAKE_C_FLAGS=-I$scratch/old" >log 2>&1 && exit 1
+	grep 'needs the headers of Linux 5.14' log
 	build_project product -DECOTLB_PROFILER=OFF -DECOTLB_NBD=OFF -DECOTLB_WERROR=ON -DCMAKE_BUILD_TYPE=None
 	cmake --install built --prefix installed >/dev/null
 	[[ $(needed_by built/ecotlb) == libc && $(needed_by built/ecotlb-commands.so) == 'libc libcsv libjansson libm libnuma libz' ]]
