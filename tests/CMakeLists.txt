@@ -67,7 +67,7 @@ foreach(tag ring units lazy blocks discard readers cli emulate emulate-uffd sim
 endforeach()
 
 foreach(tag causes kernel-causes join fallbacks symbols advice pid confined cgroup cpu endings disk
-    top verdict storm passed foreign node python next-step allocators go changes kernel-changes
+    top verdict refaults storm passed foreign node python next-step allocators go changes kernel-changes
     musl wasmtime huge-pages scrape replay replay-storm)
   check(profile/${tag} unit [profile-${tag}])
 endforeach()

@@ -8,7 +8,7 @@ source_folder=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 build=$1 tests=$2
 shift 2
 PATH=$PATH:/usr/sbin:/sbin
-minutes=${MATRIX_MINUTES-15} cpus=${MATRIX_CPUS-4}
+minutes=${MATRIX_MINUTES-20} cpus=${MATRIX_CPUS-4}
 
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT

@@ -403,10 +403,13 @@ TEST_CASE("steps that no program can have made are refused")
 TEST_CASE("a stored replay opens, for predict and for report")
 {
 	const std::string stored = " --json '" SOURCE_DIR "/tests/data/recording-2-replay.data'";
-	Json check = Json(Shell("ecotlb predict" + stored).out)["check"];
+	Json json(Shell("ecotlb predict --policy ecotlb" + stored).out), check = json["check"];
 
 	CHECK(check["replayed_interrupts"].number() ==
 	      Approx(check["measured_interrupts"].number()).epsilon(0.15));
 	CHECK(check["measured_interrupts"].number() > 20);
+	// It has 12 calls of munmap and 8 of madvise.
+	CHECK(json["results"].at(1)["interrupts"].number() <=
+	      json["results"].at(0)["interrupts"].number() - 20);
 	CHECK(Shell("ecotlb report" + stored).code() == 0);
 }

@@ -43,8 +43,16 @@ TEST_CASE("every call, touch and flush is kept, and replayed", "[profile-replay]
 	CHECK(json["coverage"].number() > 0.8);
 	CHECK(json["check"]["measured_interrupts"].number() > 1200);
 	check_interrupts(json);
-	CHECK(json["results"].at(1)["interrupts"].number() <
-	      json["results"].at(0)["interrupts"].number() - 800);
+	// An emulated or busy machine may calibrate so badly that predict has to refuse.
+	double time_error = json["check"]["replayed_call_ns"].number() /
+				    json["check"]["measured_call_ns"].number() -
+			    1;
+
+	if (std::abs(time_error) > 0.25)
+		CHECK(!json["results"].at(0).value);
+	else
+		CHECK(json["results"].at(1)["interrupts"].number() <
+		      json["results"].at(0)["interrupts"].number() - 800);
 	CHECK(has(json["parameters"]["delivery_ns"]["from"].text(), "measured"));
 }
 

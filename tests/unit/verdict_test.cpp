@@ -83,7 +83,7 @@ TEST_CASE("an exit is the process's, and not a sleeping thread's", "[profile-ver
 }
 
 TEST_CASE("memory is counted when it comes back at a new address, or is populated",
-	  "[profile-verdict]")
+	  "[profile-refaults]")
 {
 	need_profiler();
 	auto [work, pages] = GENERATE(table<std::string, double>(
@@ -94,7 +94,7 @@ TEST_CASE("memory is counted when it comes back at a new address, or is populate
 	CHECK(json["verdict"]["first_touches"].number() < pages + 500);
 }
 
-TEST_CASE("a fork is charged with its copy-on-write faults", "[profile-verdict]")
+TEST_CASE("a fork is charged with its copy-on-write faults", "[profile-refaults]")
 {
 	need_profiler();
 	Shell shell("ecotlb record -- follow fork 20 alone; ecotlb report >&2" + report);
