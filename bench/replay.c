@@ -236,11 +236,28 @@ static void scale_job(const char *name, const struct job *job, const char *machi
 	json_decref(all);
 }
 
+/* A recording's quick calibration. A whole one takes many minutes where CPUs take turns. */
+static char *calibrate_quickly(void)
+{
+	char *path = scratch_path("machine.json");
+	json_t *all, *machine;
+
+	run_sides((struct side[]){ [STOCK_SIDE].unavailable = true, [RECORDED] = { 0 } }, 2,
+		  &(struct job){ .command = "true" }, 1, (struct apache_load){ 0 });
+	all = predict_all("2", "--policy=linux", NULL);
+	machine = json_pack("{sisO}", "format", 1, "parameters",
+			    json_object_get(json_array_get(all, 0), "parameters"));
+	if (json_dump_file(machine, path, 0))
+		errx(1, "cannot write %s", path);
+	json_decref(machine);
+	json_decref(all);
+	return path;
+}
+
 void bench_replay_cores(void)
 {
-	char *machine = scratch_path("machine.json");
+	char *machine = calibrate_quickly();
 
-	json_decref(ecotlb_json(ARGS("calibrate", "--json", "-o", machine)));
 	free(search_make_tree());
 	scale_job("Apache, for a request", NULL, machine, 1);
 	scale_job("rg, for a file",
