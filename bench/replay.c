@@ -71,8 +71,9 @@ static json_t *predict_all(const char *cores, const char *policies, const char *
 		errx(1, "nothing was recorded");
 	for (char **path = found.gl_pathv; *path; path++) {
 		json_array_append_new(
-			all, ecotlb_json(ARGS("predict", "--json", *path, "--cores", cores,
-					      policies, machine ? "--machine" : NULL, machine)));
+			all,
+			ecotlb_json(ARGS("predict", "--json", *path, "--extrapolate", "--cores",
+					 cores, policies, machine ? "--machine" : NULL, machine)));
 		unlink(*path);
 	}
 	globfree(&found);

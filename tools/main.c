@@ -16,7 +16,7 @@ static const struct {
 	{ "calibrate", "measure what a shootdown costs on this machine" },
 	{ "emulate", "run published schemes on software TLBs" },
 	{ "compare", "simulate the papers' experiments, beside their results" },
-	{ "predict", "simulate a recorded program under each scheme, on more cores" },
+	{ "predict", "simulate a recorded program under each shootdown scheme" },
 	{ "doctor", "say what this kernel offers, and how to get the rest" },
 };
 

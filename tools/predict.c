@@ -14,9 +14,10 @@ static const char usage[] =
 	"FILE is " DEFAULT_RECORDING " unless given; - is standard input. Needs no privilege.\n"
 	"\n"
 	"  --machine NAME|FILE the costs, as for 'ecotlb emulate' (the recorded machine's)\n"
-	"  --cores N           up to 1024 (the machine's); more cores run more copies of the "
-	"threads\n"
+	"  --cores N           at most as many as were recorded (the machine's)\n"
 	"  --cores A..B[:STEP] a curve, with a point for each number in the range\n"
+	"  --extrapolate       allow up to 1024 cores, on copies of the threads; this is "
+	"unconfirmed\n"
 	"  --sockets N         that share the cores evenly, up to 64 (the machine's)\n"
 	"  --policy NAME,...   the schemes to set beside linux (all); ./mine.so is one of your "
 	"own\n"
@@ -24,7 +25,7 @@ static const char usage[] =
 	"  --html FILE         also write a page with charts\n"
 	"\n"
 	"  ecotlb record --replay -- rg --mmap needle src/\n"
-	"  ecotlb predict --cores 8..64:8 --html curve.html\n";
+	"  ecotlb predict --extrapolate --cores 8..64:8 --html curve.html\n";
 
 static void show_progress(uint64_t done, uint64_t total)
 {
@@ -51,6 +52,7 @@ int command_predict(int argc, char **argv)
 	static const struct option options[] = {
 		{ "machine", required_argument, NULL, 'm' },
 		{ "cores", required_argument, NULL, 'c' },
+		{ "extrapolate", no_argument, NULL, 'x' },
 		{ "sockets", required_argument, NULL, 's' },
 		{ "policy", required_argument, NULL, 'p' },
 		{ "json", no_argument, NULL, 'j' },
@@ -70,6 +72,8 @@ int command_predict(int argc, char **argv)
 		else if (option == 'c')
 			parts_read_cores(&prediction.cores, &prediction.last_cores,
 					 &prediction.step);
+		else if (option == 'x')
+			prediction.extrapolate = true;
 		else if (option == 's')
 			prediction.sockets = (uint32_t)cli_value("--sockets", &sockets);
 		else if (option == 'p')

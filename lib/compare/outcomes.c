@@ -14,7 +14,9 @@
 
 static const char copies_note[] =
 	"More cores than were recorded run more copies of the busy threads, in the same address "
-	"space. Each copy does all of the recorded work, so counts and times grow with the cores.";
+	"space. Each copy does all of the recorded work, so counts and times grow with the cores. "
+	"Such figures are unconfirmed: in QEMU guests of 4 and 8 CPUs, their interrupts were up to "
+	"2.8 times the measured ones.";
 static const char limits_note[] =
 	"A recording cannot know the program's own locks, which cores had cached a page, or what "
 	"else would limit a bigger machine, such as memory, disks and clients. Each of these can "
@@ -179,8 +181,9 @@ static void show_point(struct document *doc, const struct prediction *prediction
 	const struct outcome *first = outcome_at(prediction, point, 0);
 	char title[96];
 
-	snprintf(title, sizeof(title), "Simulated on %u core%s in %u socket%s", first->cores,
-		 plural(first->cores), first->sockets, plural(first->sockets));
+	snprintf(title, sizeof(title), "Simulated on %u core%s in %u socket%s%s", first->cores,
+		 plural(first->cores), first->sockets, plural(first->sockets),
+		 first->extrapolated ? ", extrapolated" : "");
 	document_heading(doc, title);
 	document_table(doc, columns);
 	for (const struct outcome *it = first; it < first + prediction->policies.count; it++) {
@@ -312,11 +315,12 @@ static json_t *outcome_to_json(const struct outcome *it, const struct outcome *b
 {
 	char *why = why_slower(it, base);
 	/* clang-format off */
-	json_t *json = json_pack("{ss si si ss sI sI sI sI sI sI sI so? sf ss*}",
+	json_t *json = json_pack("{ss si si ss sb sI sI sI sI sI sI sI so? sf ss*}",
 		"policy", it->policy,
 		"cores", it->cores,
 		"sockets", it->sockets,
 		"basis", "simulated",
+		"extrapolated", it->extrapolated,
 		"calls", llround(it->calls),
 		"call_ns", llround(it->call_ns),
 		"asleep_ns", llround(it->asleep_ns),

@@ -261,6 +261,7 @@ static bool predict_for(struct prediction *prediction, const struct replay_scrip
 
 		it->policy = prediction->policies.all[i]->label.name;
 		it->cores = cores;
+		it->extrapolated = cores > prediction->recorded_cores;
 		it->sockets = emu_socket_of(emu_topology_of(&config), cores - 1) + 1;
 		it->speedup = it->duration_ns > 0 ? outcomes->duration_ns / it->duration_ns : 1;
 		if (prediction->policies.all[i]->keep_mapping && prediction->probes_hide_reuse)
@@ -284,6 +285,15 @@ bool prediction_run(struct prediction *prediction)
 		prediction->cores = prediction->last_cores =
 			(uint32_t)prediction->chosen.costs.value[COST_CORES];
 		prediction->step = 1;
+	}
+	prediction->last_cores -= (prediction->last_cores - prediction->cores) % prediction->step;
+	/* The recording cannot check such figures, and `bench replay-cores` finds them far off. */
+	if (prediction->last_cores > prediction->recorded_cores && !prediction->extrapolate) {
+		os_log("cannot predict %u cores from a recording of %u: record on that many, or "
+		       "give "
+		       "--extrapolate for the model's unconfirmed figures",
+		       prediction->last_cores, prediction->recorded_cores);
+		return false;
 	}
 	all = slices_all(prediction->recording);
 	whole = script_new(prediction->recording, &all.slices, prediction->recorded_cores);

@@ -21,6 +21,7 @@ struct outcome {
 	const char *policy;
 	uint32_t cores;
 	uint32_t sockets;
+	bool extrapolated; /* the recording has fewer cores */
 	double calls;
 	double call_ns;
 	double asleep_ns;
@@ -40,6 +41,7 @@ struct prediction {
 	const char *machine;
 	uint32_t cores, last_cores, step;
 	uint32_t sockets;
+	bool extrapolate; /* allow more cores than were recorded */
 	struct emu_policy_list policies;
 	void (*progress)(uint64_t done, uint64_t total);
 

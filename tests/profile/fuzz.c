@@ -83,8 +83,8 @@ static void mend_checksum(void)
 static void predict(const struct recording *recording, FILE *out)
 {
 	uint32_t cores = 1 + (uint32_t)below(9);
-	struct prediction prediction = { recording, .cores = cores, .last_cores = cores,
-					 .step = 1 };
+	struct prediction prediction = { recording, .cores = cores, .last_cores = cores, .step = 1,
+					 .extrapolate = true };
 
 	if (prediction_refusal(recording))
 		return;

@@ -155,15 +155,16 @@ TEST_CASE("processes do not interrupt each other, even if they are more than the
 TEST_CASE("more cores run more copies, in one address space")
 {
 	Program program;
-	Json results =
-		program.beside_a_busy_thread().predict("--cores 1..8 --policy linux")["results"];
-	Shell shell = program.run(
-		"ecotlb predict in --cores 2..8:2 --sockets 2 --html page; cat page >&2");
+	Json results = program.beside_a_busy_thread().predict(
+		"--extrapolate --cores 1..8 --policy linux")["results"];
+	Shell shell = program.run("ecotlb predict in --extrapolate --cores 2..8:2 --sockets 2 "
+				  "--html page; cat page >&2");
 
 	for (size_t cores = 2; cores <= 8; cores += 2) {
 		Json result = results.at(cores - 1);
 
 		CHECK(result["cores"].number() == cores);
+		CHECK(json_is_true(result["extrapolated"].value.get()) == (cores > 2));
 		CHECK(result["calls"].number() == cores * ROUNDS);
 		// The copies start one after another.
 		CHECK(result["interrupts"].number() ==
@@ -172,7 +173,7 @@ TEST_CASE("more cores run more copies, in one address space")
 	CHECK(results.at(0)["interrupts"].number() == 0);
 	CHECK(has(shell.out, "more copies of the busy threads"));
 	CHECK(has(shell.out, "own locks"));
-	CHECK(has(shell.out, "Simulated on 8 cores in 2 sockets"));
+	CHECK(has(shell.out, "Simulated on 8 cores in 2 sockets, extrapolated"));
 	CHECK(has(shell.err, "<polyline"));
 }
 
@@ -183,7 +184,7 @@ TEST_CASE("threads sleep for a lock that a munmap holds for long, and are then s
 	program.add(STEP_RUN, 1);
 	for (uint64_t i = 0; i < ROUNDS; i++)
 		program.add(STEP_UNMAP, i % 2, 50 * US).flushes = 1;
-	Json result = program.predict("--cores 32 --policy linux")["results"].at(0);
+	Json result = program.predict("--extrapolate --cores 32 --policy linux")["results"].at(0);
 
 	CHECK(result["asleep_ns"].number() > 5 * result["call_ns"].number());
 	CHECK(result["interrupts"].number() < 8 * result["calls"].number());
@@ -196,7 +197,7 @@ TEST_CASE("a long recording is sampled for many cores, wherever its calls are")
 
 	for (int i = 0; i < bursts; i++)
 		program.beside_a_busy_thread().now += quiet_after * ROUNDS * 1000 * US;
-	Json results = program.predict("--cores 128 --policy reuse")["results"];
+	Json results = program.predict("--extrapolate --cores 128 --policy reuse")["results"];
 
 	CHECK(results.at(0)["sampled"].number() < 0.5);
 	CHECK(results.at(0)["calls"].number() == Approx(bursts * ROUNDS * 128).epsilon(0.02));
@@ -231,9 +232,10 @@ TEST_CASE("waking takes as long as in the recording, on any machine")
 		program.now += 6 * US;
 		program.add(STEP_RUN, 1);
 	}
-	CHECK(program.predict(
-			     "--machine skylake-8 --policy linux")["parameters"]["wake_ns"]["value"]
-		      .number() == 7 * US);
+	CHECK(program.predict("--machine skylake-8 --cores 2 --policy linux")["parameters"]
+									     ["wake_ns"]["value"]
+										     .number() ==
+	      7 * US);
 }
 
 TEST_CASE("abis interrupts only if another CPU has touched the range")
@@ -293,8 +295,10 @@ TEST_CASE("a speedup of reuse that the probes would hide is left out")
 		      .with("policy", "reuse")["speedup"]
 		      .is_null());
 	CHECK(has(program.run("ecotlb predict in --policy reuse").out, "too large to predict"));
-	CHECK(!has(program.run("ecotlb predict in --policy reuse --cores 2..3 --html -").out,
-		   "nan"));
+	CHECK(!has(
+		program.run("ecotlb predict in --policy reuse --extrapolate --cores 2..3 --html -")
+			.out,
+		"nan"));
 }
 
 TEST_CASE("a slowdown comes with its cause")
@@ -335,7 +339,7 @@ TEST_CASE("a replay that is over a quarter off predicts nothing")
 	CHECK(has(program.run(line + " --json", 270).out, "\"results\": []"));
 	CHECK(has(program.run(line + " --json", 270).out, "\"trusted\": false"));
 	// The recorded machine decides, and not the one that is asked for.
-	CHECK(program.run(line + " --machine numa-120 --cores 4").code() == 0);
+	CHECK(program.run(line + " --machine numa-120 --cores 2").code() == 0);
 	program.it->about.machine =
 		R"({"format":1,"parameters":{"cores":{"value":2,"from":"measured"},)"
 		R"("delivery_ns":{"value":9000,"from":"measured"}}})";
@@ -345,8 +349,10 @@ TEST_CASE("a replay that is over a quarter off predicts nothing")
 TEST_CASE("a machine sets the cores and the costs, and a scheme may be one's own")
 {
 	Program program;
-	Json small = program.beside_a_busy_thread().predict("--machine skylake-8 --policy ideal");
-	Json slow = program.predict("--machine numa-120 --cores 8 --sockets 8 --policy ideal");
+	Json small = program.beside_a_busy_thread().predict(
+		"--extrapolate --machine skylake-8 --policy ideal");
+	Json slow = program.predict(
+		"--extrapolate --machine numa-120 --cores 8 --sockets 8 --policy ideal");
 	Shell own = program.run("cc -shared -fPIC -I'" SOURCE_DIR
 				"/include' -o mine.so '" SOURCE_DIR "/lib/emu/policy/ecotlb.c'\n"
 				"ecotlb predict --json in --policy ./mine.so >mine\n"
@@ -370,6 +376,9 @@ TEST_CASE("what cannot be replayed is refused in one line")
 		{ "sed 's/:5000,/:5001,/' in | ecotlb predict -", 1, "checksum" },
 		{ "sed 's/\"touch\"/\"poke\"/' in | ecotlb predict -", 1, "kind is out of range" },
 		{ "truncate -s 1G in; ecotlb predict in", 1, "limit of 512 MiB" },
+		{ "ecotlb predict in --cores 3", 1, "3 cores from a recording of 2" },
+		{ "ecotlb predict in --cores 1..8:3 --json", 1, "7 cores from a recording of 2" },
+		{ "ecotlb predict in --machine numa-120", 1, "--extrapolate" },
 		{ "ecotlb predict in --cores 2000", 2, "1024" },
 		{ "ecotlb predict in --cores 8..4", 2, "--cores" },
 		{ "ecotlb predict in --policy nope", 2, "nope" },
