@@ -15,8 +15,8 @@
 static const char copies_note[] =
 	"More cores than were recorded run more copies of the busy threads, in the same address "
 	"space. Each copy does all of the recorded work, so counts and times grow with the cores. "
-	"Such figures are unconfirmed: in QEMU guests of 4 and 8 CPUs, their interrupts were up to "
-	"2.8 times the measured ones.";
+	"Such figures are unconfirmed: in QEMU guests of 4 and 8 CPUs, their interrupts ranged "
+	"from a third of the measured ones to nearly three times as many.";
 static const char limits_note[] =
 	"A recording cannot know the program's own locks, which cores had cached a page, or what "
 	"else would limit a bigger machine, such as memory, disks and clients. Each of these can "
