@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <linux/magic.h>
+#include <linux/mempolicy.h>
 #include <pthread.h>
 #include <signal.h>
 #include <sys/mman.h>
@@ -310,11 +311,14 @@ static void *spin(void *cpu)
 /* Counted, not timed: with a busy second thread, and on windows with holes. */
 static void sends_few_interrupts(void)
 {
-	struct region it = region_new(OPTS(128, 128));
+	struct region it;
 	pthread_t spinner;
 	struct os_cpus cpus;
 	int64_t interrupts;
 
+	/* The count is the machine's. NUMA balancing adds to it, unless threads have a policy. */
+	syscall(SYS_set_mempolicy, MPOL_LOCAL, NULL, 0L);
+	it = region_new(OPTS(128, 128));
 	skip_unless(!os_allowed_cpus(&cpus) && cpus.count > 1, "two CPUs");
 	skip_unless(os_tlb_interrupts() >= 0, "a TLB row in /proc/interrupts");
 	fill(it.base, it.size, 1);
