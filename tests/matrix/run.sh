@@ -62,6 +62,23 @@ make_root() {
 # the switch itself sends. A tracepoint that has had two probes since boot is never patched.
 events='csd:*,irq_vectors:*,tlb:*'
 
+# Copies the console. A guest that is stuck with interrupts off cannot report it, so one that is silent
+# for longer than any test may take gets an NMI, and panics with a backtrace of each CPU.
+watch_console() {
+	local line patience=200
+
+	[[ ! ${MATRIX_BENCH-} ]] || patience=$((minutes * 60))
+	while :; do
+		if IFS= read -r -t "$patience" line; then
+			printf '%s\n' "${line%$'\r'}"
+		elif (($? > 128)); then
+			echo nmi 1<>"$work/monitor.in"
+		else
+			return 0
+		fi
+	done
+}
+
 boot() {
 	local node nodes=()
 
@@ -72,13 +89,14 @@ boot() {
 	# Emulated even where there is KVM, which flushes a descheduled CPU with no interrupt. An old
 	# CPU, and no mitigations or page clearing, make the emulation several times faster.
 	timeout --foreground "${minutes}m" qemu-system-x86_64 -accel tcg,thread=multi -cpu Nehalem -smp "$cpus,sockets=2" -m 2G \
-		"${nodes[@]}" -nodefaults -display none -serial stdio -no-reboot -kernel "$1" \
+		"${nodes[@]}" -nodefaults -display none -serial stdio -monitor "pipe:$work/monitor" -no-reboot -kernel "$1" \
 		-drive "file=$work/disk,format=raw,if=none,id=disk,snapshot=on" -device nvme,drive=disk,serial=1 \
-		-append "root=/dev/nvme0n1 rootwait rw init=/init console=ttyS0 quiet panic=-1 panic_on_warn=1 oops=panic softlockup_panic=1 panic_print=0x60 mitigations=off init_on_alloc=0 trace_event=$events trace_instance=second,$events" \
-		</dev/null | sed -u 's/\r//'
+		-append "root=/dev/nvme0n1 rootwait rw init=/init console=ttyS0 quiet panic=-1 panic_on_warn=1 oops=panic softlockup_panic=1 unknown_nmi_panic=1 panic_print=0x60 mitigations=off init_on_alloc=0 trace_event=$events trace_instance=second,$events" \
+		</dev/null | watch_console
 }
 
 make_root
+mkfifo "$work"/monitor.{in,out}
 failed=()
 for kernel; do
 	echo "== ${kernel##*/}"
@@ -86,7 +104,7 @@ for kernel; do
 		boot "$kernel" | tee "$work/log" || echo "QEMU failed, or ran for over $minutes minutes"
 		# The other tracepoints are still patched. The stale int3 ends in an oops, or loops for ever.
 		grep -qF 'int3: 0000 [#1]' "$work/log" ||
-			{ grep -q 'soft lockup' "$work/log" && grep -qE 'text_poke|exc_int3' "$work/log"; } || break
+			{ grep -qE 'soft lockup|NMI: Not continuing' "$work/log" && grep -qE 'text_poke|exc_int3' "$work/log"; } || break
 		! grep -qE '\*\*\*(Failed|Exception|Timeout)' "$work/log" || break
 		echo "QEMU ran code that the kernel had replaced, so this boot says nothing"
 	done
