@@ -67,6 +67,7 @@ size_t resident_bytes(const char *memory, size_t length);
 /* These also check that the library did defer, or did not: a case must not pass by luck. */
 void unmap_deferred(void *address, size_t length);
 void unmap_promptly(void *address, size_t length);
+void *defer_one(void *unused);
 
 /* Has everything that is held released. */
 void drain(void);
@@ -77,6 +78,8 @@ void churn_in_background(void);
 pthread_t start_thread(void *(*fn)(void *), void *argument);
 void start_idle_thread(void);
 int count_threads(void);
+/* Makes root, whom limits do not bind, an ordinary user. The process must have one thread. */
+bool leave_root(void);
 /* Forks. The child, which starts cold and alone, is warmed up and given a second thread. */
 pid_t fork_threaded(void);
 void wait_for_success(pid_t child);

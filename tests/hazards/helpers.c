@@ -82,6 +82,12 @@ void unmap_promptly(void *address, size_t length)
 	CHECK(!munmap(address, length) && !is_mapped(address));
 }
 
+void *defer_one(void *unused)
+{
+	unmap_deferred(map(page), page);
+	return unused;
+}
+
 void wait_for_success(pid_t child)
 {
 	int status = -1;
@@ -169,6 +175,19 @@ int count_threads(void)
 		count += *entry->d_name != '.';
 	closedir(tasks);
 	return count;
+}
+
+/* The library reads the program's code at its first deferral, and the new user may be denied it. */
+bool leave_root(void)
+{
+	pthread_attr_t small; /* libc keeps the stack, and it counts toward RLIMIT_MEMLOCK */
+	pthread_t thread;
+
+	pthread_attr_init(&small);
+	pthread_attr_setstacksize(&small, 256 * KIB);
+	CHECK(!pthread_create(&thread, &small, defer_one, NULL) && !pthread_join(thread, NULL));
+	CHECK_EVENTUALLY(count_threads() == 1);
+	return geteuid() || !setuid(65534);
 }
 
 void sleep_ms(unsigned ms)

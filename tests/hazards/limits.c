@@ -64,8 +64,7 @@ HAZARD(all_memory_can_still_be_locked, ALONE)
 	pthread_attr_t small;
 	pthread_t thread;
 
-	skip_unless(!setrlimit(RLIMIT_MEMLOCK, &usual) && (geteuid() || !setuid(65534)),
-		    "RLIMIT_MEMLOCK of 8 MiB");
+	skip_unless(!setrlimit(RLIMIT_MEMLOCK, &usual) && leave_root(), "RLIMIT_MEMLOCK of 8 MiB");
 	pthread_attr_init(&small);
 	pthread_attr_setstacksize(&small, 256 * KIB);
 	CHECK(!pthread_create(&thread, &small, wait_for_ever, NULL));

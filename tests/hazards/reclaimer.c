@@ -8,12 +8,6 @@
 #include <sys/resource.h>
 #include <threads.h>
 
-static void *defer_one(void *unused)
-{
-	unmap_deferred(map(page), page);
-	return unused;
-}
-
 HAZARD(one_thread_stays_one, ALONE)
 {
 	churn(100);
@@ -191,7 +185,7 @@ HAZARD(reclaimer_loses_rights_with_the_program, 0)
 HAZARD(reclaimer_gives_way_under_a_thread_limit, ALONE)
 {
 	/* The limit does not bind root, and in a namespace it counts only this process. */
-	skip_unless((geteuid() || !setuid(65534)) && !unshare(CLONE_NEWUSER), "user namespaces");
+	skip_unless(leave_root() && !unshare(CLONE_NEWUSER), "user namespaces");
 	CHECK(!setrlimit(RLIMIT_NPROC, &(struct rlimit){ 3, 3 }));
 	start_idle_thread();
 	start_idle_thread();
@@ -219,7 +213,7 @@ HAZARD(reclaimer_keeps_no_descriptors_of_an_ended_thread, 0)
 
 HAZARD(reclaimer_leaves_room_for_a_child, ALONE)
 {
-	skip_unless((geteuid() || !setuid(65534)) && !unshare(CLONE_NEWUSER), "user namespaces");
+	skip_unless(leave_root() && !unshare(CLONE_NEWUSER), "user namespaces");
 	pthread_join(start_thread(defer_one, NULL), NULL);
 	CHECK_EVENTUALLY(count_threads() == 1);
 	CHECK(!setrlimit(RLIMIT_NPROC, &(struct rlimit){ 3, 3 }));
