@@ -262,6 +262,18 @@ CASE(descriptors_pass_through_sockets)
 	CHECK(header->msg_flags == MSG_TRUNC && header->msg_iov == part && *fd > pair[1] + 1);
 }
 
+#define HANDING_THREADS 3
+
+/* On one CPU, the threads could run one after another. A spin, unlike a sleep, keeps the TLB. */
+static void wait_for_the_others(int round)
+{
+	static _Atomic int arrivals;
+
+	arrivals++;
+	while (arrivals < HANDING_THREADS * round)
+		continue;
+}
+
 static void *hand_over(void *seed)
 {
 	static uint64_t *_Atomic slots[8];
@@ -273,6 +285,8 @@ static void *hand_over(void *seed)
 
 		for (size_t at = 0; at < pages * PAGE / 8; at += PAGE / 8)
 			CHECK(!mine[at] && (mine[at] = pages));
+		if (i % 100 == 0)
+			wait_for_the_others(i / 100 + 1);
 		old = atomic_exchange(&slots[next_random(&random) % 8], mine);
 		if (!old)
 			continue;
@@ -287,7 +301,7 @@ static void *hand_over(void *seed)
 
 CASE(threads_free_what_others_have_written)
 {
-	pthread_t threads[3];
+	pthread_t threads[HANDING_THREADS];
 
 	for (size_t i = 0; i < ARRAY_SIZE(threads); i++)
 		threads[i] = start(hand_over, (void *)((i + 1) << 32));

@@ -110,7 +110,7 @@ case_violations() {
 	local early=$build/tests/cores/libcores-early.so
 	ends 1 "$ecotlb" emulate --policy "$early" -- "$cases" frees running 2>table
 	grep -E '^  at [0-9.]+ ms, core 1, page 0x[0-9a-f]+000: a TLB entry outlived its frame$' table
-	ends 1 emulate --policy "$early" -- "$cases" threads_free_what_others_have_written
+	ends 1 emulate --policy "$early" --tick 1s --slice 1s -- "$cases" threads_free_what_others_have_written
 	tr -d ' \n' <results.json | grep -oE '"first_violations":\[\{"kind":"(freed_frame|revoked_entry)","core":[1-3],"space":0,"page":[0-9]+,"address":"0x[0-9a-f]+","time_ns":[1-9]'
 	ends 1 "$ecotlb" emulate --policy "$early" --cores 2 --ops 200 >table
 	grep -E '^  at [0-9.]+ ms, core 1, page [0-9]+ of space 0: ' table
