@@ -293,11 +293,13 @@ WORK unmap_under_lock(void)
 {
 	static pthread_t other;
 	int fd = memfd_create("batch", 0);
-	char *batch = mmap(NULL, 64 * MIB, RW, MAP_SHARED, fd, 0);
+	char *batch;
 
 	CHECK(other || !pthread_create(&other, NULL, want_lock, NULL));
-	CHECK(!ftruncate(fd, 64 * MIB) && !close(fd));
-	touch(batch, 64 * MIB);
+	CHECK(!ftruncate(fd, 64 * MIB));
+	/* Page faults would take so long that the frees were hardly worth fixing. */
+	batch = mmap(NULL, 64 * MIB, RW, MAP_SHARED | MAP_POPULATE, fd, 0);
+	CHECK(batch != MAP_FAILED && !close(fd));
 	CHECK(!pthread_mutex_lock(&lock) && (fixed || !munmap(batch, 64 * MIB)));
 	CHECK(!pthread_mutex_unlock(&lock) && (!fixed || !munmap(batch, 64 * MIB)));
 }

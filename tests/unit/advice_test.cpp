@@ -175,10 +175,10 @@ TEST_CASE("a long free is told to leave its lock, which other threads then get",
 	  "[profile-changes]")
 {
 	need_profiler();
-	Shell before("ecotlb record -- follow unlocked 4 >waits" + report);
+	Shell before("ecotlb record -- follow unlocked 20 >waits" + report);
 
 	CHECK(Json(before.out)["advice"].at(0)["topic"].text() == "unlocked");
-	CHECK(Shell("follow unlocked 4 fixed").out.size() <
+	CHECK(Shell("follow unlocked 20 fixed").out.size() <
 	      read_file(before.folder / "waits").size() / 2);
 }
 
