@@ -42,10 +42,16 @@ static uint32_t checked_page(struct ecotlb_emu_core *core, uint32_t space, uint3
 	return page_in(core, space, page);
 }
 
+/* A guard page for each state would be too many mappings, so each has a red zone of its size. */
 void *ecotlb_emu_page_state(struct ecotlb_emu_core *core, uint32_t space, uint32_t page)
 {
-	return core->machine->page_states +
-	       checked_page(core, space, page) * hooks_of(core)->page_state_size;
+	static const char zeros[EMU_MAX_PAGE_STATE];
+	size_t size = hooks_of(core)->page_state_size;
+	char *state = core->machine->page_states + 2 * size * checked_page(core, space, page);
+
+	if (!size || memcmp(state + size, zeros, size) != 0)
+		emu_fail(core, "the scheme has used more state than its `page_state_size`");
+	return state;
 }
 
 unsigned ecotlb_emu_entry(struct ecotlb_emu_core *core, uint32_t space, uint32_t page)
@@ -107,7 +113,13 @@ void emu_fail(struct ecotlb_emu_core *core, const char *format, ...)
 	va_start(arguments, format);
 	vsnprintf(why, sizeof(why), format, arguments);
 	va_end(arguments);
-	os_log("core %u: %s", core->id, why);
+	/* Only the first reports. Others wait for that, since their end has every core killed. */
+	if (!atomic_exchange(&core->machine->has_failed, true)) {
+		os_log("core %u: %s", core->id, why);
+		core->machine->has_reported = true;
+	}
+	while (!core->machine->has_reported)
+		cpu_relax();
 	engine_of(core)->fail(core);
 	abort();
 }

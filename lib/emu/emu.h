@@ -20,6 +20,7 @@
 #define EMU_MAX_NODES 8
 #define EMU_MAX_TLB 65536
 #define EMU_MAX_SETS (1U << 21)
+#define EMU_MAX_PAGE_STATE (ECOTLB_EMU_MAX_CORES / 8) /* a bit for each core */
 
 /* Any faster, and a core would do nothing but take ticks. */
 #define EMU_MIN_TICK_NS (100 * NS_PER_US)

@@ -100,7 +100,8 @@ static struct tlb_entry *lay_out(struct emu_machine *machine, struct arena *aren
 	machine->cores = arena_alloc(arena, config->cores, sizeof(struct ecotlb_emu_core));
 	machine->shared = arena_alloc_guarded(arena, config->workload->body.shared_size);
 	machine->state = arena_alloc_guarded(arena, state_size_of(config));
-	machine->page_states = arena_alloc(arena, machine->pages, policy->hooks->page_state_size);
+	machine->page_states =
+		arena_alloc(arena, machine->pages, 2 * policy->hooks->page_state_size);
 	machine->op_ns = arena_alloc(arena, config->ops, sizeof(double));
 	machine->trace = config->trace ? arena_alloc(arena, 1, sizeof(struct trace_log)) : NULL;
 	machine->violations = arena_alloc(arena, 1, sizeof(struct emu_violations));

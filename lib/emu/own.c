@@ -7,8 +7,6 @@
 #define KNOWN_FLAGS \
 	(ECOTLB_EMU_PCIDS | ECOTLB_EMU_BATCHED | ECOTLB_EMU_CONCURRENT | ECOTLB_EMU_HARDWARE | \
 	 ECOTLB_EMU_LINUX6_FAULTS | ECOTLB_EMU_BATCHED_RECLAIM | ECOTLB_EMU_ACCESS_BITS)
-/* A bit for each core. */
-#define MAX_PAGE_STATE (ECOTLB_EMU_MAX_CORES / 8)
 
 const char *own_policy_init(struct own_policy *own, const struct ecotlb_emu_scheme *theirs)
 {
@@ -24,7 +22,7 @@ const char *own_policy_init(struct own_policy *own, const struct ecotlb_emu_sche
 	    hooks->flags & (ECOTLB_EMU_BATCHED | ECOTLB_EMU_BATCHED_RECLAIM))
 		return "ECOTLB_EMU_ACCESS_BITS cannot be combined with batches, which name no "
 		       "pages";
-	if (hooks->page_state_size > MAX_PAGE_STATE)
+	if (hooks->page_state_size > EMU_MAX_PAGE_STATE)
 		return "`page_state_size` is over the limit of 128 bytes";
 	if (hooks->state_size > GIB)
 		return "`state_size` is over the limit of 1 GiB";

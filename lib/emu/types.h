@@ -306,7 +306,7 @@ struct emu_machine {
 	struct ecotlb_emu_core *cores;
 	void *shared;
 	void *state;
-	char *page_states;
+	char *page_states; /* see ecotlb_emu_page_state() */
 	double *op_ns;
 	struct trace_log *trace;
 	struct emu_violations *violations;
@@ -325,7 +325,8 @@ struct emu_machine {
 	alignas(CACHE_LINE) _Atomic uint64_t ops_done;
 	alignas(CACHE_LINE) _Atomic uint64_t arrivals; /* at the workload's barriers */
 	_Atomic uint64_t closing_arrivals;	       /* at those that follow the workload */
-	alignas(CACHE_LINE) _Atomic uint32_t turn;     /* these two are for lock-step */
+	_Atomic bool has_failed, has_reported;
+	alignas(CACHE_LINE) _Atomic uint32_t turn; /* these two are for lock-step */
 	uint64_t rounds;
 	uint64_t sim_events;
 };

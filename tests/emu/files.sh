@@ -227,6 +227,21 @@ for index in 3 100000; do
 	done
 done
 
+# A page's state is too small, or its size is left out.
+for size in 8 0; do
+	build greedy <<-END
+		static void fill(struct ecotlb_emu_core *core, uint32_t space, uint32_t page) {
+			((long *)ecotlb_emu_page_state(core, space, page))[1]++;
+		}
+		const struct ecotlb_emu_scheme ecotlb_scheme = {
+			sizeof(ecotlb_scheme), "greedy", ecotlb_emu_shoot, .fill = fill, .page_state_size = $size };
+	END
+	for what in '--engine sim' '--engine mprotect' '--tlb 16 -- ./frees'; do
+		read -ra words <<<"$what"
+		expect 1 "more state than its \`page_state_size" "$ecotlb" emulate --policy ./greedy.so "${words[@]}" >/dev/null
+	done
+done
+
 build untimed <<-'END'
 	static void run(struct ecotlb_emu_core *core) {}
 	const struct ecotlb_emu_workload ecotlb_workload = { sizeof(ecotlb_workload), "untimed", run };
