@@ -306,7 +306,7 @@ struct emu_machine {
 	struct ecotlb_emu_core *cores;
 	void *shared;
 	void *state;
-	char *page_states; /* see ecotlb_emu_page_state() */
+	char *page_states; /* with red zones, except as the built-in ABIS packs them */
 	double *op_ns;
 	struct trace_log *trace;
 	struct emu_violations *violations;

@@ -211,8 +211,16 @@ for engine in sim mprotect 'mprotect --lock-step'; do
 		timeout 60 "$ecotlb" emulate --cores 2 --policy pcid --workload ./uneven.so --engine "${words[@]}"
 done
 
-# The first byte past the state stops the run, and so does one far past it.
 cc -w -include stdlib.h -xc - -o frees <<<'int main(void) { free(malloc(1 << 20)); }'
+# overruns FIELD: greedy.so is stopped on each kind of core. The small TLB has pages filled again.
+overruns() {
+	for what in '--engine sim' '--engine mprotect' '--tlb 16 -- ./frees'; do
+		read -ra words <<<"$what"
+		expect 1 "more state than its \`$1" "$ecotlb" emulate --policy ./greedy.so "${words[@]}" >/dev/null
+	done
+}
+
+# The first byte past the state stops the run, and so does one far past it.
 for index in 3 100000; do
 	build greedy <<-END
 		static void shoot(struct ecotlb_emu_core *core, const struct ecotlb_emu_change *change) {
@@ -221,10 +229,7 @@ for index in 3 100000; do
 		}
 		const struct ecotlb_emu_scheme ecotlb_scheme = { sizeof(ecotlb_scheme), "greedy", shoot, .state_size = 24 };
 	END
-	for what in '--engine sim' '--engine mprotect' '-- ./frees'; do
-		read -ra words <<<"$what"
-		expect 1 "more state than its \`state_size" "$ecotlb" emulate --policy ./greedy.so "${words[@]}" >/dev/null
-	done
+	overruns state_size
 done
 
 # A page's state is too small, or its size is left out.
@@ -236,10 +241,7 @@ for size in 8 0; do
 		const struct ecotlb_emu_scheme ecotlb_scheme = {
 			sizeof(ecotlb_scheme), "greedy", ecotlb_emu_shoot, .fill = fill, .page_state_size = $size };
 	END
-	for what in '--engine sim' '--engine mprotect' '--tlb 16 -- ./frees'; do
-		read -ra words <<<"$what"
-		expect 1 "more state than its \`page_state_size" "$ecotlb" emulate --policy ./greedy.so "${words[@]}" >/dev/null
-	done
+	overruns page_state_size
 done
 
 build untimed <<-'END'
