@@ -208,12 +208,12 @@ static struct problem check_kernel_faults(void)
 
 static struct problem check_pins(void)
 {
-	return unless(pager_detects_fuse_reads(),
-		      pager_detects_pins()
-			      ? "opening a FUSE file stops eviction"
-			      : "O_DIRECT, io_uring and FUSE stop eviction, and another process's "
-				"process_vm_writev can be lost",
-		      NEW_KERNEL("6.10"));
+	return unless(
+		pager_detects_fuse_reads(),
+		pager_detects_pins()
+			? "opening a FUSE file stops eviction"
+			: "O_DIRECT, io_uring and FUSE stop eviction, and run --far needs mbind",
+		NEW_KERNEL("6.10"));
 }
 
 static struct problem check_nbd(void)

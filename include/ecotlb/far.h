@@ -9,8 +9,9 @@
  *  - Do not call munmap, mremap, mlock or madvise on the region. Use ecotlb_far_discard() in place
  *    of MADV_DONTNEED.
  *  - Before Linux 6.10, or on a network file system, pin the buffers that the kernel or a device
- *    accesses directly, as with O_DIRECT, io_uring, AIO or RDMA. If `user_mode_only` is set in the
- *    statistics, pin any buffer that you pass to a system call, or the call may fail with EFAULT.
+ *    accesses directly, as with O_DIRECT, io_uring, AIO, RDMA or another process's
+ *    process_vm_writev(). If `user_mode_only` is set in the statistics, pin any buffer that you
+ *    pass to a system call, or the call may fail with EFAULT.
  *  - On any kernel, pin a buffer that a device keeps in order to read it, as RDMA may.
  *  - Pin robust mutexes, priority-inheritance mutexes and thread stacks, because the kernel does
  *    not wait for their pages.

@@ -6,6 +6,7 @@
 #include "sys/uffd.h"
 
 #include <linux/close_range.h>
+#include <linux/mempolicy.h>
 #include <sys/ioctl.h>
 #include <sys/select.h>
 
@@ -31,6 +32,14 @@ bool kernel_detects_pins(void)
 	return os_feature_allowed(OS_UFFD_MOVE) && os_uffd_works(true, UFFD_FEATURE_MOVE);
 }
 
+/* The two calls of migrate() in pins.c, on an empty range. */
+static bool can_migrate(void)
+{
+	return os_feature_allowed(OS_MIGRATION) &&
+	       !os_syscall(SYS_madvise, 0, 0, ADVICE_POPULATE_WRITE) &&
+	       !os_syscall(SYS_mbind, 0, 0, MPOL_LOCAL, NULL, 0, MPOL_MF_MOVE | MPOL_MF_STRICT);
+}
+
 /* Tries the newer calls on the wakeup page, before that is put to its own use. */
 static int probe(struct pager *pager)
 {
@@ -44,8 +53,14 @@ static int probe(struct pager *pager)
 		!register_range(pager->uffd, uffd_range(pager, page, page + 1), true) &&
 		!kernel_unregister(pager, page, page + 1);
 	pager->move_uffd = -1;
-	if (!kernel_detects_pins())
-		return 0;
+	if (!kernel_detects_pins()) {
+		pager->migrates = pager->config.is_transparent;
+		return !pager->migrates || can_migrate()
+			       ? 0
+			       : give_reason(&pager->message, -ENOTSUP,
+					     "far memory cannot find pinned pages; it needs "
+					     "UFFDIO_MOVE (Linux 6.8), or Linux 5.14 and mbind");
+	}
 	/* With SIGBUS, a debugger or mlockall() that touches the target waits for nobody. */
 	pager->move_uffd = os_uffd_open(true, UFFD_FEATURE_MOVE | UFFD_FEATURE_SIGBUS);
 	return pager->move_uffd >= 0
@@ -76,7 +91,7 @@ int kernel_open(struct pager *pager)
 	pager->user_mode_only = pager->uffd < 0;
 	if (pager->user_mode_only)
 		pager->uffd = os_uffd_open(true, 0);
-	if (pager->uffd < 0 || (pager->user_mode_only && pager->config.needs_kernel_faults))
+	if (pager->uffd < 0 || (pager->user_mode_only && pager->config.is_transparent))
 		return give_reason(&pager->message, -EPERM, "userfaultfd is %s; " GRANT_USERFAULTFD,
 				   pager->uffd < 0 ? "denied"
 						   : "limited to user mode, so system calls on "

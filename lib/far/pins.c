@@ -10,7 +10,7 @@
  *
  * Before Linux 6.18 it flushes for every page. There the window is migrated first, with few
  * flushes. Migration fails on a page that is held, so only then is UFFDIO_MOVE needed, to find that
- * page.
+ * page. Before Linux 6.8 there is only migration, so every page that it was tried on goes back.
  */
 #include "far/pins.h"
 #include "far/kernel.h"
@@ -74,7 +74,8 @@ bool pins_need_check(const struct pager *pager, const struct page *page)
 	const _Atomic bool *lasting = pager->config.has_lasting_pins;
 
 	/* The load pairs with holders_saw_pins(), which comes before the call that pins. */
-	return pager->move_uffd >= 0 && (!page->clean || (lasting && *lasting));
+	return (pager->move_uffd >= 0 || pager->migrates) &&
+	       (!page->clean || (lasting && *lasting));
 }
 
 int pins_protection_of(void *address)
@@ -137,6 +138,7 @@ static uint32_t move_on(struct pager *pager, uint32_t place, uint32_t end)
 	uint64_t moved =
 		kernel_move(pager, checked_at(pager, place), staged_at(pager, place), end - place);
 
+	window_of(pager, place)->has_checked = true;
 	count(pager, FAR_FLUSHES, !!moved);
 	for (; moved--; place++) {
 		if (page_at(pager, place))
@@ -150,7 +152,7 @@ static void check_stretch(struct pager *pager, uint32_t place, uint32_t end, int
 	/* This fills the holes, and ends the sharing that a fork leaves, which is refused too. */
 	os_syscall(SYS_madvise, staged_at(pager, place), bytes_of(pager, end - place),
 		   ADVICE_POPULATE_WRITE);
-	for (uint32_t at = place; at < end; at++)
+	for (uint32_t at = place; at < end && pager->move_uffd >= 0; at++)
 		at = move_on(pager, at, end);
 	while (place < end) {
 		uint32_t pages = 0;
@@ -220,7 +222,6 @@ void pins_check(struct pager *pager, uint32_t place, uint32_t end, int prot)
 
 		if (page && pins_need_check(pager, page)) {
 			next = end_of_stretch(pager, place, end);
-			window_of(pager, place)->has_checked = true;
 			check_stretch(pager, place, next, prot);
 		}
 		place = next;

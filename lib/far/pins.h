@@ -10,10 +10,10 @@ void pins_close(struct pager *pager);
 
 /* Whether the page could have a pin, and the kernel would tell. */
 bool pins_need_check(const struct pager *pager, const struct page *page);
-/* The baselines that move one page at a time flush for each one anyway. */
+/* The baselines that move one page at a time flush for each anyway, so they prefer UFFDIO_MOVE. */
 static inline bool pins_migrate(const struct pager *pager)
 {
-	return pager->migrates && moves_windows(pager);
+	return pager->migrates && (moves_windows(pager) || pager->move_uffd < 0);
 }
 
 /* The protection of a present page, as for mmap(). */

@@ -29,10 +29,10 @@ struct pager_config {
 	uint64_t epoch;
 	uint64_t deadline;
 	enum ecotlb_far_evict evict;
-	bool needs_kernel_faults;
-	bool is_trial;	   /* nothing will be stored */
-	bool only_reads;   /* a read-only export will do, and it may have another user */
-	uint64_t own_file; /* the identity of a file that may hold data, since it is ours; or 0 */
+	bool is_transparent; /* the program is unmodified, so it cannot pin its buffers */
+	bool is_trial;	     /* nothing will be stored */
+	bool only_reads;     /* a read-only export will do, and it may have another user */
+	uint64_t own_file;   /* the identity of a file that may hold data, since it is ours; or 0 */
 	struct far_counters *counters; /* or NULL for the pager's own */
 	/* Or NULL. Once it is set, even pages that cannot be written may be pinned for long. */
 	const _Atomic bool *has_lasting_pins;

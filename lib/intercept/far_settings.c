@@ -103,7 +103,7 @@ int far_settings_read(struct far_settings *wish, struct far_reason *why)
 		.store = wish->store,
 		.most_bytes = FAR_MAX_BYTES,
 		.evict = *evict ? far_evict_named(evict) : ECOTLB_FAR_LAZY,
-		.needs_kernel_faults = true,
+		.is_transparent = true,
 	};
 	read_checked(wish);
 	error = read_budget(&config->budget, why)

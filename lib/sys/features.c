@@ -19,6 +19,7 @@ static const char *const names[OS_FEATURES] = {
 	[OS_PERF_EVENTS] = "perf_events",
 	[OS_UFFD_MOVE] = "uffd_move",
 	[OS_BATCHED_MOVE] = "batched_move",
+	[OS_MIGRATION] = "migration",
 	[OS_FUSE_PINS] = "fuse_pins",
 	[OS_UFFD_WP] = "uffd_wp",
 	[OS_DIRECT_IO] = "direct_io",

@@ -18,6 +18,7 @@ enum os_feature {
 	OS_FORK_COPY,	  /* room to bring far memory home for a fork */
 	OS_UFFD_MOVE,	  /* which refuses a pinned page */
 	OS_BATCHED_MOVE,  /* and flushes once for many pages */
+	OS_MIGRATION,	  /* by mbind(), which fails on a page that is held */
 	OS_FUSE_PINS,	  /* FUSE pins the pages of a direct read */
 	OS_UFFD_WP,	  /* which tells clean pages from dirty ones */
 	OS_DIRECT_IO,

@@ -31,7 +31,8 @@ typedef void deliverer(char *buffer, size_t size, uint64_t stamp);
 
 static _Atomic bool over;
 static _Atomic unsigned passes;
-static bool goes_unseen; /* though the kernel tells of other pins */
+static bool goes_unseen;    /* though the kernel tells of other pins */
+static bool is_unannounced; /* no call through libc shows the pins, so eviction goes on */
 static int file;
 
 static char *map(size_t size, int type)
@@ -83,7 +84,8 @@ static void check_deliveries(char *buffer, size_t size, deliverer *deliver)
 	printf("%zu pages delivered and checked\n", (size_t)(stamp - 1) * size / PAGE);
 	/* Eviction goes on if pinned pages can be told from the rest, and otherwise has stopped. */
 	CHECK(holds(other + SIZE, SIZE, 1));
-	CHECK((resident_bytes(other, 2 * SIZE) < SIZE) == (kernel_tells_pins() && !goes_unseen));
+	CHECK((resident_bytes(other, 2 * SIZE) < SIZE) ==
+	      (is_unannounced || (kernel_tells_pins() && !goes_unseen)));
 }
 
 /* Shared memory is never far. */
@@ -228,7 +230,7 @@ static void other_process(void)
 {
 	char *source = source_of(SIZE, 0);
 
-	skip_unless(kernel_tells_pins(), "UFFDIO_MOVE");
+	is_unannounced = true;
 	CHECK(!pipe(orders) && !pipe(receipts));
 	if (fork()) {
 		check_deliveries(paged_buffer(), SIZE, by_other_process);

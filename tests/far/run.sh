@@ -36,6 +36,7 @@ refusals)
 	expect 1 'room for 8 MiB, and 16 MiB is needed' far --local 16M -- true
 	ECOTLB_DISABLE=userfaultfd expect 1 'is denied; run as root, or' far -- true
 	ECOTLB_DISABLE=kernel_faults expect 1 'limited to user mode' far -- true
+	ECOTLB_DISABLE=uffd_move,migration expect 1 'cannot find pinned pages' far -- true
 	expect 1 'has a malloc of its own' far -- "$program-own-malloc" remaps
 	echo precious >data
 	store=nbd+ssh://localhost/socket expect 2 'needs ssh' far -- true
