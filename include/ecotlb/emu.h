@@ -213,7 +213,9 @@ struct ecotlb_emu_scheme {
 	bool (*aged)(struct ecotlb_emu_core *core, uint32_t space, uint32_t page, bool was_set);
 	/* This core has dropped all of its entries of the space. */
 	void (*flushed)(struct ecotlb_emu_core *core, uint32_t space);
-	size_t page_state_size; /* up to 128. A write past it stops the run at the next lookup */
+	/* Up to 128. A page's lookup stops the run if the bytes just past its state have changed.
+	 */
+	size_t page_state_size;
 };
 
 /*

@@ -2,6 +2,7 @@
 /* A core's clock, interrupts and waits. Disabling interrupts sets a flag, as in a kernel. */
 #include "emu/core.h"
 #include "emu/vtime.h"
+#include "sys/call.h"
 #include "sys/log.h"
 
 #include <stdarg.h>
@@ -119,7 +120,7 @@ void emu_fail(struct ecotlb_emu_core *core, const char *format, ...)
 		core->machine->has_reported = true;
 	}
 	while (!core->machine->has_reported)
-		cpu_relax();
+		os_syscall(SYS_sched_yield);
 	engine_of(core)->fail(core);
 	abort();
 }

@@ -47,7 +47,7 @@ static int probe(struct pager *pager)
 
 	if (kernel_is_ours(pager, page, page + 1))
 		return give_reason(&pager->message, -ENOTSUP,
-				   "far memory needs UFFDIO_CONTINUE (Linux 5.13)");
+				   "far memory needs UFFDIO_CONTINUE (Linux 5.14 has it)");
 	pager->tracks_writes =
 		os_feature_allowed(OS_UFFD_WP) &&
 		!register_range(pager->uffd, uffd_range(pager, page, page + 1), true) &&
@@ -79,7 +79,7 @@ int kernel_open(struct pager *pager)
 
 	if (error)
 		return give_reason(&pager->message, -ENOTSUP,
-				   "far memory needs Linux 5.13; close_range: %s",
+				   "far memory needs Linux 5.14; close_range: %s",
 				   os_error_text((int)-error));
 	/* What a library prints must not go to the store, so the standard three are taken first. */
 	for (int fd = 0; fd <= 3; fd++)
